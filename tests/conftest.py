@@ -1,0 +1,164 @@
+"""Fixtures that run a test on {SQLite, Postgres} x {sync, async}.
+
+A test for one engine or API narrows the fixture: `@pytest.mark.parametrize("engine", ["sqlite"])`.
+"""
+
+import os
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import alkstore
+from tests.support.blocking import BackgroundLoop
+from tests.support.databases import PostgresDatabase, SqliteDatabase
+from tests.support.postgres import Cluster, find_binaries
+
+CONTRACT_SUITE = Path(__file__).parent / "contract"
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "contract(version, adr): the contract version and the ADR that added this guarantee"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    unstamped = {
+        item.originalname
+        for item in report.result
+        if isinstance(item, pytest.Function) and CONTRACT_SUITE in item.path.parents and not is_stamped(item)
+    }
+    if unstamped:
+        report.outcome = "failed"
+        report.longrepr = f"Add @pytest.mark.contract(version=..., adr=...) to {', '.join(sorted(unstamped))}"
+    return report
+
+
+def is_stamped(item):
+    stamp = item.get_closest_marker("contract")
+    return stamp is not None and stamp.kwargs.keys() == {"version", "adr"}
+
+
+def require_postgres_binaries(alternative=""):
+    if find_binaries() is None:
+        reason = f"POSTGRES IS NOT TESTED: install its server, with pg_config on PATH{alternative}"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The URL of a server that tests share, and so must not stop."""
+    if url := os.environ.get("ALKSTORE_TEST_POSTGRES"):
+        yield url
+        return
+    require_postgres_binaries(", or set ALKSTORE_TEST_POSTGRES to a URL")
+    with Cluster() as cluster:
+        yield cluster.url
+
+
+@pytest.fixture
+def own_cluster():
+    """A running cluster that the test may stop and restart."""
+    require_postgres_binaries()
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgres_admin(postgres_server):
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute("SET lock_timeout = '20s'")  # A leaked transaction fails the teardown.
+        yield connection
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(params=["sync", "async"])
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def sqlite_database(tmp_path):
+    database = SqliteDatabase(tmp_path / "app.db")
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def postgres_database(postgres_server, postgres_admin):
+    database = PostgresDatabase(postgres_server)
+    postgres_admin.execute(f"CREATE SCHEMA {database.user_schema}")
+    yield database
+    database.close()
+    postgres_admin.execute(f"DROP SCHEMA IF EXISTS {database.user_schema}, {database.schema} CASCADE")
+
+
+@pytest.fixture
+def database(request, engine):
+    return request.getfixturevalue(f"{engine}_database")
+
+
+@pytest.fixture
+def clock():
+    from alkstore.testing import ManualClock
+
+    # Far from the real time, so that any use of another clock shows.
+    return ManualClock(datetime(2040, 1, 2, 3, 4, 5, 678901, tzinfo=UTC))
+
+
+@pytest.fixture
+def background_loop():
+    loop = BackgroundLoop()
+    yield loop
+    loop.close()
+
+
+@pytest.fixture
+def open_store(request, database, api):
+    """Opens stores on the test's database, or on `url`, and closes them after the test."""
+    loop = request.getfixturevalue("background_loop") if api == "async" else None
+    with ExitStack() as opened:
+
+        def open_store(url=database.url, **options):
+            options = database.options | options
+            store = loop.call(alkstore.aopen, url, **options) if loop else alkstore.open(url, **options)
+            opened.callback(store.close)
+            return store
+
+        yield open_store
+
+
+@pytest.fixture
+def connect(request, database, api):
+    """Opens the caller's own connections: sqlite3 or psycopg, or for the async API their async twins."""
+    if api == "sync":
+        yield database.connect
+        return
+    loop = request.getfixturevalue("background_loop")
+    with ExitStack() as opened:
+
+        def connect(**options):
+            connection = loop.call(database.aconnect, **options)
+            opened.callback(connection.close)
+            return connection
+
+        yield connect
+
+
+@pytest.fixture
+def store(open_store, clock):
+    return open_store(clock=clock)
+
+
+@pytest.fixture
+def live_store(open_store):
+    return open_store()
