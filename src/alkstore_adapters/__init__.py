@@ -1,0 +1,1 @@
+"""The engines: they execute the domain's commands behind its ports."""

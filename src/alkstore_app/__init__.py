@@ -1,0 +1,1 @@
+"""The service layer that users hold. `services` has the logic, once; the public classes are thin twins over it."""

@@ -1,0 +1,1 @@
+"""The pure core: values, errors, formulas, transitions and ports. No I/O, clock or randomness."""

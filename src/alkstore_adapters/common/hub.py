@@ -1,0 +1,46 @@
+"""Who is waiting for what, and whether the store is still open."""
+
+from collections.abc import Collection
+
+from alkstore_domain.errors import Closed
+from alkstore_domain.ports.waking import Ring, Topic
+
+
+class Hub:
+    """Takes no lock, so a fork cannot leave one held: each change is a single atomic dict operation."""
+
+    def __init__(self) -> None:
+        self.closed_because: str | None = None
+        self._subscribers: dict[Ring, Collection[Topic]] = {}
+
+    def check_open(self) -> None:
+        if self.closed_because is not None:
+            raise Closed(self.closed_because)
+
+    def close(self, reason: str) -> None:
+        self.closed_because = self.closed_because or reason
+        self.ring_all()
+
+    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+        self._subscribers[ring] = topics
+
+    def unsubscribe(self, ring: Ring) -> None:
+        self._subscribers.pop(ring, None)
+
+    def has_subscribers(self) -> bool:
+        return bool(self._subscribers)
+
+    def topics(self) -> set[Topic]:
+        return {topic for topics in self._subscribers.copy().values() for topic in topics}
+
+    def ring(self, rung: set[Topic], *, named: bool) -> None:
+        for ring, topics in self._subscribers.copy().items():
+            if not rung.isdisjoint(topics):
+                ring(named)
+
+    def ring_all(self) -> None:
+        for ring in self._subscribers.copy():
+            ring(False)
+
+
+CLOSED_BY_USER = "the store is closed; open a new one"

@@ -1,0 +1,209 @@
+"""The queue's ports, over either engine's catalog."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from alkstore_adapters.common.catalog import Catalog
+from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
+from alkstore_domain.jobs import JobRow, JobState, QueueStats
+from alkstore_domain.options import Draft
+from alkstore_domain.ports.running import ATOMIC, Op, Rows
+from alkstore_domain.timing import SECOND, Micros
+from alkstore_domain.transitions import Delete, Extend, Outcome, Revive
+
+JOB_FRAGMENTS = {
+    "job_columns": ", ".join(JobRow._fields),
+    # For chores, which decide on a thousand jobs at a time and have no use for their payloads.
+    "job_columns_unloaded": ", ".join("''" if name == "payload" else name for name in JobRow._fields),
+}
+
+_CHUNK_ROWS = 10_000
+_CHUNK_BYTES = 8 * 1024 * 1024
+
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
+
+
+def job_rows(rows: Rows) -> list[JobRow]:
+    return list(map(_job_row, rows))
+
+
+def column(rows: Rows) -> list[Any]:
+    return [row[0] for row in rows]
+
+
+def chunks(payloads: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Slices small enough that no statement runs for long or meets a driver's size limit."""
+    for start in range(0, len(payloads), _CHUNK_ROWS):
+        chunk = payloads[start : start + _CHUNK_ROWS]
+        if len(chunk) > 1 and sum(map(len, chunk)) > _CHUNK_BYTES:
+            yield from chunks(chunk[: len(chunk) // 2])
+            yield from chunks(chunk[len(chunk) // 2 :])
+        else:
+            yield chunk
+
+
+class SqlPort:
+    def __init__(self, sql: Catalog) -> None:
+        self._sql = sql
+
+
+class SqlIntake(SqlPort):
+    def __init__(self, sql: Catalog, pack: Callable[[Sequence[str]], str]) -> None:
+        super().__init__(sql)
+        self._pack = pack
+
+    def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
+        params = draft_params(draft)
+        if len(payloads) == 1:
+            return column((yield self._sql["insert_job"](payload=payloads[0], **params)))
+        parts = list(chunks(payloads))
+        if len(parts) > 1:
+            yield ATOMIC
+        ids: list[int] = []
+        for part in parts:
+            ids += column((yield self._sql["insert_jobs"](payloads=self._pack(part), **params)))
+        return sorted(ids)  # given out in order, but RETURNING promises none
+
+
+def draft_params(draft: Draft) -> dict[str, Any]:
+    stamps, due = draft.stamps, draft.due
+    return {
+        "queue": draft.queue,
+        "due_in": due.micros if due.from_now else None,
+        "due_at": None if due.from_now else due.micros,
+        "priority": draft.priority,
+        "expires_in": draft.expires_in,
+        "max_attempts": stamps.max_attempts,
+        "visibility_timeout": stamps.visibility_timeout,
+        "backoff_base": stamps.backoff_base,
+        "dead_retention": stamps.dead_retention,
+        "done_retention": stamps.done_retention,
+        "unique_key": draft.unique_key,
+        "concurrency_key": draft.concurrency_key,
+        "concurrency_limit": draft.concurrency_limit,
+        "scheduled_for": draft.scheduled_for,
+    }
+
+
+class SqlClaims(SqlPort):
+    def outlook(self, queue: str) -> Op[Outlook]:
+        (row,) = yield self._sql["outlook"](queue=queue)
+        return Outlook(*row)
+
+    def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+        rows = yield self._sql["take_unhindered"](
+            queue=plan.queue, n=plan.n, worker_id=plan.worker_id, token=plan.token
+        )
+        return _in_claim_order(rows)
+
+    def lock_ready(self, queue: str, n: int, now: Micros) -> Op[list[int]]:
+        return column((yield self._sql["lock_ready"](queue=queue, n=n, at=now)))
+
+    def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+        rows = yield self._sql["take"](ids=to_json(ids), at=now, worker_id=plan.worker_id, token=plan.token)
+        return _in_claim_order(rows)
+
+    def held_under(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+        return job_rows((yield self._sql["held_under"](queue=plan.queue, token=plan.token)))
+
+
+def _in_claim_order(rows: Rows) -> list[JobRow]:
+    jobs = job_rows(rows)
+    if len(jobs) > 1:
+        jobs.sort(key=claim_order)
+    return jobs
+
+
+class SqlSettlement(SqlPort):
+    """One claim at a time. Each engine adds its own way to write a batch."""
+
+    def settle(self, outcome: Outcome) -> Op[bool]:
+        job = outcome.job
+        if isinstance(outcome, Delete):
+            return bool((yield self._sql["delete_held"](id=job.id, token=job.token)))
+        changed = yield self._sql["move_held"](
+            id=job.id,
+            token=job.token,
+            phase=outcome.phase,
+            attempts=outcome.attempts,
+            delay=outcome.delay,
+            error=outcome.error,
+            result=outcome.result,
+            keep_for=outcome.keep_for,
+        )
+        return bool(changed)
+
+    def extend(self, extension: Extend) -> Op[bool]:
+        job = extension.job
+        return bool((yield self._sql["extend_held"](id=job.id, token=job.token, lease=extension.lease)))
+
+
+class SqlUpkeep(SqlPort):
+    def now(self) -> Op[Micros]:
+        ((now,),) = yield self._sql["read_clock"]()
+        return int(now)
+
+    def overdue_queues(self) -> Op[list[str]]:
+        return column((yield self._sql["overdue_queues"]()))
+
+    def lock_lapsed(self, queue: str, limit: int) -> Op[list[JobRow]]:
+        return job_rows((yield self._sql["lock_lapsed"](queue=queue, n=limit)))
+
+    def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]:
+        return job_rows((yield self._sql["lock_expired"](queue=queue, n=limit)))
+
+    def promote(self, queue: str, limit: int) -> Op[int]:
+        yield ATOMIC
+        due = column((yield self._sql["lock_due"](queue=queue, n=limit)))
+        if due:
+            yield self._sql["make_ready"](ids=to_json(due))
+        return len(due)
+
+    def prune(self, limit: int) -> Op[int]:
+        ((any_due,),) = yield self._sql["any_past_retention"]()
+        if not any_due:  # an idle worker's upkeep should take no lock
+            return 0
+        yield ATOMIC
+        due = column((yield self._sql["lock_past_retention"](n=limit)))
+        return int((yield self._sql["delete_jobs"](ids=to_json(due))))
+
+
+class SqlInspection(SqlPort):
+    def get(self, queue: str, job_id: int) -> Op[JobRow | None]:
+        rows = yield self._sql["get_job"](queue=queue, id=job_id)
+        return _job_row(json.loads(rows[0][0])) if rows else None
+
+    def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
+        return job_rows((yield self._sql[f"page/{state or 'any'}"](queue=queue, after=after, n=limit)))
+
+    def stats(self, queue: str) -> Op[QueueStats]:
+        rows = yield self._sql["stats"](queue=queue)
+        counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead"), 0)
+        for heading, count, _ in rows:
+            counts[heading] += count
+        ages = [age / SECOND for _, _, age in rows if age is not None]
+        return QueueStats(queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=False)
+
+    def queue_names(self) -> Op[list[str]]:
+        return sorted(column((yield self._sql["queue_names"]())))
+
+
+class SqlAdministration(SqlPort):
+    def cancel(self, queue: str, job_id: int) -> Op[bool]:
+        return bool((yield self._sql["cancel"](queue=queue, id=job_id)))
+
+    def revive(self, revival: Revive) -> Op[bool]:
+        return bool((yield self._sql["revive"](queue=revival.queue, id=revival.id, attempts=revival.attempts)))
+
+    def last_id(self) -> Op[int]:
+        ((last,),) = yield self._sql["last_job_id"]()
+        return int(last)
+
+    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]:
+        return column((yield self._sql[f"page_of_ids/{state}"](queue=queue, after=after, n=limit)))
+
+    def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
+        return int((yield self._sql[f"purge/{state}"](ids=to_json(ids))))

@@ -1,0 +1,216 @@
+-- The queue's SQL that both engines run. Casts are for Postgres, which must know a NULL parameter's type.
+
+-- name: read_clock
+SELECT {now};
+
+-- name: limit
+-- Without the cast, newer SQLite prepares the statement again for each binding.
+LIMIT CAST(:n AS bigint)
+
+
+-- Adding jobs
+
+-- name: due
+COALESCE({now} + CAST(:due_in AS bigint), CAST(:due_at AS bigint))
+
+-- name: into_jobs
+INSERT INTO {@jobs} (
+    queue, phase, run_at, created_at, expires_at, priority,
+    max_attempts, visibility_timeout, backoff_base, dead_retention, done_retention,
+    unique_key, concurrency_key, concurrency_limit, scheduled_for, payload
+)
+
+-- name: drafted
+:queue, CASE WHEN {due} <= {now} THEN 'ready' ELSE 'scheduled' END, {due}, {now},
+{now} + CAST(:expires_in AS bigint), :priority,
+:max_attempts, :visibility_timeout, :backoff_base, :dead_retention, :done_retention,
+:unique_key, :concurrency_key, :concurrency_limit, :scheduled_for
+
+-- name: insert_job
+-- An expression has no declared type, so a borrowed connection's converters leave it alone.
+{into_jobs} VALUES ({drafted}, :payload) RETURNING id + 0;
+
+-- name: insert_jobs
+{into_jobs} SELECT {drafted}, value FROM {each_payload} RETURNING id + 0;
+
+
+-- Claiming
+
+-- name: ready_jobs
+{@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+
+-- name: scheduled_jobs
+{@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled'
+
+-- name: processing_jobs
+{@jobs} {by jobs_processing} WHERE queue = :queue AND phase = 'processing'
+
+-- name: can_expire
+expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL
+
+-- name: expiring_jobs
+{@jobs} {by jobs_expiring} WHERE queue = :queue AND {can_expire}
+
+-- name: keyed_jobs
+{@jobs} {by jobs_keyed} WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL
+
+-- name: in_claim_order
+ORDER BY priority DESC, run_at, id
+
+-- name: outlook
+SELECT {now},
+    EXISTS (SELECT 1 FROM {ready_jobs}),
+    (SELECT run_at FROM {scheduled_jobs} ORDER BY run_at LIMIT 1),
+    (SELECT claim_expires_at FROM {processing_jobs} ORDER BY claim_expires_at LIMIT 1),
+    (SELECT expires_at FROM {expiring_jobs} ORDER BY expires_at LIMIT 1);
+
+-- name: unhindered
+NOT EXISTS (SELECT 1 FROM {scheduled_jobs} AND run_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {processing_jobs} AND claim_expires_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {expiring_jobs} AND expires_at <= {now})
+
+-- name: claiming
+phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id
+
+-- name: lock_ready
+SELECT id FROM {ready_jobs} AND (expires_at IS NULL OR expires_at > :at)
+{in_claim_order} {limit} {skip_locked};
+
+-- name: take
+UPDATE {@jobs}
+SET {claiming}, claimed_at = CAST(:at AS bigint), claim_expires_at = CAST(:at AS bigint) + visibility_timeout
+WHERE id {in_ids}
+RETURNING {job_columns};
+
+-- name: held_under
+SELECT {job_columns} FROM {processing_jobs} AND token = :token;
+
+
+-- Settling. By primary key and token alone: naming the phase would tempt the planner into a partial index.
+
+-- name: delete_held
+DELETE FROM {@jobs} WHERE id = :id AND token = :token;
+
+-- name: move_held
+UPDATE {@jobs} SET
+    phase = :phase,
+    attempts = :attempts,
+    run_at = COALESCE({now} + CAST(:delay AS bigint), run_at),
+    last_error = COALESCE(:error, last_error),
+    result = :result,
+    ended_at = CASE WHEN {ends} THEN {now} END,
+    delete_at = {now} + CAST(:keep_for AS bigint),
+    claimed_at = CASE WHEN {ends} THEN claimed_at END,
+    worker_id = CASE WHEN {ends} THEN worker_id END,
+    claim_expires_at = NULL,
+    token = 0
+WHERE id = :id AND token = :token;
+
+-- name: ends
+CAST(:phase AS text) IN ('done', 'dead')
+
+-- name: extend_held
+UPDATE {@jobs} SET claim_expires_at = {now} + CAST(:lease AS bigint) WHERE id = :id AND token = :token;
+
+
+-- Upkeep
+
+-- name: overdue_queues
+SELECT queue FROM {@jobs} {by jobs_processing} WHERE phase = 'processing' AND claim_expires_at <= {now}
+UNION
+SELECT queue FROM {@jobs} {by jobs_expiring} WHERE {can_expire} AND expires_at <= {now};
+
+-- name: lock_lapsed
+SELECT {job_columns_unloaded} FROM {processing_jobs} AND claim_expires_at <= {now}
+ORDER BY claim_expires_at {limit} {skip_locked};
+
+-- name: lock_expired
+SELECT {job_columns_unloaded} FROM {expiring_jobs} AND expires_at <= {now}
+ORDER BY expires_at {limit} {skip_locked};
+
+-- name: lock_due
+SELECT id FROM {scheduled_jobs} AND run_at <= {now} ORDER BY run_at, id {limit} {skip_locked};
+
+-- name: make_ready
+UPDATE {@jobs} SET phase = 'ready' WHERE id {in_ids};
+
+-- name: past_retention
+{@jobs} {by jobs_retained} WHERE delete_at <= {now}
+
+-- name: any_past_retention
+SELECT EXISTS (SELECT 1 FROM {past_retention});
+
+-- name: lock_past_retention
+SELECT id FROM {past_retention} ORDER BY delete_at {limit} {skip_locked};
+
+-- name: delete_jobs
+DELETE FROM {@jobs} WHERE id {in_ids};
+
+
+-- Looking
+
+-- name: done_jobs
+{@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
+
+-- name: dead_jobs
+{@jobs} {by jobs_dead} WHERE queue = :queue AND phase = 'dead'
+
+-- name: pending_jobs
+{@jobs} WHERE queue = :queue AND {is_pending}
+
+-- name: any_jobs
+{@jobs} WHERE queue = :queue
+
+-- name: page
+SELECT {job_columns} FROM {variant_jobs} AND id > :after ORDER BY id {limit};
+
+-- name: page_of_ids
+SELECT id FROM {variant_jobs} AND id > :after ORDER BY id {limit};
+
+-- name: stats
+SELECT 'ready', count(*), {now} - min(run_at) FROM {ready_jobs}
+UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {keyed_jobs} AND phase = 'parked'
+UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {scheduled_jobs} AND run_at <= {now}
+UNION ALL SELECT 'scheduled', count(*), NULL FROM {scheduled_jobs} AND run_at > {now}
+UNION ALL SELECT 'processing', count(*), NULL FROM {processing_jobs}
+UNION ALL SELECT 'done', count(*), NULL FROM {done_jobs}
+UNION ALL SELECT 'dead', count(*), NULL FROM {dead_jobs};
+
+-- name: queue_names
+SELECT DISTINCT queue FROM {@jobs} {by jobs_ready} WHERE phase = 'ready'
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_scheduled} WHERE phase = 'scheduled'
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_keyed} WHERE concurrency_key IS NOT NULL AND ended_at IS NULL
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_processing} WHERE phase = 'processing'
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_done} WHERE phase = 'done'
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_dead} WHERE phase = 'dead';
+
+
+-- Administration
+
+-- name: is_pending
+phase IN ('ready', 'scheduled', 'parked')
+
+-- name: is_processing
+token <> 0
+
+-- name: is_done
+phase = (SELECT 'done')
+
+-- name: is_dead
+phase = (SELECT 'dead')
+
+-- name: cancel
+DELETE FROM {@jobs} WHERE id = :id AND queue = :queue AND ended_at IS NULL;
+
+-- name: purge
+-- The guards are spelled so that they match no partial index, which leaves the primary key.
+DELETE FROM {@jobs} WHERE id {in_ids} AND {is_variant};
+
+-- name: revive
+UPDATE {@jobs} SET
+    phase = 'ready', attempts = :attempts, run_at = {now},
+    expires_at = NULL, ended_at = NULL, delete_at = NULL, claimed_at = NULL, worker_id = NULL
+WHERE id = :id AND queue = :queue AND {is_dead};
+
+-- name: last_job_id
+SELECT COALESCE(max(id), 0) FROM {@jobs};

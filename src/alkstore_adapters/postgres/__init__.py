@@ -1,0 +1,1 @@
+"""The Postgres engine. Importing anything in it needs the `postgres` extra."""

@@ -1,0 +1,93 @@
+"""Opens a schema in a Postgres database."""
+
+from contextlib import closing
+
+import psycopg
+
+from alkstore_adapters.common import forking
+from alkstore_adapters.common.catalog import Catalog, Dialect
+from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
+from alkstore_adapters.common.jobs import JOB_FRAGMENTS
+from alkstore_adapters.common.migrations import load_migrations
+from alkstore_adapters.common.ports import assemble, read_micros
+from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.errors import first_line, translate
+from alkstore_adapters.postgres.hints import Hints
+from alkstore_adapters.postgres.runner import PostgresRunner
+from alkstore_adapters.postgres.schema import bring_up_to_date, quote
+from alkstore_adapters.postgres.settlement import PostgresSettlement
+from alkstore_adapters.postgres.waking import PostgresWakeups
+from alkstore_domain.errors import DatabaseError
+from alkstore_domain.ports.engine import Clock
+from alkstore_domain.settings import Settings
+
+_PACKAGE = "alkstore_adapters.postgres"
+
+
+def catalog(schema: str, clock: Clock | None = None) -> Catalog:
+    dialect = Dialect(
+        table=lambda name: f"{quote(schema)}.{name}",
+        index_hint=lambda _: "",
+        now=None if clock is None else read_micros(clock),
+    )
+    return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS, now="{server_now}" if clock is None else "{given_now}")
+
+
+class PostgresEngine:
+    def __init__(self, url: str, listen_url: str | None, settings: Settings) -> None:
+        sql = catalog(settings.schema, settings.clock)
+        self.ports = assemble(sql, "\n".join, PostgresSettlement(sql))
+        self._settings = settings
+        self._connector = Connector(url, settings)
+        self._hub = Hub()
+        self._hints = Hints(sql, settings.schema, enabled=settings.wake_workers)
+        self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
+        direct_url = listen_url or (None if settings.pooler else url)
+        listening = None if direct_url is None else Connector(direct_url, settings, "alkstore-listener")
+        self.wakeups = PostgresWakeups(listening, self._hub, settings.schema)
+        self.home = self._open(load_migrations(_PACKAGE, sql.dialect))
+        with forking.no_fork:
+            forking.watch(self)
+
+    def _open(self, migrations: list[str]) -> str:
+        try:
+            connection = self._connector.connect()
+        except psycopg.Error as error:
+            raise DatabaseError(
+                f"cannot connect to Postgres ({first_line(error)}); check the URL, and that the server is up"
+            ) from error
+        try:
+            with closing(connection):
+                bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
+                return f"postgres:{connection.info.dbname}"
+        except psycopg.Error as error:
+            raise translate(error) from error
+
+    def runner(self) -> PostgresRunner:
+        runner = PostgresRunner(self._connector, self._hub, self._hints, self._settings.pool_size)
+        self._runners.append(runner)
+        return runner
+
+    def async_runner(self) -> AsyncPostgresRunner:
+        runner = AsyncPostgresRunner(self._connector, self._hub, self._hints, self._settings.pool_size)
+        self._runners.append(runner)
+        return runner
+
+    def check_open(self) -> None:
+        self._hub.check_open()
+
+    def close(self) -> None:
+        self._hub.close(CLOSED_BY_USER)
+        self.wakeups.stop()
+
+    def before_fork(self) -> None:
+        """The parent keeps its connections."""
+
+    def after_fork_in_parent(self) -> None:
+        """The parent kept its connections."""
+
+    def after_fork_in_child(self) -> None:
+        self.wakeups.after_fork_in_child()
+        for runner in self._runners:
+            runner.after_fork_in_child()

@@ -1,0 +1,118 @@
+"""One thread and one connection that listen for the whole store."""
+
+import logging
+import selectors
+import socket
+import threading
+import time
+from contextlib import suppress
+
+import psycopg
+
+from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.postgres.connecting import Connection, Connector
+from alkstore_adapters.postgres.errors import first_line
+from alkstore_adapters.postgres.hints import channel
+from alkstore_domain.ports.waking import Topic
+
+log = logging.getLogger("alkstore")
+
+# How often a quiet connection is tested, and channels that no one waits on are dropped.
+_REVIEW_S = 5.0
+_FIRST_RECONNECT_S = 0.05
+_LAST_RECONNECT_S = 1.0
+_STOP_WAIT_S = 0.5
+
+
+class Listener:
+    def __init__(self, connector: Connector, hub: Hub, schema: str) -> None:
+        self._connector = connector
+        self._hub = hub
+        self._schema = schema
+        self._channels: dict[Topic, str] = {}
+        self._topics: dict[str, Topic] = {}
+        self._heard: list[tuple[str, str]] = []
+        self._connection: Connection | None = None
+        self._nudges, self._nudger = socket.socketpair()
+        self._nudger.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name="alkstore-listener", daemon=True)
+        self._thread.start()
+
+    def hears(self, topic: Topic) -> bool:
+        return topic in self._channels
+
+    def nudge(self) -> None:
+        """Have the thread look at the hub again."""
+        with suppress(OSError):  # already nudged, or closed
+            self._nudger.send(b"!")
+
+    def stop(self) -> None:
+        """Call once the hub is closed. A thread that is stuck on a silent server ends by itself later."""
+        self.nudge()
+        self._thread.join(_STOP_WAIT_S)
+
+    def _run(self) -> None:
+        try:
+            with self._nudges, self._nudger, selectors.DefaultSelector() as selector:
+                selector.register(self._nudges, selectors.EVENT_READ)
+                self._stay_connected(selector)
+        except Exception as error:
+            log.exception("closing the store: the listener failed")
+            self._hub.close(f"the listener failed: {error!r}")
+
+    def _stay_connected(self, selector: selectors.BaseSelector) -> None:
+        backoff = _FIRST_RECONNECT_S
+        while self._hub.closed_because is None:
+            try:
+                self._connection = self._connector.connect()
+                backoff = _FIRST_RECONNECT_S
+                self._listen(self._connection, selector)
+            except psycopg.Error as error:
+                if backoff == _FIRST_RECONNECT_S and self._hub.closed_because is None:
+                    log.warning("waiters poll until the listener reconnects: %s", first_line(error))
+                self._channels, self._topics = {}, {}
+                self._sleep(selector, backoff)
+                backoff = min(backoff * 2, _LAST_RECONNECT_S)
+
+    def _listen(self, connection: Connection, selector: selectors.BaseSelector) -> None:
+        descriptor = connection.pgconn.socket
+        selector.register(descriptor, selectors.EVENT_READ)
+        try:
+            connection.add_notify_handler(lambda note: self._heard.append((note.channel, note.payload)))
+            review_at = time.monotonic() + _REVIEW_S
+            while self._hub.closed_because is None:
+                if time.monotonic() >= review_at:
+                    self._review(connection)
+                    review_at = time.monotonic() + _REVIEW_S
+                self._follow_hub(connection)
+                self._dispatch(connection)
+                self._sleep(selector, review_at - time.monotonic())
+        finally:
+            selector.unregister(descriptor)
+            connection.close()
+
+    def _review(self, connection: Connection) -> None:
+        unwanted = [self._channels.pop(topic) for topic in self._channels.keys() - self._hub.topics()]
+        for name in unwanted:
+            del self._topics[name]
+        connection.execute("".join(f"UNLISTEN {name};" for name in unwanted), prepare=False)
+
+    def _follow_hub(self, connection: Connection) -> None:
+        new = {topic: channel(self._schema, topic) for topic in self._hub.topics() - self._channels.keys()}
+        if new:
+            connection.execute("".join(f"LISTEN {name};" for name in new.values()), prepare=False)
+            self._channels.update(new)
+            self._topics.update({name: topic for topic, name in new.items()})
+            self._hub.ring(set(new), named=False)  # for commits made before now
+
+    def _dispatch(self, connection: Connection) -> None:
+        connection.pgconn.consume_input()
+        while (note := connection.pgconn.notifies()) is not None:
+            self._heard.append((note.relname.decode(), note.extra.decode()))
+        heard, self._heard = self._heard, []
+        if heard:
+            self._hub.ring({self._topics[name] for name, _ in heard if name in self._topics}, named=True)
+
+    def _sleep(self, selector: selectors.BaseSelector, seconds: float) -> None:
+        if any(key.fileobj is self._nudges for key, _ in selector.select(seconds)):
+            self._nudges.recv(4096)

@@ -1,0 +1,89 @@
+"""Runs operations on pooled connections, blocking."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from psycopg.pq import ExecStatus
+
+from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.common.scripts import play
+from alkstore_adapters.postgres.borrowed import run_borrowed
+from alkstore_adapters.postgres.connecting import Connection, Connector
+from alkstore_adapters.postgres.hints import Hints
+from alkstore_adapters.postgres.plays import UserTransaction, by_itself
+from alkstore_adapters.postgres.pool import Pool
+from alkstore_domain.ports.running import Op, Rows
+
+T = TypeVar("T")
+
+
+class PostgresRunner:
+    def __init__(self, connector: Connector, hub: Hub, hints: Hints, pool_size: int) -> None:
+        self._connector = connector
+        self._hub = hub
+        self._hints = hints
+        self._new_pool = partial(Pool, connector, hub, pool_size)
+        self._pool = self._new_pool()
+
+    def run(self, op: Op[T]) -> T:
+        pool = self._pool
+        connection = pool.acquire()
+        try:
+            return play(by_itself(op, self._connector, self._hints), partial(_execute, connection))
+        finally:
+            pool.release(connection)
+
+    def run_borrowed(self, op: Op[T], connection: object) -> T:
+        self._hub.check_open()
+        return run_borrowed(op, connection, self._hints)
+
+    def begin(self) -> "PostgresSession":
+        pool = self._pool
+        connection = pool.acquire()
+        transaction = UserTransaction(connection, pool, self._hub, self._hints)
+        try:
+            play(transaction.begin(self._connector), partial(_execute, connection))
+        except BaseException:
+            pool.release(connection)
+            raise
+        return PostgresSession(transaction, connection, pool)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def after_fork_in_child(self) -> None:
+        self._pool.disown()
+        self._pool = self._new_pool()
+
+
+class PostgresSession:
+    def __init__(self, transaction: UserTransaction, connection: Connection, pool: Pool) -> None:
+        self._transaction = transaction
+        self._connection = connection
+        self._pool = pool
+        self._one_call_at_a_time = threading.Lock()
+
+    def run(self, op: Op[T]) -> T:
+        with self._one_call_at_a_time:
+            return play(self._transaction.run(op), partial(_execute, self._connection))
+
+    def execute(self, sql: str, params: Any) -> Rows:
+        with self._one_call_at_a_time, self._transaction.users_statement():
+            cursor = self._connection.execute(sql, params, prepare=False)
+            return [] if cursor.description is None else cursor.fetchall()
+
+    def end(self, *, commit: bool) -> None:
+        try:
+            with self._one_call_at_a_time:
+                play(self._transaction.end(commit=commit), partial(_execute, self._connection))
+        finally:
+            self._pool.release(self._connection)
+
+
+def _execute(connection: Connection, sql: str, arguments: Sequence[Any] | None) -> Any:
+    cursor = connection.own_cursor
+    cursor.execute(sql, arguments, prepare=arguments is not None)
+    assert cursor.pgresult is not None
+    return cursor.fetchall() if cursor.pgresult.status == ExecStatus.TUPLES_OK else cursor.rowcount

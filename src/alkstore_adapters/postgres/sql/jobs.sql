@@ -1,0 +1,47 @@
+-- An ARRAY(…) is computed once. As a join or an IN, the planner may run a locking subquery twice, or scan the table.
+
+-- name: take_unhindered
+UPDATE {@jobs}
+SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+WHERE id = ANY (ARRAY(SELECT id FROM {ready_jobs} AND {unhindered} {in_claim_order} {limit} {skip_locked}))
+RETURNING {job_columns};
+
+-- name: get_job
+-- One text of JSON, which leaves a borrowed connection's loaders nothing to reinterpret.
+SELECT CAST(json_build_array({job_columns}) AS text) FROM {@jobs} WHERE id = :id AND queue = :queue;
+
+-- name: command
+-- A batch is a JSON object from "id/token" to that claim's command.
+(CAST(:batch AS jsonb) -> (id || '/' || token))
+
+-- name: held_in_batch
+SELECT id, token FROM {@jobs} WHERE id {in_ids} AND {command} IS NOT NULL
+
+-- name: settle_unlocked
+WITH held AS MATERIALIZED (
+    {held_in_batch} {skip_locked}
+), deleted AS (
+    DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM held WHERE {command} = '[]'))
+), moved AS (
+    UPDATE {@jobs}
+    SET (phase, attempts, run_at, last_error, result, ended_at, delete_at, claimed_at, worker_id) = (
+        SELECT
+            move ->> 0,
+            CAST(move ->> 1 AS integer),
+            COALESCE({now} + CAST(move ->> 2 AS bigint), run_at),
+            COALESCE(move ->> 3, last_error),
+            move ->> 4,
+            CASE WHEN ends THEN {now} END,
+            {now} + CAST(move ->> 5 AS bigint),
+            CASE WHEN ends THEN claimed_at END,
+            CASE WHEN ends THEN worker_id END
+        FROM (SELECT {command} AS move, {command} ->> 0 IN ('done', 'dead') AS ends OFFSET 0) AS given
+    ), claim_expires_at = NULL, token = 0
+    WHERE id = ANY (ARRAY(SELECT id FROM held WHERE {command} <> '[]'))
+)
+SELECT id, token FROM held;
+
+-- name: extend_unlocked
+UPDATE {@jobs} SET claim_expires_at = {now} + CAST({command} AS bigint)
+WHERE id = ANY (ARRAY(SELECT id FROM ({held_in_batch} {skip_locked}) AS held))
+RETURNING id, token;

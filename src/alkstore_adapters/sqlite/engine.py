@@ -1,0 +1,156 @@
+"""Opens a SQLite file, and looks after its connections until it closes, through any forks."""
+
+import os
+import sqlite3
+import time
+from functools import partial
+
+from alkstore_adapters.common import forking
+from alkstore_adapters.common.catalog import Catalog, Dialect
+from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
+from alkstore_adapters.common.jobs import JOB_FRAGMENTS, to_json
+from alkstore_adapters.common.migrations import load_migrations
+from alkstore_adapters.common.ports import assemble, read_micros
+from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
+from alkstore_adapters.sqlite.errors import FAILURES, translate
+from alkstore_adapters.sqlite.runner import SqliteRunner
+from alkstore_adapters.sqlite.settlement import SqliteSettlement
+from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
+from alkstore_adapters.sqlite.substrate.connections import Slot
+from alkstore_adapters.sqlite.substrate.errors import is_busy
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile
+from alkstore_adapters.sqlite.waking import SqliteWakeups
+from alkstore_domain.errors import Closed, DatabaseError
+from alkstore_domain.ports.engine import Clock
+from alkstore_domain.results import accepted
+from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
+from alkstore_domain.settings import Settings
+
+_PACKAGE = "alkstore_adapters.sqlite"
+_SHORT_TRANSACTION_S = 0.1
+_FORKED_IN_TRANSACTION = (
+    "this process was forked while a transaction was open on the SQLite file, so it cannot use the file"
+    " safely; fork outside transactions, or spawn"
+)
+
+# A child inherits SQLite's record of the locks that its parent held, and new connections believe it.
+_files_locked_at_fork: set[tuple[int, int] | None] = set()
+
+
+def catalog(clock: Clock | None = None) -> Catalog:
+    dialect = Dialect(
+        table="__alkstore_{}".format,
+        index_hint="INDEXED BY __alkstore_{}".format,
+        now=(lambda: time.time_ns() // 1000) if clock is None else read_micros(clock),
+    )
+    return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS)
+
+
+class SqliteEngine:
+    def __init__(self, path: str, settings: Settings) -> None:
+        sql = catalog(settings.clock)
+        self.ports = assemble(sql, to_json, SqliteSettlement(sql))
+        self._hub = Hub()
+        self._runners: list[SqliteRunner] = []
+        self._held_for_fork: list[Slot] = []
+        self._open_at_fork: list[Slot] = []
+        with forking.no_fork:
+            try:
+                self._file = DatabaseFile(
+                    path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s
+                )
+                self.wakeups = self._start(sql, migrate=settings.migrate)
+            except FAILURES as error:
+                if is_busy(error):
+                    raise translate(error) from error
+                raise DatabaseError(f"cannot open {path!r}: {_why(path, error)}") from error
+            forking.watch(self)
+        self.home = self._file.path
+
+    def _start(self, sql: Catalog, *, migrate: bool) -> SqliteWakeups:
+        if self._file.current_identity() in _files_locked_at_fork:
+            raise Closed(_FORKED_IN_TRANSACTION)
+        patience = self._file.patience()
+        connection = self._file.connect(patience, create=migrate)
+        try:
+            migrations = load_migrations(_PACKAGE, sql.dialect)
+            bootstrap(connection, partial(_pending, migrations, migrate), patience)
+            return SqliteWakeups(self._file, self._hub, connection)
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, RuntimeError):
+                raise DatabaseError(f"cannot start the watcher: {error}") from error
+            raise
+
+    def runner(self) -> SqliteRunner:
+        runner = SqliteRunner(self._file, self._hub)
+        self._runners.append(runner)
+        return runner
+
+    def async_runner(self) -> AsyncSqliteRunner:
+        return AsyncSqliteRunner(self.runner(), self._hub)
+
+    def check_open(self) -> None:
+        self._hub.check_open()
+
+    def close(self) -> None:
+        self._hub.close(CLOSED_BY_USER)
+        with forking.no_fork:
+            self.wakeups.stop()
+            for runner in self._runners:
+                runner.close()
+            if not any(runner.in_session for runner in self._runners):
+                forking.unwatch(self)
+
+    def before_fork(self) -> None:
+        self.wakeups.stop()
+        for runner in self._runners:
+            for slot in (runner.writer, *runner.readers.slots):
+                while not slot.lock.acquire(timeout=_SHORT_TRANSACTION_S):
+                    if slot is runner.writer and runner.in_session:
+                        self._open_at_fork.append(slot)
+                        _files_locked_at_fork.add(self._file.identity)
+                        break
+                else:
+                    slot.disconnect()
+                    self._held_for_fork.append(slot)
+
+    def after_fork_in_parent(self) -> None:
+        if self._open_at_fork:
+            _files_locked_at_fork.discard(self._file.identity)
+        self._resume()
+
+    def after_fork_in_child(self) -> None:
+        for slot in self._open_at_fork:
+            forking.keep_for_ever(slot.connection)
+            slot.connection = None
+        if self._file.identity in _files_locked_at_fork:
+            self._hub.close(_FORKED_IN_TRANSACTION)
+        self._resume()
+
+    def _resume(self) -> None:
+        self._open_at_fork.clear()
+        while self._held_for_fork:
+            self._held_for_fork.pop().release()
+        if self._hub.closed_because is None:
+            self.wakeups.restart()
+
+
+def _pending(migrations: list[str], migrate: bool, connection: sqlite3.Connection) -> list[str]:
+    stored = NO_SCHEMA
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = '__alkstore_meta'").fetchall():
+        stored = SchemaRevision(
+            *connection.execute("SELECT revision, oldest_usable FROM __alkstore_meta").fetchall()[0]
+        )
+    return [migrations[n - 1] for n in accepted(pending_migrations(stored, len(migrations), migrate=migrate))]
+
+
+def _why(path: str, error: BaseException) -> str:
+    """SQLite says "unable to open database file" for all of these."""
+    if os.path.isdir(path):
+        return "it is a folder"
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        return "its folder does not exist"
+    if not os.path.exists(path) and os.access(os.path.dirname(path) or ".", os.W_OK):
+        return "it does not exist; open the store once with migrate=True"
+    return str(error)

@@ -1,0 +1,27 @@
+"""From the errors of `sqlite3` and the substrate to the contract's."""
+
+import sqlite3
+
+from alkstore_adapters.sqlite.substrate.errors import Contended, SubstrateError, is_busy
+from alkstore_domain.errors import Busy, DatabaseError
+
+FAILURES = (sqlite3.Error, SubstrateError, OSError)
+
+
+def translate(error: BaseException) -> DatabaseError:
+    if is_busy(error) or isinstance(error, Contended):
+        return Busy(
+            f"{error} for longer than busy_timeout_s, and nothing was written;"
+            " try again, and keep write transactions short"
+        )
+    return DatabaseError(f"SQLite failed: {error}")
+
+
+def translate_borrowed(error: BaseException) -> DatabaseError:
+    if is_busy(error):
+        return Busy(
+            "another connection holds the write lock, or has written since your transaction first read, and"
+            " nothing was written; retry the whole transaction. To wait for the lock instead, start it with"
+            ' BEGIN IMMEDIATE (sqlite3: isolation_level="IMMEDIATE"; Django: "transaction_mode": "IMMEDIATE")'
+        )
+    return DatabaseError(f"SQLite failed on the connection given as tx=: {error}")

@@ -1,0 +1,51 @@
+-- Instants are microseconds since 1970 UTC, and durations are microseconds.
+
+CREATE TABLE {@meta} (
+    revision INTEGER NOT NULL,
+    oldest_usable INTEGER NOT NULL
+);
+
+CREATE TABLE {@jobs} (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    queue TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    token INTEGER NOT NULL DEFAULT 0,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    priority INTEGER NOT NULL,
+    max_attempts INTEGER NOT NULL,
+    visibility_timeout INTEGER NOT NULL,
+    backoff_base INTEGER NOT NULL,
+    dead_retention INTEGER,
+    done_retention INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    run_at INTEGER NOT NULL,
+    scheduled_for INTEGER,
+    expires_at INTEGER,
+    claimed_at INTEGER,
+    claim_expires_at INTEGER,
+    ended_at INTEGER,
+    delete_at INTEGER,
+    unique_key TEXT,
+    concurrency_key TEXT,
+    concurrency_limit INTEGER,
+    worker_id TEXT,
+    last_error TEXT,
+    result TEXT,
+    payload TEXT NOT NULL
+);
+
+-- Every index is partial, so a job pays only for those that its phase and options need.
+CREATE INDEX {@jobs_ready} ON {@jobs} (queue, priority DESC, run_at) WHERE phase = 'ready';
+CREATE INDEX {@jobs_scheduled} ON {@jobs} (queue, run_at) WHERE phase = 'scheduled';
+CREATE INDEX {@jobs_processing} ON {@jobs} (queue, claim_expires_at) WHERE phase = 'processing';
+CREATE INDEX {@jobs_done} ON {@jobs} (queue) WHERE phase = 'done';
+CREATE INDEX {@jobs_dead} ON {@jobs} (queue) WHERE phase = 'dead';
+CREATE INDEX {@jobs_retained} ON {@jobs} (delete_at) WHERE delete_at IS NOT NULL;
+CREATE INDEX {@jobs_expiring} ON {@jobs} (queue, expires_at)
+    WHERE expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL;
+CREATE UNIQUE INDEX {@jobs_unique} ON {@jobs} (queue, unique_key)
+    WHERE unique_key IS NOT NULL AND ended_at IS NULL;
+CREATE INDEX {@jobs_keyed} ON {@jobs} (queue, phase, concurrency_key, concurrency_limit, priority DESC, run_at)
+    WHERE concurrency_key IS NOT NULL AND ended_at IS NULL;
+
+INSERT INTO {@meta} (revision, oldest_usable) VALUES (1, 1);

@@ -1,0 +1,29 @@
+"""Batches of settles. Statements are cheap here and commits are not, so a batch is a loop in one transaction."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from alkstore_adapters.common.jobs import SqlSettlement
+from alkstore_domain.ports.jobs import Written
+from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.transitions import Extend, Outcome
+
+Command = TypeVar("Command", Outcome, Extend)
+
+
+class SqliteSettlement(SqlSettlement):
+    def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]:
+        return _each(self.settle, outcomes)
+
+    def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]:
+        return _each(self.extend, extensions)
+
+
+def _each(write: Callable[[Command], Op[bool]], commands: Sequence[Command]) -> Op[Written]:
+    written = Written(done=set(), deferred=set())
+    if len(commands) > 1:
+        yield ATOMIC
+    for command in commands:
+        if (yield from write(command)):
+            written.done.add(command.job.hold)
+    return written

@@ -1,0 +1,1 @@
+"""Synchronous SQLite machinery that knows nothing of the contract, and imports nothing else of ours."""

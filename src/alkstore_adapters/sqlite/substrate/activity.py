@@ -1,0 +1,90 @@
+"""Sleeping until the database may have changed. Only a hint: `data_version` is the truth."""
+
+import selectors
+import socket
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+SLOW_POLL_S = 1.0
+# A selector cannot time anything shorter than this.
+_TICK_S = 0.001
+_FIRST_RECHECK_S = 0.00005
+_BLIND_POLL_S = 0.05
+
+
+class Activity:
+    """Uses inotify where there is one. Without, it polls: fast after a change, and slower while idle."""
+
+    def __init__(self, path: str, *, use_inotify: bool = True) -> None:
+        self._path = path
+        self._nudges, self._nudger = socket.socketpair()
+        self._nudger.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._nudges, selectors.EVENT_READ)
+        self._inotify: Any = _open_inotify() if use_inotify else None
+        self._watching = False
+        self._pause = _TICK_S
+
+    def watch(self) -> None:
+        """Call with a connection open, because the WAL file exists only then."""
+        self._watching = False
+        if self._inotify is not None:
+            from inotify_simple import flags
+
+            with suppress(OSError):  # out of watches, or a file system without them
+                self._inotify.add_watch(f"{self._path}-wal", flags.MODIFY)
+                self._inotify.add_watch(self._path, flags.ATTRIB | flags.MOVE_SELF)
+                self._watching = True
+
+    def nudge(self) -> None:
+        """End the current or the next wait. For any thread."""
+        with suppress(OSError):  # already nudged, or closed
+            self._nudger.send(b"!")
+
+    def rest(self, seconds: float) -> bool:
+        """Wait for a nudge, deaf to the database. Returns whether something ended the wait."""
+        ready = [key.fileobj for key, _ in self._selector.select(seconds)]
+        if self._nudges in ready:
+            self._nudges.recv(4096)
+        return bool(ready)
+
+    def wait(self, *, changed: bool) -> None:
+        """Wait until it is worth looking again. `changed` says what the last look found."""
+        if changed:
+            time.sleep(_TICK_S)  # so a busy database costs a thousand looks a second at most
+        if self._watching:
+            self._wait_for_write()
+        else:
+            self._pause = _TICK_S if changed else min(self._pause * 1.1, _BLIND_POLL_S)
+            self.rest(self._pause)
+
+    def _wait_for_write(self) -> None:
+        # A write is reported before its commit is visible, so each is followed by looks at growing intervals.
+        if self._pause < _TICK_S:
+            time.sleep(self._pause)
+        else:
+            self._selector.register(self._inotify, selectors.EVENT_READ)
+            try:
+                self.rest(self._pause)
+            finally:
+                self._selector.unregister(self._inotify)
+        written = self._inotify.read(timeout=0)
+        self._pause = _FIRST_RECHECK_S if written else min(self._pause * 1.5, SLOW_POLL_S)
+
+    def close(self) -> None:
+        for resource in (self._selector, self._nudges, self._nudger, self._inotify):
+            if resource is not None:
+                resource.close()
+
+
+def _open_inotify() -> Any:
+    if sys.platform != "linux":
+        return None
+    from inotify_simple import INotify
+
+    try:
+        return INotify()
+    except OSError:  # a user gets only so many
+        return None

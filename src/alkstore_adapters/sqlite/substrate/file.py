@@ -1,0 +1,103 @@
+"""The database file: its identity, and how a connection to it is set up.
+
+Never `open()` the file or its `-shm`. Closing any descriptor of a file drops all of the process's locks on it.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from alkstore_adapters.sqlite.substrate.errors import Gone, Unsuitable, is_busy
+
+T = TypeVar("T")
+
+OLDEST_SQLITE = (3, 35)
+_WAL_KEPT_BYTES = 64 * 1024 * 1024
+
+
+class Patience:
+    """How long to outwait other writers. Another thread may `give_up` for the waiter."""
+
+    __slots__ = ("deadline",)
+
+    def __init__(self, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def give_up(self) -> None:
+        self.deadline = 0.0
+
+    def outwait(self, attempt: Callable[[], T]) -> T:
+        """Repeat an attempt while the database is locked.
+
+        SQLite's own busy handler sleeps up to 100 ms at a time, which starves a writer among busy ones. It
+        also cannot be interrupted, and a switch to WAL ignores it.
+        """
+        pause = 0.00005
+        while True:
+            try:
+                return attempt()
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or self.left() <= 0:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 1.3, 0.004)
+
+
+class DatabaseFile:
+    def __init__(self, path: str, *, synchronous: str, busy_timeout_s: float) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise Unsuitable(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
+        self.path = os.path.realpath(path)
+        self.busy_timeout_s = busy_timeout_s
+        self._synchronous = synchronous
+        self.identity: tuple[int, int] | None = None
+
+    def patience(self) -> Patience:
+        return Patience(self.busy_timeout_s)
+
+    def connect(self, patience: Patience, *, create: bool = False) -> sqlite3.Connection:
+        """The first connection fixes the file's identity, and every later one must find the same."""
+        if self.identity is not None:
+            self.check_identity()
+        connection = sqlite3.connect(
+            f"{Path(self.path).as_uri()}?mode={'rwc' if create else 'rw'}",
+            uri=True,
+            timeout=0,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
+        )
+        try:
+            self.identity = self.identity or self.current_identity()
+            patience.outwait(lambda: connection.executescript(self._settings()))
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def current_identity(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_dev, status.st_ino
+
+    def check_identity(self) -> None:
+        current = self.current_identity()
+        if current != self.identity:
+            fate = "deleted or moved" if current is None else "replaced"
+            raise Gone(f"the database file {self.path!r} was {fate}; open a new store")
+
+    def _settings(self) -> str:
+        return f"""
+            PRAGMA synchronous = {self._synchronous};
+            PRAGMA foreign_keys = ON;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA journal_size_limit = {_WAL_KEPT_BYTES};
+        """

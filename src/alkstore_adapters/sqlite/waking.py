@@ -1,0 +1,42 @@
+"""Waking on SQLite. A commit does not say what it changed, so it rings every waiter."""
+
+import sqlite3
+from collections.abc import Collection
+
+from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile
+from alkstore_adapters.sqlite.substrate.watcher import Watcher
+from alkstore_domain.pacing import LONGEST_POLL_S
+from alkstore_domain.ports.waking import Ring, Topic
+
+
+class SqliteWakeups:
+    first_poll_s = LONGEST_POLL_S
+
+    def __init__(self, file: DatabaseFile, hub: Hub, connection: sqlite3.Connection) -> None:
+        self._file = file
+        self._hub = hub
+        self._watcher = Watcher(file, self, connection)
+
+    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+        self._hub.subscribe(topics, ring)
+        self._watcher.attend()
+
+    def unsubscribe(self, ring: Ring) -> None:
+        self._hub.unsubscribe(ring)
+
+    def stop(self) -> None:
+        self._watcher.stop()
+
+    def restart(self) -> None:
+        self._watcher = Watcher(self._file, self)
+
+    def is_waiting(self) -> bool:
+        return self._hub.has_subscribers()
+
+    def looked(self, connection: sqlite3.Connection, *, changed: bool) -> None:
+        if changed:
+            self._hub.ring_all()
+
+    def died(self, reason: str) -> None:
+        self._hub.close(reason)

@@ -1,0 +1,113 @@
+"""A job in the hands of one worker."""
+
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+from alkstore_app import chance
+from alkstore_app.flows import Flow
+from alkstore_app.services.queues import QueueService
+from alkstore_app.services.settling import settle, settle_all
+from alkstore_app.shells import AsyncShell, Shell
+from alkstore_domain import transitions
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs import Job, JobRow
+from alkstore_domain.ports.running import Op
+from alkstore_domain.results import Decision, accepted
+from alkstore_domain.timing import Duration
+
+T = TypeVar("T")
+S = TypeVar("S", Shell, AsyncShell)
+
+
+class _BaseClaim(Generic[T, S]):
+    __slots__ = ("_queue", "_row", "_shell", "job")
+
+    def __init__(self, row: JobRow, queue: QueueService[T], shell: S) -> None:
+        self.job = Job(row, queue.codec)
+        self._row = row
+        self._queue = queue
+        self._shell: S = shell
+
+    @property
+    def id(self) -> int:
+        return self._row.id
+
+    @property
+    def payload(self) -> T:
+        return self.job.payload
+
+    @property
+    def attempts(self) -> int:
+        return self._row.attempts
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.job!r})"
+
+    def _settle(self, outcome: Decision[transitions.Outcome]) -> Op[bool]:
+        return settle(self._queue.ports, accepted(outcome))
+
+    def _ack(self, result: object) -> Op[bool]:
+        encoded = None if result is None else self._queue.codec.untyped().encode(result)
+        return self._settle(transitions.ack(self._row, encoded))
+
+    def _retry(self, error: str | BaseException, delay: Duration | None) -> Op[bool]:
+        return self._settle(transitions.retry(self._row, error, delay, chance.draw()))
+
+    def _heartbeat(self, extend: Duration | None) -> Op[bool]:
+        return self._queue.ports.settlement.extend(accepted(transitions.heartbeat(self._row, extend)))
+
+
+class Claim(_BaseClaim[T, Shell]):
+    """Each call returns whether the claim was still held. When it was not, nothing changes."""
+
+    __slots__ = ()
+
+    def ack(self, result: object = None, *, tx: object = None) -> bool:
+        """The job is done. It is kept, with its result, for its `done_retention_s`."""
+        return self._shell.run(self._ack(result), tx)
+
+    def retry(self, error: str | BaseException, *, delay: Duration | None = None) -> bool:
+        """The job runs again after `delay`, or the backoff. If its attempts are used up, it is dead."""
+        return self._shell.run(self._retry(error, delay))
+
+    def fail(self, error: str | BaseException) -> bool:
+        """The job is dead now."""
+        return self._shell.run(self._settle(transitions.fail(self._row, error)))
+
+    def release(self, *, delay: Duration = 0) -> bool:
+        """The job is pending again, and this attempt does not count."""
+        return self._shell.run(self._settle(transitions.release(self._row, delay)))
+
+    def heartbeat(self, extend: Duration | None = None) -> bool:
+        """The deadline becomes now + `extend`, or now + the job's `visibility_timeout_s`."""
+        return self._shell.run(self._heartbeat(extend))
+
+
+class AsyncClaim(_BaseClaim[T, AsyncShell]):
+    """`Claim`, for asyncio."""
+
+    __slots__ = ()
+
+    async def ack(self, result: object = None, *, tx: object = None) -> bool:
+        return await self._shell.run(self._ack(result), tx)
+
+    async def retry(self, error: str | BaseException, *, delay: Duration | None = None) -> bool:
+        return await self._shell.run(self._retry(error, delay))
+
+    async def fail(self, error: str | BaseException) -> bool:
+        return await self._shell.run(self._settle(transitions.fail(self._row, error)))
+
+    async def release(self, *, delay: Duration = 0) -> bool:
+        return await self._shell.run(self._settle(transitions.release(self._row, delay)))
+
+    async def heartbeat(self, extend: Duration | None = None) -> bool:
+        return await self._shell.run(self._heartbeat(extend))
+
+
+def ack_all(queue: QueueService[Any], claims: Iterable[Claim[Any] | AsyncClaim[Any]]) -> Flow[int]:
+    outcomes = []
+    for claim in claims:
+        if not isinstance(claim, _BaseClaim):
+            raise InvalidArgument(f"ack_batch takes claims, not {type(claim).__name__}")
+        outcomes.append(accepted(transitions.ack(claim._row)))
+    return settle_all(queue.ports, outcomes)

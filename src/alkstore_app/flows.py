@@ -1,0 +1,99 @@
+"""A flow is a call that spans several operations, or waits between them.
+
+Like an operation it is a generator, written once. It yields operations, each answered with its result, and the
+two requests below.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Generator
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from alkstore_domain.errors import DatabaseError, passes_by_itself
+from alkstore_domain.pacing import Pace
+from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.waking import Topic
+from alkstore_domain.timing import SECOND, Micros
+
+T = TypeVar("T")
+
+log = logging.getLogger("alkstore")
+
+_CHECK_STOP_S = 0.05
+
+
+class Subscribe(NamedTuple):
+    """From now until the flow ends, these topics cut its sleeps short. Answered with the first poll interval."""
+
+    topics: Collection[Topic]
+
+
+class Sleep(NamedTuple):
+    """Answered with `None` if it ran its time, else with whether the hint named one of the flow's topics."""
+
+    seconds: float
+
+
+Flow: TypeAlias = Generator[Op[Any] | Subscribe | Sleep, Any, T]
+
+
+class Stop(Protocol):
+    """A `threading.Event`, an `asyncio.Event`, or anything like them."""
+
+    def is_set(self) -> bool: ...
+
+
+class NotYet(NamedTuple):
+    """A look found nothing. `due_in` is when time alone may change that."""
+
+    due_in: Micros | None = None
+
+
+def wait_for(
+    look: Callable[[bool], Op[T | NotYet]],
+    topics: Collection[Topic],
+    timeout_s: float,
+    *,
+    hopeful: bool = False,
+    stop: Stop | None = None,
+) -> Flow[T | None]:
+    """Look until there is something, through any outage. `look` is told whether there is reason to expect it."""
+    deadline = time.monotonic() + timeout_s
+    pace = eager = None
+    in_outage = False
+    while stop is None or not stop.is_set():
+        try:
+            found: T | NotYet = yield look(hopeful)
+            in_outage = False
+        except DatabaseError as error:
+            if not passes_by_itself(error) or time.monotonic() >= deadline:
+                raise
+            if not in_outage:
+                log.warning("waiting for the database: %s", error)
+            found, in_outage = NotYet(0), True
+        if not isinstance(found, NotYet):
+            return found
+        left = deadline - time.monotonic()
+        if left <= 0:
+            break
+        if pace is None:
+            # Look once more after subscribing, or a commit between the look and the sleep would be missed.
+            pace = eager = Pace((yield Subscribe(topics)))
+            hopeful = False
+            continue
+        seconds, pace = pace.next(None if found.due_in is None else found.due_in / SECOND)
+        hopeful = yield from sleep(min(seconds, left), stop)
+        if hopeful:
+            pace = eager
+    return None
+
+
+def sleep(seconds: float, stop: Stop | None) -> Flow[bool]:
+    """Returns whether a hint named one of the flow's topics."""
+    if stop is None:
+        return bool((yield Sleep(seconds)))
+    until = time.monotonic() + seconds
+    while not stop.is_set() and (left := until - time.monotonic()) > 0:
+        if (rung := (yield Sleep(min(left, _CHECK_STOP_S)))) is not None:
+            return bool(rung)
+    return False

@@ -1,0 +1,152 @@
+"""Queue handles."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Generic, TypeVar, Unpack
+
+from alkstore_app.claims import AsyncClaim, Claim, ack_all
+from alkstore_app.services.claiming import give_back
+from alkstore_app.services.queues import QueueService
+from alkstore_app.shells import AsyncShell, Shell
+from alkstore_domain.claiming import ClaimPlan
+from alkstore_domain.errors import AlkstoreError
+from alkstore_domain.jobs import Job, JobState, QueueStats
+from alkstore_domain.options import EnqueueOpts
+from alkstore_domain.timing import Duration
+
+T = TypeVar("T")
+S = TypeVar("S", Shell, AsyncShell)
+
+
+class BaseQueue(Generic[T, S]):
+    def __init__(self, service: QueueService[T], shell: S) -> None:
+        self._service = service
+        self._shell: S = shell
+
+    @property
+    def name(self) -> str:
+        return self._service.name
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class Queue(BaseQueue[T, Shell]):
+    """Jobs that are delivered at least once: by priority, then by `run_at`, then by id."""
+
+    def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
+        """Add a job, and return its id. With `tx=`, it commits or rolls back with that transaction."""
+        return self._shell.run(self._service.enqueue((payload,), options), tx)[0]
+
+    def enqueue_many(self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]) -> list[int]:
+        """Add all of the jobs or none, and return their ids in order."""
+        return self._shell.run(self._service.enqueue(payloads, options), tx)
+
+    def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> Claim[T] | None:
+        """Take the next job, waiting up to `timeout` for one. `None` waits for ever."""
+        claims = self.claim_batch(1, worker_id=worker_id, timeout=timeout)
+        return claims[0] if claims else None
+
+    def claim_batch(self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0) -> list[Claim[T]]:
+        """Take up to `n` jobs, waiting up to `timeout` for the first."""
+        service = self._service
+        rows = self._shell.drive(service.claim(service.plan(n, worker_id), timeout))
+        return [Claim(row, service, self._shell) for row in rows]
+
+    def claims(self, *, worker_id: str | None = None, timeout: Duration | None = None) -> Iterator[Claim[T]]:
+        """Take jobs one by one, until `timeout` passes without any."""
+        while (claim := self.claim(worker_id=worker_id, timeout=timeout)) is not None:
+            yield claim
+
+    def ack_batch(self, claims: Iterable[Claim[Any]]) -> int:
+        """Ack them in one commit, and return how many were still held."""
+        return self._shell.drive(ack_all(self._service, claims))
+
+    def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
+        return self._shell.run(self._service.get(id), tx)
+
+    def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
+        """A page of jobs by id. For the next page, pass the last id as `after`."""
+        return self._shell.drive(self._service.page(state, after, limit))
+
+    def cancel(self, id: int, *, tx: object = None) -> bool:
+        """Delete a pending or processing job, and return whether there was one."""
+        return self._shell.run(self._service.cancel(id), tx)
+
+    def requeue(self, id: int) -> bool:
+        """Make a dead job pending now, with no attempts used and no expiry. Returns whether there was one."""
+        return self._shell.run(self._service.requeue(id))
+
+    def purge(self, state: JobState | str) -> int:
+        """Delete the jobs in this state, and return how many."""
+        return self._shell.drive(self._service.purge(state))
+
+    def wait_result(self, id: int, *, timeout: Duration | None = None) -> Any:
+        """The job's result, once it is done. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
+        return self._shell.drive(self._service.wait_result(id, timeout))
+
+    def stats(self) -> QueueStats:
+        return self._shell.run(self._service.stats())
+
+
+class AsyncQueue(BaseQueue[T, AsyncShell]):
+    """`Queue`, for asyncio. A cancelled claim gives back what it took."""
+
+    async def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
+        return (await self._shell.run(self._service.enqueue((payload,), options), tx))[0]
+
+    async def enqueue_many(
+        self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]
+    ) -> list[int]:
+        return await self._shell.run(self._service.enqueue(payloads, options), tx)
+
+    async def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> AsyncClaim[T] | None:
+        claims = await self.claim_batch(1, worker_id=worker_id, timeout=timeout)
+        return claims[0] if claims else None
+
+    async def claim_batch(
+        self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0
+    ) -> list[AsyncClaim[T]]:
+        service = self._service
+        plan = service.plan(n, worker_id)
+        try:
+            rows = await self._shell.drive(service.claim(plan, timeout))
+        except asyncio.CancelledError:
+            await self._shell.clean_up(self._give_back(plan))
+            raise
+        return [AsyncClaim(row, service, self._shell) for row in rows]
+
+    async def _give_back(self, plan: ClaimPlan) -> None:
+        with suppress(AlkstoreError):  # then the claims lapse, as they would after a crash
+            await self._shell.run(give_back(self._service.ports, plan))
+
+    async def claims(
+        self, *, worker_id: str | None = None, timeout: Duration | None = None
+    ) -> AsyncIterator[AsyncClaim[T]]:
+        while (claim := await self.claim(worker_id=worker_id, timeout=timeout)) is not None:
+            yield claim
+
+    async def ack_batch(self, claims: Iterable[AsyncClaim[Any]]) -> int:
+        return await self._shell.drive(ack_all(self._service, claims))
+
+    async def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
+        return await self._shell.run(self._service.get(id), tx)
+
+    async def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
+        return await self._shell.drive(self._service.page(state, after, limit))
+
+    async def cancel(self, id: int, *, tx: object = None) -> bool:
+        return await self._shell.run(self._service.cancel(id), tx)
+
+    async def requeue(self, id: int) -> bool:
+        return await self._shell.run(self._service.requeue(id))
+
+    async def purge(self, state: JobState | str) -> int:
+        return await self._shell.drive(self._service.purge(state))
+
+    async def wait_result(self, id: int, *, timeout: Duration | None = None) -> Any:
+        return await self._shell.drive(self._service.wait_result(id, timeout))
+
+    async def stats(self) -> QueueStats:
+        return await self._shell.run(self._service.stats())

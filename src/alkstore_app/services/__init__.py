@@ -1,0 +1,1 @@
+"""What each call does, as operations and flows that either shell can run."""

@@ -1,0 +1,44 @@
+"""One attempt to claim. Usually it is a single statement; when chores are due, a transaction does those first."""
+
+from alkstore_app.flows import NotYet
+from alkstore_app.services.settling import settle_unlocked
+from alkstore_app.services.upkeep import expire_overdue, take_back_lapsed
+from alkstore_domain import transitions
+from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, Outlook
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.results import accepted
+
+
+def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool) -> Op[list[JobRow] | NotYet]:
+    """Unless it is `hopeful` it reads first, so that an idle worker takes no lock."""
+    if hopeful and (jobs := (yield from ports.claims.take_unhindered(plan))):
+        return jobs
+    outlook = yield from ports.claims.outlook(plan.queue)
+    wait = outlook.wait()
+    if wait != 0:
+        return NotYet(wait)
+    if not outlook.hindered() and (jobs := (yield from ports.claims.take_unhindered(plan))):
+        return jobs
+    return (yield from _claim_after_chores(ports, plan, outlook)) or NotYet(0)
+
+
+def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook) -> Op[list[JobRow]]:
+    yield ATOMIC
+    lapsed = 0
+    if outlook.is_due(outlook.next_deadline):
+        lapsed = yield from take_back_lapsed(ports, plan.queue)
+    if lapsed or outlook.is_due(outlook.next_expiry):
+        yield from expire_overdue(ports, plan.queue)
+    if outlook.is_due(outlook.next_run_at):
+        yield from ports.upkeep.promote(plan.queue, CHORE_BATCH)
+    now = yield from ports.upkeep.now()
+    ids = yield from ports.claims.lock_ready(plan.queue, plan.n, now)
+    return (yield from ports.claims.take(plan, ids, now)) if ids else []
+
+
+def give_back(ports: Ports, plan: ClaimPlan) -> Op[None]:
+    """Release whatever a claim took, when its caller will never see the answer."""
+    jobs = yield from ports.claims.held_under(plan)
+    yield from settle_unlocked(ports, [accepted(transitions.give_back(job)) for job in jobs])

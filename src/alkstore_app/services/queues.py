@@ -1,0 +1,146 @@
+"""Everything that a queue handle does. Each method checks its arguments before it returns an operation."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from alkstore_app import chance
+from alkstore_app.flows import Flow, NotYet, wait_for
+from alkstore_app.services.claiming import try_claim
+from alkstore_app.services.upkeep import expire_overdue
+from alkstore_domain import checks, options, transitions
+from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, plan_claim
+from alkstore_domain.codec import Codec
+from alkstore_domain.errors import InvalidArgument, JobFailed, JobNotFound, Timeout
+from alkstore_domain.jobs import Job, JobRow, JobState, QueueStats, job_state
+from alkstore_domain.options import Draft, EnqueueOpts, Stamps
+from alkstore_domain.pacing import patience
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.waking import Topic
+from alkstore_domain.results import accepted
+from alkstore_domain.timing import Duration
+
+T = TypeVar("T")
+
+
+class QueueService(Generic[T]):
+    def __init__(self, ports: Ports, name: str, stamps: Stamps, codec: Codec[T]) -> None:
+        self.ports = ports
+        self.name = name
+        self.stamps = stamps
+        self.codec = codec
+        self.jobs_topic = Topic("jobs", name)
+        self._results_topic = Topic("results", name)
+        self._plain_draft = accepted(options.draft(name, stamps))
+        self._last_claim_found_work = False
+
+    def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts) -> Op[list[int]]:
+        draft = accepted(options.draft(self.name, self.stamps, **opts)) if opts else self._plain_draft
+        return self._insert(draft, encode_all(self.codec, payloads))
+
+    def _insert(self, draft: Draft, payloads: list[str]) -> Op[list[int]]:
+        if not payloads:
+            return []
+        ids = yield from self.ports.intake.insert(draft, payloads)
+        yield self.jobs_topic
+        return ids
+
+    def plan(self, n: int, worker_id: str | None) -> ClaimPlan:
+        worker = chance.default_worker_id() if worker_id is None else worker_id
+        return accepted(plan_claim(self.name, n, worker, chance.new_token()))
+
+    def claim(self, plan: ClaimPlan, timeout: Duration | None) -> Flow[list[JobRow]]:
+        timeout_s = accepted(patience(timeout))
+        if plan.n == 0:
+            return []
+        look = partial(try_claim, self.ports, plan)
+        jobs = yield from wait_for(look, (self.jobs_topic,), timeout_s, hopeful=self._last_claim_found_work)
+        self._last_claim_found_work = jobs is not None
+        return jobs or []
+
+    def get(self, job_id: int) -> Op[Job[T] | None]:
+        return self._get(checks.integer("id", job_id))
+
+    def _get(self, job_id: int) -> Op[Job[T] | None]:
+        row = yield from self.ports.inspection.get(self.name, job_id)
+        return None if row is None else Job(row, self.codec)
+
+    def page(self, state: JobState | str | None, after: int, limit: int) -> Flow[list[Job[T]]]:
+        wanted = None if state is None else job_state(state)
+        after, limit = checks.integer("after", after), checks.count("limit", limit)
+        rows = yield self.ports.inspection.page(self.name, wanted, after, limit)
+        return [Job(row, self.codec) for row in rows]
+
+    def cancel(self, job_id: int) -> Op[bool]:
+        return _then_wake(
+            self.ports.administration.cancel(self.name, checks.integer("id", job_id)), self._results_topic
+        )
+
+    def requeue(self, job_id: int) -> Op[bool]:
+        revival = accepted(transitions.requeue(self.name, job_id))
+        return _then_wake(self.ports.administration.revive(revival), self.jobs_topic)
+
+    def purge(self, state: JobState | str) -> Flow[int]:
+        """In batches, and only the jobs that exist now, so that it ends however fast others add more."""
+        wanted, administration = job_state(state), self.ports.administration
+        last = yield administration.last_id()
+        deleted = after = 0
+        while ids := [n for n in (yield administration.ids(self.name, wanted, after, CHORE_BATCH)) if n <= last]:
+            deleted += yield _then_wake(administration.purge(wanted, ids), self._results_topic)
+            after = ids[-1]
+        return deleted
+
+    def wait_result(self, job_id: int, timeout: Duration | None) -> Flow[Any]:
+        look = partial(self._look_for_end, checks.integer("id", job_id))
+        ended = yield from wait_for(look, (self._results_topic,), accepted(patience(timeout)))
+        if ended is None:
+            raise Timeout(f"job {job_id} did not finish in time; check that a worker serves queue {self.name!r}")
+        if not ended:
+            raise JobNotFound(
+                f"queue {self.name!r} has no job {job_id}: it was cancelled, or is no longer kept."
+                " To wait for results, give the queue a done_retention_s"
+            )
+        job = Job(ended[0], self.codec)
+        if job.state is JobState.DEAD:
+            raise JobFailed(job)
+        return job.result
+
+    def _look_for_end(self, job_id: int, _hopeful: bool) -> Op[list[JobRow] | NotYet]:
+        """The job once it has ended, or no job if it is gone."""
+        row = yield from self.ports.inspection.get(self.name, job_id)
+        if row is not None and row.ended_at is None and row.expires_at is not None:
+            # With no worker running, no one else would notice.
+            now = yield from self.ports.upkeep.now()
+            if not transitions.has_expired(row, now):
+                return NotYet(row.expires_at - now if row.expires_at > now else None)
+            yield from expire_overdue(self.ports, self.name)
+            row = yield from self.ports.inspection.get(self.name, job_id)
+        if row is None:
+            return []
+        return NotYet() if row.ended_at is None else [row]
+
+    def stats(self) -> Op[QueueStats]:
+        return self.ports.inspection.stats(self.name)
+
+
+def all_stats(ports: Ports) -> Op[dict[str, QueueStats]]:
+    stats = {}
+    for name in (yield from ports.inspection.queue_names()):
+        stats[name] = yield from ports.inspection.stats(name)
+    return stats
+
+
+def encode_all(codec: Codec[T], payloads: Iterable[T]) -> list[str]:
+    if type(payloads) is not tuple and (
+        isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable)
+    ):
+        raise InvalidArgument(f"payloads must be a list or another iterable of them, not {type(payloads).__name__}")
+    return list(map(codec.encode, payloads))
+
+
+def _then_wake(op: Op[T], topic: Topic) -> Op[T]:
+    changed = yield from op
+    if changed:
+        yield topic
+    return changed

@@ -1,0 +1,42 @@
+"""What time alone makes necessary: taking back lapsed claims, expiring jobs, and deleting old ones."""
+
+from collections.abc import Callable
+from functools import partial
+
+from alkstore_app.flows import Flow
+from alkstore_app.services.settling import settle_unlocked
+from alkstore_domain import transitions
+from alkstore_domain.claiming import CHORE_BATCH
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.results import accepted
+
+
+def take_back_lapsed(ports: Ports, queue: str) -> Op[int]:
+    yield ATOMIC
+    lapsed = yield from ports.upkeep.lock_lapsed(queue, CHORE_BATCH)
+    yield from settle_unlocked(ports, [accepted(transitions.take_back(job)) for job in lapsed])
+    return len(lapsed)
+
+
+def expire_overdue(ports: Ports, queue: str) -> Op[int]:
+    yield ATOMIC
+    expired = yield from ports.upkeep.lock_expired(queue, CHORE_BATCH)
+    yield from settle_unlocked(ports, [accepted(transitions.expire(job)) for job in expired])
+    return len(expired)
+
+
+def maintain(ports: Ports) -> Flow[int]:
+    """Each batch is a transaction of its own, so that other writers get their turns."""
+    changed = 0
+    for queue in (yield ports.upkeep.overdue_queues()):
+        changed += yield from _until_done(partial(take_back_lapsed, ports, queue))
+        changed += yield from _until_done(partial(expire_overdue, ports, queue))
+    return changed + (yield from _until_done(partial(ports.upkeep.prune, CHORE_BATCH)))
+
+
+def _until_done(batch: Callable[[], Op[int]]) -> Flow[int]:
+    total = 0
+    while (count := (yield batch())) == CHORE_BATCH:
+        total += count
+    return int(total + count)

@@ -1,0 +1,61 @@
+"""What a claim asks for, and whether it is worth making."""
+
+from typing import NamedTuple
+
+from attrs import frozen
+
+from alkstore_domain import checks
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.results import decision
+from alkstore_domain.timing import Micros
+
+# The most jobs that one claim promotes, takes back or expires, which keeps its transaction short.
+CHORE_BATCH = 1000
+
+
+@frozen
+class ClaimPlan:
+    """Take the first `n` ready jobs. Each uses an attempt, and is held under `token` for its stamped lease."""
+
+    queue: str
+    n: int
+    worker_id: str | None
+    token: int
+
+
+@decision
+def plan_claim(queue: str, n: int, worker_id: str | None, token: int) -> ClaimPlan:
+    worker = None if worker_id is None else checks.key("worker_id", worker_id)
+    return ClaimPlan(queue, checks.count("n", n), worker, token)
+
+
+def claim_order(job: JobRow) -> tuple[int, int, int]:
+    return -job.priority, job.run_at, job.id
+
+
+class Outlook(NamedTuple):
+    """A queue as a claimer sees it, without taking a lock."""
+
+    now: Micros
+    has_ready: bool
+    next_run_at: Micros | None
+    next_deadline: Micros | None
+    next_expiry: Micros | None
+
+    def is_due(self, instant: Micros | None) -> bool:
+        return instant is not None and instant <= self.now
+
+    def hindered(self) -> bool:
+        """Whether there is more to a claim than taking the first ready jobs."""
+        return self.is_due(self._next_chore())
+
+    def wait(self) -> Micros | None:
+        """How long until a claim could find something to do. `None` if only a commit can change that."""
+        if self.has_ready:
+            return 0
+        chore = self._next_chore()
+        return None if chore is None else max(0, chore - self.now)
+
+    def _next_chore(self) -> Micros | None:
+        instants = (self.next_run_at, self.next_deadline, self.next_expiry)
+        return min((instant for instant in instants if instant is not None), default=None)

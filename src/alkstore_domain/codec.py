@@ -1,0 +1,121 @@
+"""Payloads to and from compact, ASCII-escaped JSON."""
+
+import json
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, Generic, NoReturn, TypeVar, cast
+
+import cattrs
+from attrs import frozen
+
+from alkstore_domain.converter import STRICT, describe_mismatch
+from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
+
+T = TypeVar("T")
+
+LARGEST_PAYLOAD = 16 * 1024 * 1024
+# Far inside the recursion limit, so that what one process writes, any other can read.
+DEEPEST_NESTING = 100
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def _refuse_constant(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_from_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+
+@frozen
+class Codec(Generic[T]):
+    converter: cattrs.BaseConverter = STRICT
+    type: Any = None
+
+    def untyped(self) -> "Codec[Any]":
+        return Codec(self.converter)
+
+    def encode(self, value: T) -> str:
+        """The text to store. A value that would not come back as this codec's type is refused."""
+        try:
+            plain = self.plain(value)
+            text = _to_json(plain)
+        except AlkstoreError:
+            raise
+        except Exception as error:
+            raise CodecError(f"cannot encode the payload: {error}") from error
+        if len(text) > LARGEST_PAYLOAD:
+            raise PayloadTooLarge(
+                f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
+                " store the data elsewhere and send a reference"
+            )
+        if self.type is not None:
+            self.structure(plain)
+        return text
+
+    def decode(self, text: str) -> T:
+        try:
+            plain = _from_json(text)
+        except (ValueError, RecursionError) as error:
+            raise CodecError(f"the stored payload is not valid JSON: {error}") from error
+        return cast(T, plain) if self.type is None else self.structure(plain)
+
+    def structure(self, plain: object) -> T:
+        try:
+            return cast(T, self.converter.structure(plain, self.type))
+        except Exception as error:
+            expected = getattr(self.type, "__qualname__", None) if isinstance(self.type, type) else self.type
+            raise CodecError(f"the payload does not fit {expected}: {describe_mismatch(error)}") from error
+
+    def plain(self, value: object) -> object:
+        """The value in JSON's own types."""
+        return self._plain(value, DEEPEST_NESTING, self.type is not None)
+
+    def _plain(self, value: Any, depth: int, typed: bool) -> object:
+        kind = type(value)
+        if kind in _SCALARS:
+            return value
+        if depth == 0:
+            raise CodecError(f"the payload has a cycle, or nests deeper than {DEEPEST_NESTING} levels")
+        if kind is dict:
+            plain = {
+                key if type(key) is str else self._key(key, typed): (
+                    item if type(item) in _SCALARS else self._plain(item, depth - 1, typed)
+                )
+                for key, item in value.items()
+            }
+            if len(plain) != len(value):
+                raise CodecError("two keys of a dict in the payload are the same as JSON strings")
+            return plain
+        if kind is list or kind is tuple:
+            return [item if type(item) in _SCALARS else self._plain(item, depth - 1, typed) for item in value]
+        if isinstance(value, Mapping):
+            return self._plain(dict(value), depth, typed)
+        return self._plain(self._unstructure(value), depth, typed=True)
+
+    def _unstructure(self, value: Any) -> object:
+        for converter in (self.converter, STRICT):
+            simpler = converter.unstructure(value)
+            if type(simpler) is not type(value):
+                return simpler
+        if isinstance(value, Enum):
+            return value.value
+        if isinstance(value, list | tuple | set | frozenset):
+            return list(value)
+        if isinstance(value, str | int | float):
+            return _from_json(_to_json(value))
+        raise CodecError(
+            f"cannot encode a {type(value).__qualname__}; use JSON's types, a dataclass, an attrs class or a"
+            " Pydantic model, or register a hook on the store's converter"
+        )
+
+    def _key(self, key: object, typed: bool) -> str:
+        plain = self._plain(key, 1, typed)
+        if isinstance(plain, str):
+            return plain
+        if typed and type(plain) in _SCALARS:
+            return _to_json(plain)
+        raise CodecError(
+            f"the dict key {key!r} would come back as a str; use str keys, or a handle with type=dict[int, ...]"
+        )

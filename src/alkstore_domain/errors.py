@@ -1,0 +1,82 @@
+"""Every error that alkstore raises."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from alkstore_domain.jobs import Job
+
+
+class AlkstoreError(Exception):
+    """The parent of every alkstore error."""
+
+
+class InvalidArgument(AlkstoreError, ValueError):
+    """An argument was refused before any SQL ran."""
+
+
+class InvalidName(InvalidArgument):
+    """A name or key is not 1 to 255 storable characters."""
+
+
+class ReservedName(InvalidArgument):
+    """A name starts with the prefix that alkstore keeps for itself."""
+
+
+class PayloadTooLarge(AlkstoreError):
+    """An encoded payload is over its limit."""
+
+
+class CodecError(AlkstoreError):
+    """A payload cannot be encoded, or does not decode to the handle's type."""
+
+
+class Closed(AlkstoreError):
+    """The store is closed. The message says why."""
+
+
+class Timeout(AlkstoreError, TimeoutError):
+    """A wait ran out."""
+
+
+class JobFailed(AlkstoreError):
+    """The awaited job is dead."""
+
+    def __init__(self, job: "Job[Any]") -> None:
+        super().__init__(job)
+        self.job = job
+
+    def __str__(self) -> str:
+        return f"job {self.job.id} is dead; requeue it to try again. Last error: {self.job.last_error}"
+
+
+class JobNotFound(AlkstoreError):
+    """The awaited job does not exist, or no longer does."""
+
+
+class ClaimLost(AlkstoreError):
+    """The job was cancelled or taken back, so this attempt cannot settle it."""
+
+
+class LockLost(AlkstoreError):
+    """Someone else took the lock while it was meant to be held."""
+
+
+class DatabaseError(AlkstoreError):
+    """The database failed. The driver's error is the `__cause__`."""
+
+
+class Busy(DatabaseError):
+    """Nothing was written. Try again."""
+
+
+class SelfDeadlock(Busy):
+    """The caller holds the lock that it needs, so waiting cannot help."""
+
+
+class Disconnected(DatabaseError):
+    """The connection was lost. A commit that was under way may or may not have happened."""
+
+
+def passes_by_itself(error: BaseException) -> bool:
+    """Whether a waiter should outwait this error."""
+    return isinstance(error, Busy | Disconnected) and not isinstance(error, SelfDeadlock)

@@ -1,0 +1,205 @@
+"""A job as it is stored, and as users read it."""
+
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast
+
+from attrs import field, frozen
+
+from alkstore_domain.codec import Codec
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.timing import SECOND, Micros, to_datetime, to_optional_datetime
+
+T = TypeVar("T")
+
+
+class JobState(StrEnum):
+    PENDING = "pending"
+    PROCESSING = "processing"
+    DONE = "done"
+    DEAD = "dead"
+
+
+# Storage splits "pending" in three, so that the index that claims read holds only claimable jobs.
+Phase: TypeAlias = Literal["ready", "scheduled", "parked", "processing", "done", "dead"]
+
+STATE_OF: dict[Phase, JobState] = {
+    "ready": JobState.PENDING,
+    "scheduled": JobState.PENDING,
+    "parked": JobState.PENDING,
+    "processing": JobState.PROCESSING,
+    "done": JobState.DONE,
+    "dead": JobState.DEAD,
+}
+
+# One claim on one job: the job's id and the claim's token.
+Hold: TypeAlias = tuple[int, int]
+
+NO_TOKEN = 0
+
+
+def job_state(value: object) -> JobState:
+    try:
+        return JobState(cast(str, value))
+    except ValueError:
+        raise InvalidArgument(f"state must be one of {', '.join(JobState)}, not {value!r}") from None
+
+
+class JobRow(NamedTuple):
+    """A stored job. The fields are its columns."""
+
+    id: int
+    queue: str
+    phase: Phase
+    token: int
+    attempts: int
+    priority: int
+    max_attempts: int
+    visibility_timeout: Micros
+    backoff_base: Micros
+    dead_retention: Micros | None
+    done_retention: Micros
+    created_at: Micros
+    run_at: Micros
+    scheduled_for: Micros | None
+    expires_at: Micros | None
+    claimed_at: Micros | None
+    claim_expires_at: Micros | None
+    ended_at: Micros | None
+    unique_key: str | None
+    concurrency_key: str | None
+    concurrency_limit: int | None
+    worker_id: str | None
+    last_error: str | None
+    result: str | None
+    payload: str
+
+    @property
+    def hold(self) -> Hold:
+        return self.id, self.token
+
+
+@frozen(repr=False)
+class Job(Generic[T]):
+    """A job at one moment. Its payload is decoded, and its datetimes are made, when they are read."""
+
+    _row: JobRow
+    _codec: Codec[T] = field(eq=False)
+
+    @property
+    def id(self) -> int:
+        return self._row.id
+
+    @property
+    def queue(self) -> str:
+        return self._row.queue
+
+    @cached_property
+    def payload(self) -> T:
+        return self._codec.decode(self._row.payload)
+
+    @property
+    def state(self) -> JobState:
+        return STATE_OF[self._row.phase]
+
+    @property
+    def attempts(self) -> int:
+        return self._row.attempts
+
+    @property
+    def priority(self) -> int:
+        return self._row.priority
+
+    @property
+    def max_attempts(self) -> int:
+        return self._row.max_attempts
+
+    @property
+    def visibility_timeout_s(self) -> float:
+        return self._row.visibility_timeout / SECOND
+
+    @property
+    def backoff_base_s(self) -> float:
+        return self._row.backoff_base / SECOND
+
+    @property
+    def dead_letter_retention_s(self) -> float | None:
+        return None if self._row.dead_retention is None else self._row.dead_retention / SECOND
+
+    @property
+    def done_retention_s(self) -> float:
+        return self._row.done_retention / SECOND
+
+    @property
+    def unique_key(self) -> str | None:
+        return self._row.unique_key
+
+    @property
+    def concurrency_key(self) -> str | None:
+        return self._row.concurrency_key
+
+    @property
+    def concurrency_limit(self) -> int | None:
+        return self._row.concurrency_limit
+
+    @property
+    def created_at(self) -> datetime:
+        return to_datetime(self._row.created_at)
+
+    @property
+    def run_at(self) -> datetime:
+        return to_datetime(self._row.run_at)
+
+    @property
+    def scheduled_for(self) -> datetime | None:
+        return to_optional_datetime(self._row.scheduled_for)
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return to_optional_datetime(self._row.expires_at)
+
+    @property
+    def claimed_at(self) -> datetime | None:
+        return to_optional_datetime(self._row.claimed_at)
+
+    @property
+    def claim_expires_at(self) -> datetime | None:
+        return to_optional_datetime(self._row.claim_expires_at)
+
+    @property
+    def worker_id(self) -> str | None:
+        return self._row.worker_id
+
+    @property
+    def last_error(self) -> str | None:
+        return self._row.last_error
+
+    @property
+    def died_at(self) -> datetime | None:
+        return to_optional_datetime(self._row.ended_at) if self._row.phase == "dead" else None
+
+    @property
+    def finished_at(self) -> datetime | None:
+        return to_optional_datetime(self._row.ended_at) if self._row.phase == "done" else None
+
+    @property
+    def result(self) -> Any:
+        return None if self._row.result is None else self._codec.untyped().decode(self._row.result)
+
+    def __repr__(self) -> str:
+        return f"Job(id={self.id}, queue={self.queue!r}, state={self.state.value!r}, attempts={self.attempts})"
+
+
+@frozen
+class QueueStats:
+    """How many jobs a queue holds. `ready` counts the pending jobs that are due, `scheduled` the others."""
+
+    name: str
+    ready: int = 0
+    scheduled: int = 0
+    processing: int = 0
+    done: int = 0
+    dead: int = 0
+    oldest_ready_age_s: float | None = None
+    paused: bool = False

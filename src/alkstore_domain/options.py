@@ -1,0 +1,117 @@
+"""From the options that users give to the job that is written."""
+
+from datetime import datetime
+from typing import NamedTuple, TypedDict
+
+from attrs import frozen
+
+from alkstore_domain import checks, timing
+from alkstore_domain.formulas import resolve_option, resolve_run_at
+from alkstore_domain.results import decision
+from alkstore_domain.timing import SECOND, Duration, Micros, When
+
+
+class QueueOpts(TypedDict, total=False):
+    visibility_timeout_s: Duration | None
+    max_attempts: int | None
+    backoff_base_s: Duration | None
+    dead_letter_retention_s: Duration | None
+    done_retention_s: Duration | None
+
+
+class EnqueueOpts(TypedDict, total=False):
+    delay: Duration | None
+    run_at: datetime | None
+    priority: int | None
+    expires: Duration | None
+    max_attempts: int | None
+
+
+class Stamps(NamedTuple):
+    """The queue options that a job carries with it."""
+
+    max_attempts: int
+    visibility_timeout: Micros
+    backoff_base: Micros
+    dead_retention: Micros | None
+    done_retention: Micros
+
+
+QUEUE_DEFAULTS = Stamps(
+    max_attempts=3,
+    visibility_timeout=300 * SECOND,
+    backoff_base=5 * SECOND,
+    dead_retention=None,
+    done_retention=0,
+)
+
+
+@frozen
+class Draft:
+    """The command to add a job: everything but its payload."""
+
+    queue: str
+    stamps: Stamps
+    due: When
+    priority: int
+    expires_in: Micros | None
+    unique_key: str | None = None
+    concurrency_key: str | None = None
+    concurrency_limit: int | None = None
+    scheduled_for: Micros | None = None
+
+
+@decision
+def stamp(
+    defaults: Stamps = QUEUE_DEFAULTS,
+    /,
+    *,
+    visibility_timeout_s: Duration | None = None,
+    max_attempts: int | None = None,
+    backoff_base_s: Duration | None = None,
+    dead_letter_retention_s: Duration | None = None,
+    done_retention_s: Duration | None = None,
+) -> Stamps:
+    def span(label: str, value: Duration | None) -> Micros | None:
+        return None if value is None else timing.nonnegative_duration(label, value)
+
+    lease = None
+    if visibility_timeout_s is not None:
+        lease = timing.positive_duration("visibility_timeout_s", visibility_timeout_s)
+    given = (
+        _attempts(max_attempts),
+        lease,
+        span("backoff_base_s", backoff_base_s),
+        span("dead_letter_retention_s", dead_letter_retention_s),
+        span("done_retention_s", done_retention_s),
+    )
+    return Stamps._make(resolve_option(None, *pair) for pair in zip(given, defaults, strict=True))
+
+
+@decision
+def draft(
+    queue: str,
+    stamps: Stamps,
+    /,
+    *,
+    delay: Duration | None = None,
+    run_at: datetime | None = None,
+    priority: int | None = None,
+    expires: Duration | None = None,
+    max_attempts: int | None = None,
+) -> Draft:
+    attempts = resolve_option(_attempts(max_attempts), stamps.max_attempts, QUEUE_DEFAULTS.max_attempts)
+    return Draft(
+        queue=queue,
+        stamps=Stamps(attempts, *stamps[1:]),
+        due=resolve_run_at(
+            None if delay is None else timing.duration("delay", delay),
+            None if run_at is None else timing.instant("run_at", run_at),
+        ),
+        priority=checks.integer("priority", resolve_option(priority, None, 0), -checks.INT32_MAX - 1, checks.INT32_MAX),
+        expires_in=None if expires is None else timing.duration("expires", expires),
+    )
+
+
+def _attempts(value: int | None) -> int | None:
+    return None if value is None else checks.integer("max_attempts", value, 1, checks.INT32_MAX)

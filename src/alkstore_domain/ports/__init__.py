@@ -1,0 +1,1 @@
+"""What the services need from an engine: one small Protocol for each feature."""

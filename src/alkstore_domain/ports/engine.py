@@ -1,0 +1,46 @@
+"""An open database, as the services see it."""
+
+from datetime import datetime
+from typing import Protocol
+
+from attrs import frozen
+
+from alkstore_domain.ports import jobs
+from alkstore_domain.ports.running import AsyncRunner, Runner
+from alkstore_domain.ports.waking import Wakeups
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+
+
+@frozen
+class Ports:
+    intake: jobs.Intake
+    claims: jobs.Claims
+    settlement: jobs.Settlement
+    upkeep: jobs.Upkeep
+    inspection: jobs.Inspection
+    administration: jobs.Administration
+
+
+class Engine(Protocol):
+    @property
+    def ports(self) -> Ports: ...
+
+    @property
+    def wakeups(self) -> Wakeups: ...
+
+    @property
+    def home(self) -> str:
+        """Equal for two engines whose transactions can run each other's operations."""
+
+    def runner(self) -> Runner:
+        """A new runner, with connections of its own."""
+
+    def async_runner(self) -> AsyncRunner: ...
+
+    def check_open(self) -> None:
+        """Raise `Closed`, with the reason, if the engine is."""
+
+    def close(self) -> None: ...

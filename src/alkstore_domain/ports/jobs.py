@@ -1,0 +1,77 @@
+"""The queue's storage. A method named `lock_…` needs an `ATOMIC` operation, and skips rows that others hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from alkstore_domain.claiming import ClaimPlan, Outlook
+from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
+from alkstore_domain.options import Draft
+from alkstore_domain.ports.running import Op
+from alkstore_domain.timing import Micros
+from alkstore_domain.transitions import Extend, Outcome, Revive
+
+
+class Intake(Protocol):
+    def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
+        """All or nothing. The ids are in the payloads' order."""
+
+
+class Claims(Protocol):
+    def outlook(self, queue: str) -> Op[Outlook]: ...
+
+    def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+        """Claim in one statement. Takes nothing if the queue's outlook is hindered."""
+
+    def lock_ready(self, queue: str, n: int, now: Micros) -> Op[list[int]]:
+        """The first ready jobs that have not expired."""
+
+    def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+        """Claim these locked jobs."""
+
+    def held_under(self, plan: ClaimPlan) -> Op[list[JobRow]]: ...
+
+
+class Written(NamedTuple):
+    """The claims of a batch that were written, and those skipped because another transaction has the row."""
+
+    done: set[Hold]
+    deferred: set[Hold]
+
+
+class Settlement(Protocol):
+    """Each command is written only if its job still has the token."""
+
+    def settle(self, outcome: Outcome) -> Op[bool]: ...
+    def extend(self, extension: Extend) -> Op[bool]: ...
+    def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]: ...
+    def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]: ...
+
+
+class Upkeep(Protocol):
+    def now(self) -> Op[Micros]: ...
+    def overdue_queues(self) -> Op[list[str]]: ...
+    def lock_lapsed(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
+    def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
+
+    def promote(self, queue: str, limit: int) -> Op[int]:
+        """Make the scheduled jobs that are due ready."""
+
+    def prune(self, limit: int) -> Op[int]:
+        """Delete jobs that are past their retention."""
+
+
+class Inspection(Protocol):
+    def get(self, queue: str, job_id: int) -> Op[JobRow | None]: ...
+    def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]: ...
+    def stats(self, queue: str) -> Op[QueueStats]: ...
+    def queue_names(self) -> Op[list[str]]: ...
+
+
+class Administration(Protocol):
+    def cancel(self, queue: str, job_id: int) -> Op[bool]: ...
+    def revive(self, revival: Revive) -> Op[bool]: ...
+    def last_id(self) -> Op[int]: ...
+    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]: ...
+
+    def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
+        """Delete those of the jobs that are still in this state."""

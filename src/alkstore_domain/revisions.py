@@ -1,0 +1,29 @@
+"""Whether a library may use a stored schema."""
+
+from typing import NamedTuple
+
+from alkstore_domain.errors import DatabaseError
+from alkstore_domain.results import decision
+
+
+class SchemaRevision(NamedTuple):
+    revision: int
+    oldest_usable: int
+
+
+NO_SCHEMA = SchemaRevision(0, 0)
+
+
+@decision
+def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -> range:
+    """The revisions to apply. A newer schema is fine until it says otherwise, so that rolling deploys work."""
+    if library < stored.oldest_usable:
+        raise DatabaseError(
+            f"the schema is at revision {stored.revision} and needs a library that knows revision"
+            f" {stored.oldest_usable}, but this one knows {library}; upgrade alkstore"
+        )
+    pending = range(stored.revision + 1, library + 1)
+    if pending and not migrate:
+        found = f"is at revision {stored.revision}, not {library}" if stored.revision else "does not exist"
+        raise DatabaseError(f"the alkstore schema {found}; open the store once with migrate=True")
+    return pending

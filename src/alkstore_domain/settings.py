@@ -1,0 +1,78 @@
+"""The options of `open`."""
+
+from typing import Literal, TypedDict
+
+import cattrs
+from attrs import field, frozen
+
+from alkstore_domain import checks, timing
+from alkstore_domain.converter import STRICT
+from alkstore_domain.errors import InvalidArgument, InvalidName
+from alkstore_domain.ports.engine import Clock
+from alkstore_domain.results import decision
+from alkstore_domain.timing import SECOND, Duration
+
+_LONGEST_IDENTIFIER_BYTES = 63
+
+
+class OpenOpts(TypedDict, total=False):
+    migrate: bool
+    busy_timeout_s: Duration
+    clock: Clock | None
+    converter: cattrs.BaseConverter | None
+    synchronous: Literal["full", "normal"]
+    schema: str
+    pool_size: int
+    wake_workers: bool
+    pooler: bool
+    listen_url: str | None
+
+
+@frozen(kw_only=True)
+class Settings:
+    migrate: bool
+    busy_timeout_s: float
+    clock: Clock | None
+    converter: cattrs.BaseConverter
+    synchronous: str
+    schema: str
+    pool_size: int
+    wake_workers: bool
+    pooler: bool
+    listen_url: str | None = field(repr=False)
+
+
+@decision
+def check_settings(
+    *,
+    migrate: bool = True,
+    busy_timeout_s: Duration = 10,
+    clock: Clock | None = None,
+    converter: cattrs.BaseConverter | None = None,
+    synchronous: Literal["full", "normal"] = "full",
+    schema: str = "alkstore",
+    pool_size: int = 10,
+    wake_workers: bool = True,
+    pooler: bool = False,
+    listen_url: str | None = None,
+) -> Settings:
+    if synchronous not in ("full", "normal"):
+        raise InvalidArgument(f'synchronous must be "full" or "normal", not {synchronous!r}')
+    if clock is not None and not callable(getattr(clock, "now", None)):
+        raise InvalidArgument("clock must have a now() that returns an aware datetime")
+    if converter is not None and not isinstance(converter, cattrs.BaseConverter):
+        raise InvalidArgument("converter must be a cattrs converter; start from alkstore.make_converter()")
+    if len(checks.key("schema", schema).encode()) > _LONGEST_IDENTIFIER_BYTES:
+        raise InvalidName(f"schema must be at most {_LONGEST_IDENTIFIER_BYTES} bytes, which is Postgres's limit")
+    return Settings(
+        migrate=migrate,
+        busy_timeout_s=timing.nonnegative_duration("busy_timeout_s", busy_timeout_s) / SECOND,
+        clock=clock,
+        converter=STRICT if converter is None else converter,
+        synchronous=synchronous,
+        schema=schema,
+        pool_size=checks.integer("pool_size", pool_size, 1, checks.INT32_MAX),
+        wake_workers=wake_workers,
+        pooler=pooler,
+        listen_url=listen_url,
+    )

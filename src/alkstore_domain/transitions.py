@@ -1,0 +1,140 @@
+"""The job state machine.
+
+    enqueue -> pending --claim--> processing --ack--> done
+                |  ^                 |  |
+                |  +-retry, release--+  +--fail; retry or lapse of the last attempt--+
+                |  +-lapse-----------+                                               v
+                |  +-requeue------------------------------------------------------- dead
+                +--expire------------------------------------------------------------^
+
+Invariants:
+- A job has a token only while it is processing, and each claim draws a new one.
+- A command is written only if the job still has the command's token, so a stale holder changes nothing.
+- A claim uses an attempt. Only `release` and `give_back` return one, and only `requeue` resets the count.
+- A transition reads the job's own stamps, never a handle's options.
+"""
+
+from typing import TypeAlias
+
+from attrs import frozen
+
+from alkstore_domain import checks, timing
+from alkstore_domain.formulas import backoff
+from alkstore_domain.jobs import JobRow, Phase
+from alkstore_domain.results import decision
+from alkstore_domain.timing import Duration, Micros
+
+CLAIM_EXPIRED = "claim expired"
+EXPIRED = "expired"
+
+
+@frozen
+class Delete:
+    """The job leaves no trace."""
+
+    job: JobRow
+
+
+@frozen
+class Move:
+    """The job loses its claim and enters `phase`. A `delay` or `error` of `None` keeps what the job has."""
+
+    job: JobRow
+    phase: Phase
+    attempts: int
+    delay: Micros | None = None
+    error: str | None = None
+    result: str | None = None
+    keep_for: Micros | None = None
+
+
+@frozen
+class Extend:
+    """The claim's deadline becomes now + `lease`."""
+
+    job: JobRow
+    lease: Micros
+
+
+@frozen
+class Revive:
+    """A dead job is ready now, with these attempts used and no expiry."""
+
+    queue: str
+    id: int
+    attempts: int
+
+
+Outcome: TypeAlias = Delete | Move
+
+
+@decision
+def ack(job: JobRow, result: str | None = None) -> Outcome:
+    if job.done_retention == 0:
+        return Delete(job)
+    return Move(job, "done", job.attempts, result=result, keep_for=job.done_retention)
+
+
+@decision
+def retry(job: JobRow, error: object, delay: Duration | None, draw: float) -> Outcome:
+    wait = backoff(job.backoff_base, job.attempts, draw) if delay is None else timing.duration("delay", delay)
+    return _again(job, checks.error_text(error), wait)
+
+
+@decision
+def fail(job: JobRow, error: object) -> Outcome:
+    return _dead(job, checks.error_text(error))
+
+
+@decision
+def release(job: JobRow, delay: Duration = 0, note: str | None = None) -> Outcome:
+    error = None if note is None else checks.error_text(note)
+    return _pending(job, job.attempts - 1, timing.duration("delay", delay), error)
+
+
+@decision
+def give_back(job: JobRow) -> Outcome:
+    """For a job that was claimed but never started. It keeps its place in the queue."""
+    return _pending(job, job.attempts - 1, None, None)
+
+
+@decision
+def heartbeat(job: JobRow, extend: Duration | None = None) -> Extend:
+    return Extend(job, job.visibility_timeout if extend is None else timing.positive_duration("extend", extend))
+
+
+@decision
+def requeue(queue: str, job_id: int) -> Revive:
+    return Revive(queue, checks.integer("id", job_id), attempts=0)
+
+
+@decision
+def take_back(job: JobRow) -> Outcome:
+    """For a job whose claim is past its deadline. It keeps its place in the queue."""
+    return _again(job, CLAIM_EXPIRED, None)
+
+
+@decision
+def expire(job: JobRow) -> Outcome:
+    """For a pending job that `has_expired`."""
+    return _dead(job, EXPIRED)
+
+
+def has_expired(job: JobRow, now: Micros) -> bool:
+    """A running attempt is not interrupted, so only a pending job expires."""
+    return job.phase in ("ready", "scheduled", "parked") and job.expires_at is not None and job.expires_at <= now
+
+
+def _again(job: JobRow, error: str, delay: Micros | None) -> Move:
+    if job.attempts >= job.max_attempts:
+        return _dead(job, error)
+    return _pending(job, job.attempts, delay, error)
+
+
+def _pending(job: JobRow, attempts: int, delay: Micros | None, error: str | None) -> Move:
+    waits = delay is not None and delay > 0
+    return Move(job, "scheduled" if waits else "ready", attempts, delay, error)
+
+
+def _dead(job: JobRow, error: str) -> Move:
+    return Move(job, "dead", job.attempts, error=error, keep_for=job.dead_retention)
