@@ -81,7 +81,7 @@ def test_concurrent_transactions_on_one_loop_stay_apart(run):
 
 def test_a_cancelled_claim_releases_what_it_took(run):
     async def scenario(store, queue):
-        job_ids = await queue.enqueue_many("abc")
+        job_ids = await queue.enqueue_many(["a", "b", "c"])
         for turns in range(30):
             for claim in await cancel_after(turns, queue.claim_batch(3, timeout=None)) or []:
                 assert await claim.release()

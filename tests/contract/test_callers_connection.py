@@ -53,7 +53,7 @@ def every_write(store):
     """Each write that takes `tx=`, arranged just before it is yielded, with the queue it changes."""
     queue = store.queue("emails")
     yield queue, lambda tx: queue.enqueue("x", tx=tx)
-    yield queue, lambda tx: queue.enqueue_many("xyz", tx=tx)
+    yield queue, lambda tx: queue.enqueue_many(["x", "y", "z"], tx=tx)
     job_id = queue.enqueue("x")
     yield queue, lambda tx: queue.cancel(job_id, tx=tx)
     for retention in [0, 60]:
@@ -278,9 +278,7 @@ class TestSqlite:
         assert queue.get_job(queue.enqueue("x"), tx=connection).payload == "x"
         assert not connection.in_transaction
 
-    def test_a_deferred_transaction_with_a_stale_snapshot_is_busy_and_told_the_cure(
-        self, queue, connect, orders
-    ):
+    def test_a_deferred_transaction_with_a_stale_snapshot_is_busy_and_told_the_cure(self, queue, connect, orders):
         connection = connect()
         connection.execute("BEGIN")
         connection.execute("SELECT * FROM orders").fetchall()

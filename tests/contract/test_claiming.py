@@ -46,9 +46,7 @@ def test_order_is_priority_descending_then_run_at_then_id(store, queue, clock, b
     draw = random.Random(0).choice
     plans = [(draw([-(2**31), 0, 1, 2**31 - 1]), draw([-5, 0, 5, 10])) for _ in range(40)]
     with store.transaction() as tx:
-        keys = [
-            (-rank, delay, queue.enqueue("x", priority=rank, delay=delay, tx=tx)) for rank, delay in plans
-        ]
+        keys = [(-rank, delay, queue.enqueue("x", priority=rank, delay=delay, tx=tx)) for rank, delay in plans]
     clock.advance(10)
 
     claimed = []
@@ -84,7 +82,7 @@ def test_a_delayed_job_is_claimable_from_its_run_at_and_holds_up_no_other(queue,
 
 
 def test_the_iterator_claims_one_job_at_a_time(queue):
-    job_ids = queue.enqueue_many("abc")
+    job_ids = queue.enqueue_many(["a", "b", "c"])
     claims = iter(queue.claims(worker_id="w1", timeout=0))
     first = next(claims)
     assert first.job.worker_id == "w1"

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from alkstore import CodecError
+from alkstore import CodecError, InvalidArgument
 from tests.support.jobs import ids, payloads, seconds
 
 pytestmark = pytest.mark.contract(version="1.0.0", adr=3)
@@ -105,6 +105,12 @@ def test_enqueue_many_takes_any_iterable_even_an_empty_one(queue):
     assert queue.enqueue_many([]) == []
     assert len(queue.enqueue_many(number for number in [1, 2])) == 2
     assert payloads(queue) == [1, 2]
+
+
+def test_enqueue_many_does_not_split_a_single_payload(queue):
+    with pytest.raises(InvalidArgument):
+        queue.enqueue_many("text")
+    assert payloads(queue) == []
 
 
 def test_enqueue_many_is_all_or_nothing(queue):

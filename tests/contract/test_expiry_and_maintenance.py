@@ -64,9 +64,7 @@ def test_maintain_expires_jobs_and_takes_back_claims_in_every_queue(store, clock
 
     clock.advance(seconds(10) - TICK)
     store.maintain()
-    assert [[job.state for job in queue.jobs()] for queue in queues] == [
-        ["processing", "pending", "pending"]
-    ] * 2
+    assert [[job.state for job in queue.jobs()] for queue in queues] == [["processing", "pending", "pending"]] * 2
     clock.advance(TICK)
     store.maintain()
     assert [[job.state for job in queue.jobs()] for queue in queues] == [["pending", "dead", "pending"]] * 2

@@ -114,9 +114,9 @@ def test_an_unused_queue_has_empty_stats_and_is_not_listed(store, queue):
 
 def test_stats_count_each_state_for_each_queue(store, queue):
     one_in_each_state(queue)
-    queue.enqueue_many("ab", delay=60)
+    queue.enqueue_many(["a", "b"], delay=60)
     other = store.queue("other")
-    other.enqueue_many("abc")
+    other.enqueue_many(["a", "b", "c"])
 
     assert counts(queue.stats()) == (1, 2, 1, 1, 1)
     assert counts(other.stats()) == (3, 0, 0, 0, 0)

@@ -162,9 +162,7 @@ class TestSqlite:
                 open_store(path)
         assert (tmp_path / "notes.txt").read_text() == "not a database\n" * 100
 
-    def test_the_users_tables_and_version_are_untouched_and_the_file_is_in_wal_mode(
-        self, open_store, database
-    ):
+    def test_the_users_tables_and_version_are_untouched_and_the_file_is_in_wal_mode(self, open_store, database):
         database.execute("CREATE TABLE jobs (id INTEGER)")
         database.execute("PRAGMA user_version = 7")
         open_store().queue("emails").enqueue("x")

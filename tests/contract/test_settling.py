@@ -159,7 +159,7 @@ def test_any_error_text_can_be_recorded(queue):
         __repr__ = __str__
 
     def recorded(error):
-        queue.enqueue_many("ab")
+        queue.enqueue_many(["a", "b"])
         retried, failed = claims = queue.claim_batch(2)
         assert retried.retry(error, delay=60)
         assert failed.fail(error)
@@ -181,9 +181,7 @@ def test_any_error_text_can_be_recorded(queue):
 def test_when_marking_a_job_dead_fails_the_error_surfaces_and_the_job_remains(queue, claim, database):
     jobs = database.table("jobs")
     if database.engine == "sqlite":
-        database.execute(
-            f"CREATE TRIGGER refuse BEFORE UPDATE ON {jobs} BEGIN SELECT RAISE(ABORT, 'no'); END"
-        )
+        database.execute(f"CREATE TRIGGER refuse BEFORE UPDATE ON {jobs} BEGIN SELECT RAISE(ABORT, 'no'); END")
     else:
         database.execute(f"ALTER TABLE {jobs} ADD CONSTRAINT refuse CHECK (false) NOT VALID")
 

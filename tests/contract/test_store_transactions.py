@@ -32,7 +32,7 @@ def test_a_job_and_the_users_row_appear_together_at_commit(store, queue, orders)
 def test_any_exception_rolls_everything_back_and_comes_out_unchanged(store, queue, orders):
     def write_then_raise(error):
         with store.transaction() as tx:
-            queue.enqueue_many("ab", tx=tx)
+            queue.enqueue_many(["a", "b"], tx=tx)
             orders.add(tx, 42)
             raise error
 
@@ -144,6 +144,9 @@ class TestSqlite:
     def test_the_holder_of_the_transaction_gets_busy_instead_of_waiting_for_itself(self, open_store):
         store = open_store(busy_timeout_s=3600)
         queue = store.queue("emails")
+        # With nothing to claim and nothing to expire, those calls would only read.
+        queue.enqueue("ready")
+        queue.enqueue("expired", expires=-1)
         with store.transaction() as tx:
             with pytest.raises(Busy, match="tx="):
                 queue.enqueue("forgot")
@@ -151,7 +154,7 @@ class TestSqlite:
                 with pytest.raises(Busy):
                     write()
             queue.enqueue("kept", tx=tx)
-        assert payloads(queue) == ["kept"]
+        assert payloads(queue, state="pending") == ["ready", "expired", "kept"]
 
     def test_other_writers_wait_for_the_transaction(self, store, queue):
         with store.transaction() as tx:

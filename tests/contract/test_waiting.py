@@ -84,14 +84,14 @@ def test_a_waiter_wakes_when_a_deadline_falls_due_and_not_before(live_store):
 
 def test_a_waiting_batch_returns_what_there_is_without_filling_up(queue):
     waiter = start_waiting(queue.claim_batch, 10, timeout=None)
-    job_ids = queue.enqueue_many("ab")
+    job_ids = queue.enqueue_many(["a", "b"])
     assert ids(waiter.result()) == job_ids
 
 
 def test_one_commit_wakes_as_many_waiters_as_it_has_jobs(queue):
     waiters = [in_background(queue.claim, timeout=None) for _ in range(3)]
     waiters.append(start_waiting(queue.claim, timeout=None))
-    job_ids = queue.enqueue_many("abcd")
+    job_ids = queue.enqueue_many(["a", "b", "c", "d"])
     assert sorted(waiter.result().id for waiter in waiters) == job_ids
 
 
@@ -119,7 +119,7 @@ def test_no_wake_is_missed_when_commits_race_with_falling_asleep(open_store, que
 
 
 def test_the_iterators_timeout_starts_again_after_each_job(queue):
-    job_ids = queue.enqueue_many("ab")
+    job_ids = queue.enqueue_many(["a", "b"])
     claimed = []
     for claim in queue.claims(timeout=0.02):
         claimed.append(claim.id)
@@ -136,7 +136,7 @@ def test_without_wake_workers_waiters_still_find_jobs(open_store):
 def test_waiters_hold_no_pooled_connection(open_store):
     queue = open_store(pool_size=1).queue("emails")
     waiters = [start_waiting(queue.claim, timeout=None) for _ in range(2)]
-    job_ids = queue.enqueue_many("ab")
+    job_ids = queue.enqueue_many(["a", "b"])
     assert sorted(waiter.result().id for waiter in waiters) == job_ids
 
 

@@ -11,6 +11,7 @@ class BackgroundLoop:
 
     def __init__(self):
         self._callers = threading.local()
+        self._tasks = []  # The loop holds tasks weakly, and a caller's thread may end before it does.
         self._unhandled = []
         started = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._main(started)), daemon=True)
@@ -22,6 +23,7 @@ class BackgroundLoop:
         if not hasattr(self._callers, "task"):
             self._callers.inbox = asyncio.Queue()
             self._callers.task = asyncio.run_coroutine_threadsafe(_serve(self._callers.inbox), self._loop)
+            self._tasks.append(self._callers.task)
         outcome = Future()
         self._loop.call_soon_threadsafe(self._callers.inbox.put_nowait, (function, args, kwargs, outcome))
         try:
