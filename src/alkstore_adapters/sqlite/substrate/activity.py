@@ -17,13 +17,13 @@ _BLIND_POLL_S = 0.05
 class Activity:
     """Uses inotify where there is one. Without, it polls: fast after a change, and slower while idle."""
 
-    def __init__(self, path: str, *, use_inotify: bool = True) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
         self._nudges, self._nudger = socket.socketpair()
         self._nudger.setblocking(False)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._nudges, selectors.EVENT_READ)
-        self._inotify: Any = _open_inotify() if use_inotify else None
+        self._inotify: Any = _open_inotify()
         self._watching = False
         self._pause = _TICK_S
 

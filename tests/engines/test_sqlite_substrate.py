@@ -1,0 +1,100 @@
+import queue
+import sqlite3
+import sys
+from contextlib import closing
+
+import pytest
+
+from alkstore_adapters.sqlite.engine import catalog
+from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
+from alkstore_adapters.sqlite.substrate.errors import Unsuitable
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile
+from alkstore_adapters.sqlite.substrate.watcher import Watcher
+
+
+@pytest.fixture
+def file(tmp_path):
+    file = DatabaseFile(str(tmp_path / "a.db"), synchronous="normal", busy_timeout_s=5)
+    with closing(file.connect(file.patience(), create=True)) as connection:
+        bootstrap(connection, lambda _: ["CREATE TABLE t (a);\n"], file.patience())
+    return file
+
+
+@pytest.fixture
+def connection(file):
+    with closing(file.connect(file.patience())) as connection:
+        yield connection
+
+
+class Recorder:
+    """Reports how many rows there are at each change."""
+
+    def __init__(self):
+        self.seen = queue.SimpleQueue()
+        self.break_next_look = False
+
+    def is_waiting(self):
+        return True
+
+    def looked(self, connection, *, changed):
+        if self.break_next_look:
+            self.break_next_look = False
+            connection.close()
+        elif changed:
+            self.seen.put(connection.execute("SELECT count(*) FROM t").fetchall()[0][0])
+
+    def died(self, reason):
+        self.seen.put(reason)
+
+
+@pytest.mark.parametrize("platform", [sys.platform, "one without inotify"])
+def test_the_watcher_sees_each_commit(file, connection, monkeypatch, platform):
+    recorder = Recorder()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        watcher = Watcher(file, recorder)
+    try:
+        for rows in range(5):
+            while recorder.seen.get(timeout=10) != rows:
+                pass
+            connection.execute("INSERT INTO t VALUES (1)")
+        assert recorder.seen.get(timeout=10) in (4, 5)
+    finally:
+        watcher.stop()
+
+
+def test_a_reconnect_counts_as_a_change(file):
+    recorder = Recorder()
+    watcher = Watcher(file, recorder)
+    try:
+        assert recorder.seen.get(timeout=10) == 0
+        recorder.break_next_look = True
+        assert recorder.seen.get(timeout=10) == 0
+    finally:
+        watcher.stop()
+
+
+def test_adding_a_column_that_is_already_there_succeeds(file, connection):
+    script = "-- A later revision.\nALTER TABLE t ADD COLUMN b;\n"
+    bootstrap(connection, lambda _: [script, script], file.patience())
+    assert connection.execute("SELECT name FROM pragma_table_info('t')").fetchall() == [("a",), ("b",)]
+
+
+def test_a_failed_migration_changes_nothing(file, connection):
+    scripts = ["ALTER TABLE t ADD COLUMN b;\n", "ALTER TABLE absent ADD COLUMN b;\n"]
+    with pytest.raises(sqlite3.OperationalError):
+        bootstrap(connection, lambda _: scripts, file.patience())
+    assert connection.execute("SELECT name FROM pragma_table_info('t')").fetchall() == [("a",)]
+
+
+def test_an_old_sqlite_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Unsuitable, match=r"3\.35"):
+        DatabaseFile(str(tmp_path / "a.db"), synchronous="full", busy_timeout_s=1)
+
+
+def test_no_write_starts_with_a_common_table_expression():
+    """`sqlite3` would not open the caller's transaction for one, so it would survive their rollback."""
+    entries = catalog()._entries
+    assert len(entries) > 20
+    assert not [name for name, sql in entries.items() if sql.startswith("WITH") and catalog()[name].writes]
