@@ -1,0 +1,86 @@
+"""Waiters wake on the commit itself. Their safety poll would hide a missed wake, so it is turned off here."""
+
+import time
+
+import pytest
+
+from alkstore_app import flows
+from alkstore_domain.pacing import Pace
+from tests.support.waiting import in_background, start_waiting
+
+
+@pytest.fixture(autouse=True)
+def no_safety_poll(monkeypatch):
+    next_sleep = Pace.next
+    monkeypatch.setattr(
+        Pace, "next", lambda pace, due_in_s: (3600, pace) if due_in_s is None else next_sleep(pace, due_in_s)
+    )
+
+
+def enqueue_on_request(parent, address, database, route):
+    with address.open() as store:
+        queue = store.queue("jobs")
+        parent.send()
+        parent.receive()
+        if route == "alone":
+            return queue.enqueue("work")
+        if route == "store transaction":
+            with store.transaction() as tx:
+                return queue.enqueue("work", tx=tx)
+        connection = database.connect()
+        job_id = queue.enqueue("work", tx=connection)
+        connection.commit()
+        return job_id
+
+
+def work_on_request(parent, address):
+    with address.open() as store:
+        claim = store.queue("jobs").claim()
+        parent.send()
+        parent.receive()
+        assert claim.ack("finished")
+
+
+@pytest.mark.parametrize("route", ["alone", "store transaction", "own connection"])
+def test_a_claimer_wakes_when_another_process_commits(live_store, sync_address, database, children, route):
+    producer = children.start(enqueue_on_request, sync_address, database, route)
+    producer.receive()
+    waiter = start_waiting(live_store.queue("jobs").claim, timeout=None)
+
+    producer.send()
+
+    assert waiter.result().id == producer.result()
+
+
+def test_a_result_wakes_its_waiter_in_another_process(live_store, address, children):
+    queue = live_store.queue("jobs", done_retention_s=60)
+    job_id = queue.enqueue("work")
+    worker = children.start(work_on_request, address)
+    worker.receive()
+    waiter = start_waiting(queue.wait_result, job_id)
+
+    worker.send()
+
+    assert waiter.result() == "finished"
+    worker.result()
+
+
+@pytest.mark.parametrize("step", ["Subscribe", "Sleep"])
+def test_a_commit_between_a_look_and_the_sleep_is_not_missed(live_store, sync_address, monkeypatch, step):
+    queue = live_store.queue("jobs")
+    # A listener that has only just started wakes everyone, which would hide a miss as well.
+    assert queue.claim(timeout=0.1) is None
+    take_step = getattr(flows, step)
+    job_ids = []
+
+    def commit_first(*args):
+        if not job_ids:
+            job_ids.append(producer.queue("jobs").enqueue("work"))
+            time.sleep(0.05)  # Lets the hint come and go while the waiter is not asleep.
+        return take_step(*args)
+
+    with sync_address.open() as producer:
+        monkeypatch.setattr(flows, step, commit_first)
+        claim = in_background(queue.claim, timeout=None).result()
+
+    assert [claim.id] == job_ids
