@@ -1,6 +1,8 @@
 """The two ways to run operations and flows: blocking, and from asyncio."""
 
+import _thread
 import asyncio
+import weakref
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -24,6 +26,9 @@ class BaseShell:
         self.engine = engine
         self.ports = engine.ports
         self.settings = settings
+        # On a new thread, because the collector may run on one that holds a lock which closing needs.
+        self._close_if_dropped = weakref.finalize(self, _thread.start_new_thread, engine.close, ())
+        self._close_if_dropped.atexit = False
         self._longest_sleep_s = float("inf") if settings.clock is None else _TEST_CLOCK_POLL_S
 
     def _subscribe(self, request: Subscribe, bell: Bell | AsyncBell) -> float:
@@ -69,8 +74,8 @@ class Shell(BaseShell):
                 self.engine.wakeups.unsubscribe(bell.ring)
 
     def close(self) -> None:
+        self._close_if_dropped.detach()
         self.engine.close()
-        self.runner.close()
 
 
 class AsyncShell(BaseShell):
@@ -124,6 +129,7 @@ class AsyncShell(BaseShell):
                 await asyncio.wait(self._cleanups, timeout=_CLEANUP_WAIT_S)
         finally:
             try:
+                self._close_if_dropped.detach()
                 await asyncio.to_thread(self.engine.close)
             finally:
-                await self.runner.close()
+                self.runner.close()

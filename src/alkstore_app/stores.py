@@ -44,7 +44,7 @@ class Store(_BaseStore[Shell]):
         self._shell.close()
 
     def transaction(self) -> Transaction:
-        return Transaction(self._shell.engine, self._shell.runner)
+        return Transaction(self._shell)
 
     def maintain(self) -> int:
         """Expire jobs, take back lapsed claims and delete what is past retention. Returns how many jobs."""
@@ -76,7 +76,7 @@ class AsyncStore(_BaseStore[AsyncShell]):
         await self._shell.close()
 
     def transaction(self) -> AsyncTransaction:
-        return AsyncTransaction(self._shell.engine, self._shell.runner)
+        return AsyncTransaction(self._shell)
 
     async def maintain(self) -> int:
         return await self._shell.drive(maintain(self._ports))

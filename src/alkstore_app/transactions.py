@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 
 from alkstore_domain.errors import AlkstoreError, Busy, DatabaseError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.running import AsyncRunner, AsyncSession, Op, Rows, Runner, Session
+from alkstore_domain.ports.running import AsyncSession, Op, Rows, Session
+
+if TYPE_CHECKING:
+    from alkstore_app.shells import AsyncShell, Shell
 
 T = TypeVar("T")
 S = TypeVar("S", Session, AsyncSession)
@@ -17,6 +20,7 @@ Params: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 class _Lifecycle(Generic[S]):
     def __init__(self, engine: Engine) -> None:
         self._home = engine.home
+        self._running: set[object] = set()
         self._session: S | None = None
         self._entered = False
         self._doomed_by: BaseException | None = None
@@ -34,15 +38,20 @@ class _Lifecycle(Generic[S]):
         if engine is not None and engine.home != self._home:
             raise InvalidArgument("tx= is a transaction on another database")
         self._check_not_doomed()
+        self._running.add(call := object())
         try:
             yield self._session
         except BaseException as error:
             self._doomed_by = error
             raise
+        finally:
+            self._running.remove(call)
 
     def _leave(self) -> S:
         session, self._session = self._session, None
         assert session is not None
+        if self._running:
+            self._doomed_by = self._doomed_by or DatabaseError("it was still running when the block ended")
         return session
 
     def _check_not_doomed(self) -> None:
@@ -57,13 +66,13 @@ class _Lifecycle(Generic[S]):
 class Transaction(_Lifecycle[Session]):
     """Commits at the end of its `with` block, and rolls back on any exception. Pass it as `tx=`."""
 
-    def __init__(self, engine: Engine, runner: Runner) -> None:
-        super().__init__(engine)
-        self._runner = runner
+    def __init__(self, shell: "Shell") -> None:
+        super().__init__(shell.engine)
+        self._shell = shell
 
     def __enter__(self) -> Self:
         self._enter()
-        self._session = self._runner.begin()
+        self._session = self._shell.runner.begin()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -89,13 +98,13 @@ class Transaction(_Lifecycle[Session]):
 class AsyncTransaction(_Lifecycle[AsyncSession]):
     """`Transaction`, for `async with`."""
 
-    def __init__(self, engine: Engine, runner: AsyncRunner) -> None:
-        super().__init__(engine)
-        self._runner = runner
+    def __init__(self, shell: "AsyncShell") -> None:
+        super().__init__(shell.engine)
+        self._shell = shell
 
     async def __aenter__(self) -> Self:
         self._enter()
-        self._session = await self._runner.begin()
+        self._session = await self._shell.runner.begin()
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:

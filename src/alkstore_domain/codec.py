@@ -10,6 +10,7 @@ from attrs import frozen
 
 from alkstore_domain.converter import STRICT, describe_mismatch
 from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
+from alkstore_domain.fidelity import survives
 
 T = TypeVar("T")
 
@@ -50,8 +51,8 @@ class Codec(Generic[T]):
                 f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
                 " store the data elsewhere and send a reference"
             )
-        if self.type is not None:
-            self.structure(plain)
+        if self.type is not None and not survives(value, self.structure(plain)):
+            raise CodecError(f"the payload does not fit {self._type_name()}: it would not come back as it is")
         return text
 
     def decode(self, text: str) -> T:
@@ -65,8 +66,10 @@ class Codec(Generic[T]):
         try:
             return cast(T, self.converter.structure(plain, self.type))
         except Exception as error:
-            expected = getattr(self.type, "__qualname__", None) if isinstance(self.type, type) else self.type
-            raise CodecError(f"the payload does not fit {expected}: {describe_mismatch(error)}") from error
+            raise CodecError(f"the payload does not fit {self._type_name()}: {describe_mismatch(error)}") from error
+
+    def _type_name(self) -> str:
+        return self.type.__qualname__ if isinstance(self.type, type) else str(self.type)
 
     def plain(self, value: object) -> object:
         """The value in JSON's own types."""

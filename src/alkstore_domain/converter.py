@@ -9,19 +9,27 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, is_typeddict
+from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
 from uuid import UUID
 
 import attrs
 import cattrs
 from cattrs.cols import is_namedtuple, namedtuple_structure_factory
+from cattrs.gen import make_dict_structure_fn, override
 from cattrs.v import format_exception
 
 _Hook: TypeAlias = Callable[[Any, Any], Any]
 
+
+def _parse_datetime(text: str) -> datetime:
+    if len(text) <= len("1970-01-01"):
+        raise ValueError("expected a datetime, got a date")
+    return datetime.fromisoformat(text)
+
+
 _AS_TEXT: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
     date: (lambda value: value.isoformat(), date.fromisoformat),
-    datetime: (datetime.isoformat, datetime.fromisoformat),
+    datetime: (datetime.isoformat, _parse_datetime),
     time: (time.isoformat, time.fromisoformat),
     UUID: (str, UUID),
     Decimal: (str, Decimal),
@@ -42,6 +50,9 @@ def make_converter() -> cattrs.Converter:
     """A new converter with alkstore's rules. Add your own hooks, and pass it as `converter=`."""
     converter = cattrs.Converter()
     _check_shapes(converter)
+    # One level at a time, so that the codec sees each value as it is and not as its annotation would have it.
+    converter.register_unstructure_hook_func(is_record, record_fields)
+    converter.register_unstructure_hook_func(lambda type_: type_ in (set, frozenset, deque), list)
     for kind in (str, int, bool, NoneType):
         converter.register_structure_hook(kind, _expect)
     converter.register_structure_hook(float, _float)
@@ -52,8 +63,8 @@ def make_converter() -> cattrs.Converter:
     converter.register_structure_hook_func(lambda type_: _origin(type_) is Literal, _literal)
     converter.register_structure_hook_factory(lambda type_: _origin(type_) in _MAPPINGS, _mapping)
     converter.register_structure_hook_factory(lambda type_: _origin(type_) in (Union, UnionType), _union)
-    converter.register_unstructure_hook_func(_is_pydantic, _dump_model)
-    converter.register_structure_hook_func(_is_pydantic, _load_model)
+    converter.register_unstructure_hook_func(is_pydantic, _dump_model)
+    converter.register_structure_hook_func(is_pydantic, _load_model)
     return converter
 
 
@@ -66,9 +77,7 @@ def describe_mismatch(error: Exception) -> str:
 
 def _check_shapes(converter: cattrs.Converter) -> None:
     """Without these, "abc" is a list of three strings, and any class whose fields all have defaults."""
-    converter.register_structure_hook_factory(
-        _is_record, lambda type_: _checking(dict, converter.gen_structure_attrs_fromdict(type_))
-    )
+    converter.register_structure_hook_factory(is_record, _record)
     converter.register_structure_hook_factory(
         is_typeddict, lambda type_: _checking(dict, converter.gen_structure_typeddict(type_))
     )
@@ -82,8 +91,27 @@ def _origin(type_: Any) -> Any:
     return get_origin(type_) or type_
 
 
-def _is_record(type_: Any) -> bool:
+def is_record(type_: Any) -> bool:
     return attrs.has(_origin(type_)) or dataclasses.is_dataclass(_origin(type_))
+
+
+def record_fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in _fields(type(record))}
+
+
+def _fields(kind: Any) -> list[Any]:
+    return [field for field in (attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind)) if field.init]
+
+
+def _record(type_: Any, converter: cattrs.Converter) -> _Hook:
+    """cattrs resolves an annotation that is a string, but not a string inside one, as in `list["Node"]`."""
+    unresolved = [f.name for f in _fields(_origin(type_)) if get_args(f.type) and "'" in repr(f.type)]
+    hints = get_type_hints(_origin(type_), include_extras=True) if unresolved else {}
+
+    def resolved(name: str) -> Any:
+        return override(struct_hook=lambda value, _: converter.structure(value, hints[name]))
+
+    return _checking(dict, make_dict_structure_fn(type_, converter, **{name: resolved(name) for name in unresolved}))
 
 
 def _expect(value: Any, kind: type) -> Any:
@@ -163,14 +191,14 @@ def _union(type_: Any, converter: cattrs.Converter) -> _Hook:
                 reasons.append(describe_mismatch(error))
         if not fits:
             raise _Mismatch(f"fits no member of {type_} ({'; '.join(reasons)})")
-        if any(other != fits[0] for other in fits[1:]):
+        if any(other != fits[0] for other in fits[1:]) and {type(fit) for fit in fits} != {int, float}:
             raise _Mismatch(f"fits several members of {type_}; give each class a Literal tag field")
         return next((fit for fit in fits if type(fit) is type(value)), fits[0])
 
     return structure
 
 
-def _is_pydantic(type_: Any) -> bool:
+def is_pydantic(type_: Any) -> bool:
     return isinstance(type_, type) and hasattr(type_, "model_validate_json") and hasattr(type_, "model_dump")
 
 

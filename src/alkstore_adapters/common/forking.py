@@ -3,7 +3,6 @@
 import os
 import threading
 from typing import Protocol
-from weakref import WeakSet
 
 
 class ForkAware(Protocol):
@@ -12,7 +11,7 @@ class ForkAware(Protocol):
     def after_fork_in_child(self) -> None: ...
 
 
-_watched: WeakSet[ForkAware] = WeakSet()
+_watched: set[ForkAware] = set()
 _forking: list[ForkAware] = []
 
 # Held across a fork. Hold it to open or close an engine, so that no fork catches that half done.

@@ -50,7 +50,7 @@ class AsyncPostgresRunner:
             raise
         return AsyncPostgresSession(transaction, connection, pool)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._pool.close()
 
     def after_fork_in_child(self) -> None:

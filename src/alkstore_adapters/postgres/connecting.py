@@ -1,13 +1,17 @@
 """How our own connections are made, and set up."""
 
+import asyncio
 import math
 import time
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8Dumper
+from psycopg.waiting import wait_async
 
 from alkstore_adapters.common.scripts import Brackets
 from alkstore_domain.errors import InvalidArgument
@@ -19,6 +23,8 @@ T = TypeVar("T")
 _SILENCE_MARGIN_S = 5.0
 # A process that freezes inside one of our transactions lets go of its locks after this long.
 _FROZEN_AFTER_MS = 5000
+_STOP_WAIT_S = 2.0
+_TICK_S = 0.1
 _LONGEST_SETTING_MS = 2**31 - 1
 
 # Our statements are written for their indexes. A queue's table swings between empty and huge, so a plan that
@@ -57,8 +63,25 @@ class AsyncConnection(psycopg.AsyncConnection[Any]):
     silence_limit_s: float | None = None
     own_cursor: psycopg.AsyncRawCursor[Any]
 
-    async def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return await super().wait(_unless_silent(gen, self.silence_limit_s), *args, **kwargs)
+    async def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
+        """Unlike psycopg's, this outlasts a second cancel, which would leave the statement running unseen."""
+        exchange = _unless_silent(gen, self.silence_limit_s)
+        try:
+            return await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
+        except asyncio.CancelledError:
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                stopping = asyncio.create_task(self._stop(exchange))
+                while not stopping.done():
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.wait([stopping])
+            raise
+
+    async def _stop(self, exchange: Generator[Any, Any, Any]) -> None:
+        """A connection that does not stop in time stays busy, and so the pool closes it."""
+        with suppress(psycopg.Error, TimeoutError):
+            async with asyncio.timeout(_STOP_WAIT_S):
+                await self.cancel_safe(timeout=_STOP_WAIT_S)
+                await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
 
 
 class Connector:

@@ -80,6 +80,10 @@ class PostgresEngine:
     def close(self) -> None:
         self._hub.close(CLOSED_BY_USER)
         self.wakeups.stop()
+        for runner in self._runners:
+            runner.close()
+        with forking.no_fork:
+            forking.unwatch(self)
 
     def before_fork(self) -> None:
         """The parent keeps its connections."""

@@ -11,6 +11,7 @@ from psycopg.pq import TransactionStatus
 
 from alkstore_adapters.common.forking import keep_for_ever
 from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.common.places import AsyncPlaces
 from alkstore_adapters.postgres.connecting import AsyncConnection, Connection, Connector
 from alkstore_adapters.postgres.errors import first_line
 from alkstore_domain.errors import Busy
@@ -48,6 +49,7 @@ class _Shelf(Generic[C]):
             return None
 
     def _take_live(self) -> C | None:
+        self._hub.check_open()  # it may have closed during the wait for a place
         while (connection := self._pop()) is not None:
             # An idle server speaks only to say goodbye, so this finds a restart without a round trip.
             if not is_readable(connection.pgconn.socket):
@@ -68,6 +70,7 @@ class _Shelf(Generic[C]):
         connection.pgconn.finish()
 
     def _exhausted(self) -> Busy:
+        self._hub.check_open()
         return Busy(
             f"all {self._size} connections stayed in use for longer than busy_timeout_s, and nothing was written;"
             " try again, or raise pool_size"
@@ -114,12 +117,13 @@ class Pool(_Shelf[Connection]):
 class AsyncPool(_Shelf[AsyncConnection]):
     def __init__(self, connector: Connector, hub: Hub, size: int) -> None:
         super().__init__(connector, hub, size)
-        self._places = asyncio.Semaphore(size)
+        self._places = AsyncPlaces(size)
 
     async def acquire(self) -> AsyncConnection:
         self._hub.check_open()
         deadline = time.monotonic() + self._connector.busy_timeout_s
-        await self._take_place()
+        if not await self._places.take(self._connector.busy_timeout_s):
+            raise self._exhausted()
         try:
             while (connection := self._take_live()) is None:
                 try:
@@ -130,24 +134,14 @@ class AsyncPool(_Shelf[AsyncConnection]):
                     self._all.add(connection)
                     break
         except BaseException:
-            self._places.release()
+            self._places.give_back()
             raise
         return connection
-
-    async def _take_place(self) -> None:
-        if not self._places.locked():
-            await self._places.acquire()
-            return
-        try:
-            async with asyncio.timeout(self._connector.busy_timeout_s):
-                await self._places.acquire()
-        except TimeoutError:
-            raise self._exhausted() from None
 
     def release(self, connection: AsyncConnection) -> None:
         if not self.inherited:
             self._put_back(connection)
-            self._places.release()
+            self._places.give_back()
 
 
 def is_readable(socket: int) -> bool:

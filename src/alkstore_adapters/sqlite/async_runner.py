@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.common.places import AsyncPlaces
 from alkstore_adapters.sqlite.borrowed import arun_borrowed
 from alkstore_adapters.sqlite.runner import (
     Finished,
@@ -24,6 +25,9 @@ from alkstore_domain.ports.running import Op, Rows
 
 T = TypeVar("T")
 
+# An interrupt that comes before its statement has started is lost.
+_HURRY_AGAIN_S = 0.01
+
 
 class _Threads:
     """What one process needs to run operations off the loop. None of it survives a fork."""
@@ -33,7 +37,7 @@ class _Threads:
         self.reading = ThreadPoolExecutor(readers, "alkstore-reader")
         self.writing = ThreadPoolExecutor(1, "alkstore-writer")
         # Writers queue here, on the loop. In the thread they would block the open transaction's own calls.
-        self.turn = asyncio.Lock()
+        self.turn = AsyncPlaces(1)
         self.session_task: asyncio.Task[Any] | None = None
 
 
@@ -77,13 +81,13 @@ class AsyncSqliteRunner:
         threads.session_task = asyncio.current_task()
         return AsyncSqliteSession(session, threads, partial(self._end_turn, threads), runner)
 
-    async def close(self) -> None:
+    def close(self) -> None:
+        """Lets the threads go. The engine closes the connections."""
         self._closing = True
         threads = self._current
         threads.reading.shutdown(wait=False)
-        if not threads.turn.locked():
+        if threads.turn.is_unused():
             threads.writing.shutdown(wait=False)
-        await asyncio.to_thread(self._runner.close)
 
     def _threads(self) -> _Threads:
         self._hub.check_open()
@@ -94,21 +98,15 @@ class AsyncSqliteRunner:
     async def _take_turn(self, threads: _Threads, patience: Patience) -> None:
         if threads.session_task is not None and threads.session_task is asyncio.current_task():
             raise self_deadlock("task")
-        if threads.turn.locked():
-            try:
-                async with asyncio.timeout(patience.left()):
-                    await threads.turn.acquire()
-            except TimeoutError:
-                raise self._runner.explain(Contended("another task of this store kept the connection")) from None
-        else:
-            await threads.turn.acquire()
+        if not await threads.turn.take(patience.left()):
+            raise self._runner.explain(Contended("another task of this store kept the connection"))
         if self._closing:
             self._end_turn(threads)
             self._hub.check_open()
 
     def _end_turn(self, threads: _Threads) -> None:
         threads.session_task = None
-        threads.turn.release()
+        threads.turn.give_back()
         if self._closing:
             threads.writing.shutdown(wait=False)
 
@@ -163,6 +161,6 @@ async def _hop(executor: ThreadPoolExecutor, work: Callable[[], T], hurry: Calla
                 hurry()
             arrived = loop.create_future()
             with suppress(asyncio.CancelledError):
-                await arrived
+                await asyncio.wait([arrived], timeout=_HURRY_AGAIN_S)
         raise
     return running.result()

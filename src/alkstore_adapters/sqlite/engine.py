@@ -19,6 +19,7 @@ from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
 from alkstore_adapters.sqlite.substrate.connections import Slot
 from alkstore_adapters.sqlite.substrate.errors import is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile
+from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.waking import SqliteWakeups
 from alkstore_domain.errors import Closed, DatabaseError
 from alkstore_domain.ports.engine import Clock
@@ -29,8 +30,9 @@ from alkstore_domain.settings import Settings
 _PACKAGE = "alkstore_adapters.sqlite"
 _SHORT_TRANSACTION_S = 0.1
 _FORKED_IN_TRANSACTION = (
-    "this process was forked while a transaction was open on the SQLite file, so it cannot use the file"
-    " safely; fork outside transactions, or spawn"
+    "this process was forked while a transaction, or another library's connection, was open on the SQLite file,"
+    " so it cannot use the file"
+    " safely; close those before the fork, or spawn"
 )
 
 # A child inherits SQLite's record of the locks that its parent held, and new connections believe it.
@@ -54,6 +56,7 @@ class SqliteEngine:
         self._runners: list[SqliteRunner] = []
         self._held_for_fork: list[Slot] = []
         self._open_at_fork: list[Slot] = []
+        self._shm_at_fork: tuple[int, int] | None = None
         with forking.no_fork:
             try:
                 self._file = DatabaseFile(
@@ -114,6 +117,7 @@ class SqliteEngine:
                 else:
                     slot.disconnect()
                     self._held_for_fork.append(slot)
+        self._shm_at_fork = self._file.current_identity("-shm")
 
     def after_fork_in_parent(self) -> None:
         if self._open_at_fork:
@@ -124,6 +128,8 @@ class SqliteEngine:
         for slot in self._open_at_fork:
             forking.keep_for_ever(slot.connection)
             slot.connection = None
+        if not retake_idle_locks(self._file.identity, self._shm_at_fork):
+            _files_locked_at_fork.add(self._file.identity)
         if self._file.identity in _files_locked_at_fork:
             self._hub.close(_FORKED_IN_TRANSACTION)
         self._resume()

@@ -129,7 +129,8 @@ SELECT {job_columns_unloaded} FROM {expiring_jobs} AND expires_at <= {now}
 ORDER BY expires_at {limit} {skip_locked};
 
 -- name: lock_due
-SELECT id FROM {scheduled_jobs} AND run_at <= {now} ORDER BY run_at, id {limit} {skip_locked};
+SELECT id FROM {scheduled_jobs} AND run_at <= {now} AND (expires_at IS NULL OR expires_at > {now})
+ORDER BY run_at, id {limit} {skip_locked};
 
 -- name: make_ready
 UPDATE {@jobs} SET phase = 'ready' WHERE id {in_ids};

@@ -81,9 +81,9 @@ class DatabaseFile:
             raise
         return connection
 
-    def current_identity(self) -> tuple[int, int] | None:
+    def current_identity(self, suffix: str = "") -> tuple[int, int] | None:
         try:
-            status = os.stat(self.path)
+            status = os.stat(self.path + suffix)
         except (FileNotFoundError, NotADirectoryError):
             return None
         return status.st_dev, status.st_ino

@@ -1,0 +1,87 @@
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, Optional
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+
+from alkstore_domain.codec import Codec
+from alkstore_domain.errors import CodecError
+
+
+@dataclass(frozen=True)
+class Point:
+    x: int
+
+
+@dataclass(frozen=True)
+class Point3(Point):
+    z: int
+
+
+@dataclass
+class Node:
+    children: list["Node"] = field(default_factory=list)
+    twin: Optional["Node"] = None
+
+
+@dataclass
+class Tagged:
+    tags: list[str]
+    pair: tuple[int, int] = (0, 0)
+
+
+@dataclass
+class Identified:
+    id: UUID
+
+
+class Login(pydantic.BaseModel):
+    password: pydantic.SecretStr
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (frozenset[Point], frozenset({Point(1), Point(2)})),
+        (Node, Node([Node(twin=Node())])),
+        (date | datetime, date(2030, 1, 1)),
+        (date | datetime, datetime(2030, 1, 1)),  # noqa: DTZ001
+        (int | float, 2**53 + 1),
+        (dict[int, str], {1: "a"}),
+    ],
+)
+def test_a_typed_value_comes_back(kind, value):
+    codec = Codec(type=kind)
+    restored = codec.decode(codec.encode(value))
+    assert (restored, type(restored)) == (value, type(value))
+
+
+def test_a_datetime_in_a_repeated_hour_comes_back_as_the_same_instant():
+    codec = Codec(type=datetime)
+    moment = datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert codec.decode(codec.encode(moment)).timestamp() == moment.timestamp()
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (Tagged, Tagged("abc")),
+        (Tagged, Tagged({"a": 1})),
+        (Tagged, Tagged([], (1, 2, 3))),
+        (dict[str, Any], {"a": {1: 2}}),
+        (str, b"x"),
+        (bytes, "abcd"),
+        (Point, Point3(1, 2)),
+        (Login, Login(password="secret")),
+    ],
+)
+def test_a_value_that_would_come_back_changed_is_refused(kind, value):
+    with pytest.raises(CodecError, match="does not fit"):
+        Codec(type=kind).encode(value)
+
+
+def test_a_field_is_encoded_as_it_is_whatever_its_annotation():
+    assert Codec().encode(Identified(None)) == '{"id":null}'
