@@ -10,7 +10,7 @@ from alkstore_domain.converter import is_pydantic, is_record, record_fields
 
 def survives(given: Any, restored: Any) -> bool:
     """A tuple may come back as a list, and a dict as the class that it spells. Nothing else may change."""
-    kind: Any = type(given)
+    kind = type(given)
     if given == restored:
         return True
     if is_record(kind):
@@ -26,8 +26,12 @@ def survives(given: Any, restored: Any) -> bool:
             return all(item in restored for item in given)
         return len(given) == len(restored) and all(map(survives, given, restored))
     # These can differ from their own copy: a time in a repeated hour, a NaN, a class with no equality.
-    return kind is type(restored) and (isinstance(given, datetime | time | Decimal) or kind.__eq__ is object.__eq__)
+    return kind is type(restored) and (isinstance(given, datetime | time | Decimal) or not _has_equality(kind))
 
 
 def _is_collection(value: object) -> bool:
     return isinstance(value, abc.Sequence | abc.Set) and not isinstance(value, str | bytes)
+
+
+def _has_equality(kind: type) -> bool:
+    return any("__eq__" in vars(base) for base in kind.__mro__[:-1])
