@@ -1,9 +1,13 @@
-"""Durable queues inside the SQLite or Postgres database that your application already has."""
+"""Durable queues, streams, locks and schedules inside the SQLite or Postgres database that you already have."""
 
 from alkstore._opening import aopen, open
 from alkstore_app.claims import AsyncClaim, Claim
+from alkstore_app.listeners import AsyncListener, Listener
+from alkstore_app.locks import AsyncLock, Lock
+from alkstore_app.outboxes import AsyncOutbox, Outbox
 from alkstore_app.queues import AsyncQueue, Queue
 from alkstore_app.stores import AsyncStore, Store
+from alkstore_app.streams import AsyncStream, Stream
 from alkstore_app.transactions import AsyncTransaction, Transaction
 from alkstore_domain.converter import make_converter
 from alkstore_domain.errors import (
@@ -23,18 +27,26 @@ from alkstore_domain.errors import (
     Timeout,
 )
 from alkstore_domain.jobs import Job, JobState, QueueStats
+from alkstore_domain.notifications import Wake
+from alkstore_domain.schedules import Schedule
+from alkstore_domain.streams import ConsumerStats, StreamEvent
 
 __all__ = [
     "AlkstoreError",
     "AsyncClaim",
+    "AsyncListener",
+    "AsyncLock",
+    "AsyncOutbox",
     "AsyncQueue",
     "AsyncStore",
+    "AsyncStream",
     "AsyncTransaction",
     "Busy",
     "Claim",
     "ClaimLost",
     "Closed",
     "CodecError",
+    "ConsumerStats",
     "DatabaseError",
     "InvalidArgument",
     "InvalidName",
@@ -42,14 +54,21 @@ __all__ = [
     "JobFailed",
     "JobNotFound",
     "JobState",
+    "Listener",
+    "Lock",
     "LockLost",
+    "Outbox",
     "PayloadTooLarge",
     "Queue",
     "QueueStats",
     "ReservedName",
+    "Schedule",
     "Store",
+    "Stream",
+    "StreamEvent",
     "Timeout",
     "Transaction",
+    "Wake",
     "aopen",
     "make_converter",
     "open",

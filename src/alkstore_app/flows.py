@@ -1,7 +1,7 @@
 """A flow is a call that spans several operations, or waits between them.
 
 Like an operation it is a generator, written once. It yields operations, each answered with its result, and the
-two requests below.
+requests below. Whatever a step raises is raised inside the flow.
 """
 
 import logging
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 from alkstore_domain.errors import DatabaseError, passes_by_itself
 from alkstore_domain.pacing import Pace
 from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.waking import Topic, Wakeups
 from alkstore_domain.timing import SECOND, Micros
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ class Subscribe(NamedTuple):
     """From now until the flow ends, these topics cut its sleeps short. Answered with the first poll interval."""
 
     topics: Collection[Topic]
+    source: Wakeups | None = None  # the engine's, unless given
 
 
 class Sleep(NamedTuple):
@@ -34,7 +35,19 @@ class Sleep(NamedTuple):
     seconds: float
 
 
-Flow: TypeAlias = Generator[Op[Any] | Subscribe | Sleep, Any, T]
+class Call(NamedTuple):
+    """Call the user's function. The async shell also awaits what it returns."""
+
+    function: Callable[[], object]
+
+
+class Undo(NamedTuple):
+    """Run this operation if that is possible, although the call is being cancelled."""
+
+    op: Op[Any]
+
+
+Flow: TypeAlias = Generator[Op[Any] | Subscribe | Sleep | Call | Undo, Any, T]
 
 
 class Stop(Protocol):
@@ -86,6 +99,30 @@ def wait_for(
         if hopeful:
             pace = eager
     return None
+
+
+def undo_if_interrupted(flow: Flow[T], undo: Callable[[], Op[Any]]) -> Flow[T]:
+    """For a flow that takes something. After a cancel or Ctrl-C, its caller would never learn that it had."""
+    try:
+        return (yield from flow)
+    except (Exception, GeneratorExit):
+        raise
+    except BaseException:
+        yield Undo(undo())
+        raise
+
+
+def persist(write: Callable[[], Op[T]], stop: Stop | None = None) -> Flow[T | None]:
+    """Repeat a guarded write through an outage. Once `stop` is set, it gets one last try."""
+    written = yield from wait_for(lambda _: write(), (), float("inf"), stop=stop)
+    return (yield write()) if written is None and stop is not None and stop.is_set() else written
+
+
+def then_wake(op: Op[T], topic: Topic) -> Op[T]:
+    changed = yield from op
+    if changed:
+        yield topic
+    return changed
 
 
 def sleep(seconds: float, stop: Stop | None) -> Flow[bool]:

@@ -1,16 +1,11 @@
 """Queue handles."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, Generic, TypeVar, Unpack
 
 from alkstore_app.claims import AsyncClaim, Claim, ack_all
-from alkstore_app.services.claiming import give_back
 from alkstore_app.services.queues import QueueService
 from alkstore_app.shells import AsyncShell, Shell
-from alkstore_domain.claiming import ClaimPlan
-from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.jobs import Job, JobState, QueueStats
 from alkstore_domain.options import EnqueueOpts
 from alkstore_domain.timing import Duration
@@ -109,17 +104,8 @@ class AsyncQueue(BaseQueue[T, AsyncShell]):
         self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0
     ) -> list[AsyncClaim[T]]:
         service = self._service
-        plan = service.plan(n, worker_id)
-        try:
-            rows = await self._shell.drive(service.claim(plan, timeout))
-        except asyncio.CancelledError:
-            await self._shell.clean_up(self._give_back(plan))
-            raise
+        rows = await self._shell.drive(service.claim(service.plan(n, worker_id), timeout))
         return [AsyncClaim(row, service, self._shell) for row in rows]
-
-    async def _give_back(self, plan: ClaimPlan) -> None:
-        with suppress(AlkstoreError):  # then the claims lapse, as they would after a crash
-            await self._shell.run(give_back(self._service.ports, plan))
 
     async def claims(
         self, *, worker_id: str | None = None, timeout: Duration | None = None

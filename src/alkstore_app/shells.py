@@ -2,23 +2,55 @@
 
 import _thread
 import asyncio
+import inspect
 import weakref
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from contextlib import suppress
+from types import GeneratorType
+from typing import Any, Generic, TypeVar
 
 from alkstore_app.bells import AsyncBell, Bell
-from alkstore_app.flows import Flow, Sleep, Subscribe
+from alkstore_app.flows import Call, Flow, Sleep, Subscribe, Undo
+from alkstore_app.renewer import Renewer
 from alkstore_app.transactions import AsyncTransaction, Transaction
-from alkstore_domain.errors import DatabaseError
+from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.waking import Wakeups
 from alkstore_domain.settings import Settings
 
 T = TypeVar("T")
+B = TypeVar("B", Bell, AsyncBell)
 
-# Nothing announces that a test clock has moved, so its waiters look often.
+# Nothing announces that a test clock has moved, so the waiters that depend on it look often.
 _TEST_CLOCK_POLL_S = 0.02
-_CLEANUP_WAIT_S = 2.0
+_LONGEST_SLEEP_S = 60.0
+_UNDO_WAIT_S = 2.0
+
+
+class _Waiter(Generic[B]):
+    """One flow's subscriptions. A flow that never waits makes none of this."""
+
+    def __init__(self, shell: "BaseShell", bell: B) -> None:
+        self.bell: B = bell
+        self._shell = shell
+        self._source: Wakeups | None = None
+
+    def subscribe(self, request: Subscribe) -> float:
+        self.unsubscribe()
+        self._source = request.source or self._shell.engine.wakeups
+        self._source.subscribe(request.topics, self.bell.ring)
+        return self._source.first_poll_s
+
+    def unsubscribe(self) -> None:
+        if self._source is not None:
+            self._source.unsubscribe(self.bell.ring)
+            self._source = None
+
+    def sleep_s(self, request: Sleep) -> float:
+        engine = self._shell.engine
+        engine.check_open()
+        follows_test_clock = self._shell.settings.clock is not None and self._source is engine.wakeups
+        return min(request.seconds, _TEST_CLOCK_POLL_S if follows_test_clock else _LONGEST_SLEEP_S)
 
 
 class BaseShell:
@@ -26,14 +58,23 @@ class BaseShell:
         self.engine = engine
         self.ports = engine.ports
         self.settings = settings
+        self.renewer = Renewer(engine)
         # On a new thread, because the collector may run on one that holds a lock which closing needs.
-        self._close_if_dropped = weakref.finalize(self, _thread.start_new_thread, engine.close, ())
+        self._close_if_dropped = weakref.finalize(self, _thread.start_new_thread, _close, (engine, self.renewer))
         self._close_if_dropped.atexit = False
-        self._longest_sleep_s = float("inf") if settings.clock is None else _TEST_CLOCK_POLL_S
 
-    def _subscribe(self, request: Subscribe, bell: Bell | AsyncBell) -> float:
-        self.engine.wakeups.subscribe(request.topics, bell.ring)
-        return self.engine.wakeups.first_poll_s
+    def check_callable(self, label: str, function: object) -> None:
+        if not callable(function):
+            raise InvalidArgument(f"{label} must be a function, not {type(function).__name__}")
+
+    def _close(self) -> None:
+        self._close_if_dropped.detach()
+        _close(self.engine, self.renewer)
+
+
+def _close(engine: Engine, renewer: Renewer) -> None:
+    engine.close()
+    renewer.stop()
 
 
 class Shell(BaseShell):
@@ -49,40 +90,56 @@ class Shell(BaseShell):
         return self.runner.run_borrowed(op, tx)
 
     def drive(self, flow: Flow[T]) -> T:
-        bell = None
-        reply: Any
+        waiter = None
         try:
             step = next(flow)
             while True:
-                if isinstance(step, Subscribe):
-                    reply = self._subscribe(step, bell := bell or Bell())
-                elif isinstance(step, Sleep):
-                    self.engine.check_open()
-                    reply = (bell or Bell()).wait(min(step.seconds, self._longest_sleep_s))
-                else:
-                    try:
+                try:
+                    if isinstance(step, GeneratorType):
                         reply = self.runner.run(step)
-                    except DatabaseError as error:
-                        step = flow.throw(error)
-                        continue
-                step = flow.send(reply)
+                    else:
+                        reply = self._serve(step, waiter := waiter or _Waiter(self, Bell()))
+                except BaseException as error:
+                    step = flow.throw(error)
+                else:
+                    step = flow.send(reply)
         except StopIteration as finished:
             result: T = finished.value
             return result
         finally:
-            if bell is not None:
-                self.engine.wakeups.unsubscribe(bell.ring)
+            if waiter is not None:
+                waiter.unsubscribe()
+
+    def _serve(self, request: object, waiter: _Waiter[Bell]) -> Any:
+        match request:
+            case Subscribe():
+                return waiter.subscribe(request)
+            case Sleep():
+                return waiter.bell.wait(waiter.sleep_s(request))
+            case Call(function):
+                if inspect.iscoroutine(returned := function()):
+                    returned.close()
+                    raise InvalidArgument("a sync store cannot await an async function; use alkstore.aopen")
+                return returned
+            case Undo(op):
+                with suppress(AlkstoreError):  # then it lapses, as it would after a crash
+                    self.runner.run(op)
+        return None
+
+    def check_callable(self, label: str, function: object) -> None:
+        super().check_callable(label, function)
+        if inspect.iscoroutinefunction(function):
+            raise InvalidArgument(f"{label} is async, which a sync store cannot await; use alkstore.aopen")
 
     def close(self) -> None:
-        self._close_if_dropped.detach()
-        self.engine.close()
+        self._close()
 
 
 class AsyncShell(BaseShell):
     def __init__(self, engine: Engine, settings: Settings) -> None:
         super().__init__(engine, settings)
         self.runner = engine.async_runner()
-        self._cleanups: set[asyncio.Task[None]] = set()
+        self._undoing: set[asyncio.Task[None]] = set()
 
     async def run(self, op: Op[T], tx: object = None) -> T:
         if tx is None:
@@ -92,44 +149,53 @@ class AsyncShell(BaseShell):
         return await self.runner.run_borrowed(op, tx)
 
     async def drive(self, flow: Flow[T]) -> T:
-        bell = None
-        reply: Any
+        waiter = None
         try:
             step = next(flow)
             while True:
-                if isinstance(step, Subscribe):
-                    reply = self._subscribe(step, bell := bell or AsyncBell())
-                elif isinstance(step, Sleep):
-                    self.engine.check_open()
-                    reply = await (bell or AsyncBell()).wait(min(step.seconds, self._longest_sleep_s))
-                else:
-                    try:
+                try:
+                    if isinstance(step, GeneratorType):
                         reply = await self.runner.run(step)
-                    except DatabaseError as error:
-                        step = flow.throw(error)
-                        continue
-                step = flow.send(reply)
+                    else:
+                        reply = await self._serve(step, waiter := waiter or _Waiter(self, AsyncBell()))
+                except BaseException as error:
+                    step = flow.throw(error)
+                else:
+                    step = flow.send(reply)
         except StopIteration as finished:
             result: T = finished.value
             return result
         finally:
-            if bell is not None:
-                self.engine.wakeups.unsubscribe(bell.ring)
+            if waiter is not None:
+                waiter.unsubscribe()
 
-    async def clean_up(self, cleanup: Coroutine[Any, Any, None]) -> None:
-        """For a cancelled call. The work outlasts further cancels, and a slow database does not hold the caller."""
-        task = asyncio.create_task(cleanup)
-        self._cleanups.add(task)
-        task.add_done_callback(self._cleanups.discard)
-        await asyncio.wait([task], timeout=_CLEANUP_WAIT_S)
+    async def _serve(self, request: object, waiter: _Waiter[AsyncBell]) -> Any:
+        match request:
+            case Subscribe():
+                return waiter.subscribe(request)
+            case Sleep():
+                return await waiter.bell.wait(waiter.sleep_s(request))
+            case Call(function):
+                returned = function()
+                return await returned if inspect.isawaitable(returned) else returned
+            case Undo(op):
+                # A task outlasts further cancels, and a slow database does not hold the caller.
+                task = asyncio.create_task(self._undo(op))
+                self._undoing.add(task)
+                task.add_done_callback(self._undoing.discard)
+                await asyncio.wait([task], timeout=_UNDO_WAIT_S)
+        return None
+
+    async def _undo(self, op: Op[Any]) -> None:
+        with suppress(AlkstoreError):
+            await self.runner.run(op)
 
     async def close(self) -> None:
         try:
-            if self._cleanups:
-                await asyncio.wait(self._cleanups, timeout=_CLEANUP_WAIT_S)
+            if self._undoing:
+                await asyncio.wait(self._undoing, timeout=_UNDO_WAIT_S)
         finally:
             try:
-                self._close_if_dropped.detach()
-                await asyncio.to_thread(self.engine.close)
+                await asyncio.to_thread(self._close)
             finally:
                 self.runner.close()

@@ -1,26 +1,44 @@
 """The store: what `alkstore.open` returns, and where every handle comes from."""
 
-from typing import Any, Generic, Self, TypeVar, Unpack, overload
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
 
-from alkstore_app.queues import AsyncQueue, Queue
+from alkstore_app.flows import Stop
+from alkstore_app.listeners import AsyncListener, Listener
+from alkstore_app.locks import AsyncLock, Lock, aholding, holding
+from alkstore_app.outboxes import AsyncOutbox, Outbox
+from alkstore_app.queues import AsyncQueue, BaseQueue, Queue
+from alkstore_app.services.listening import open_mailbox
+from alkstore_app.services.locks import LockService
 from alkstore_app.services.queues import QueueService, all_stats
+from alkstore_app.services.schedules import ScheduleService
+from alkstore_app.services.streams import StreamService
 from alkstore_app.services.upkeep import maintain
 from alkstore_app.shells import AsyncShell, Shell
+from alkstore_app.streams import AsyncStream, Stream
 from alkstore_app.transactions import AsyncTransaction, Transaction
 from alkstore_domain import checks
 from alkstore_domain.codec import Codec
+from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs import QueueStats
-from alkstore_domain.options import QueueOpts, stamp
+from alkstore_domain.notifications import notification
+from alkstore_domain.options import OUTBOX_DEFAULTS, EnqueueOpts, QueueOpts, stamp
+from alkstore_domain.ports.running import Op
 from alkstore_domain.results import accepted
+from alkstore_domain.schedules import Schedule
+from alkstore_domain.timing import Duration
 
 T = TypeVar("T")
 S = TypeVar("S", Shell, AsyncShell)
+
+AnyQueue: TypeAlias = Queue[Any] | AsyncQueue[Any]
 
 
 class _BaseStore(Generic[S]):
     def __init__(self, shell: S) -> None:
         self._shell: S = shell
         self._ports = shell.ports
+        self._scheduler = ScheduleService(shell.ports, self._codec(None))
 
     def _codec(self, type_: object) -> Codec[Any]:
         return Codec(self._shell.settings.converter, type_)
@@ -28,6 +46,19 @@ class _BaseStore(Generic[S]):
     def _queue(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
         stamps = accepted(stamp(**options))
         return QueueService(self._ports, checks.name("queue name", name), stamps, self._codec(type_))
+
+    def _outbox(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
+        queue = f"{checks.RESERVED_PREFIX}outbox:{checks.name('outbox name', name)}"
+        return QueueService(self._ports, queue, accepted(stamp(OUTBOX_DEFAULTS, **options)), self._codec(type_))
+
+    def _stream(self, name: str, type_: object) -> StreamService[Any]:
+        return StreamService(self._ports, checks.name("stream name", name), self._codec(type_))
+
+    def _notify(self, channel: str, payload: object) -> Op[None]:
+        return self._ports.notifier.send(accepted(notification(channel, self._codec(None).encode(payload))))
+
+    def _target(self, queue: str | AnyQueue) -> QueueService[Any]:
+        return queue._service if isinstance(queue, BaseQueue) else self._queue(queue, None, {})
 
 
 class Store(_BaseStore[Shell]):
@@ -62,6 +93,81 @@ class Store(_BaseStore[Shell]):
         """The stats of every queue that holds a job, by name."""
         return self._shell.run(all_stats(self._ports))
 
+    @overload
+    def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> Outbox[T]: ...
+    @overload
+    def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]: ...
+    def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]:
+        """A queue of messages for the outside world, with a 60 s lease and 5 attempts by default."""
+        return Outbox(Queue(self._outbox(name, type, options), self._shell))
+
+    @overload
+    def stream(self, name: str, *, type: type[T]) -> Stream[T]: ...
+    @overload
+    def stream(self, name: str, *, type: object = None) -> Stream[Any]: ...
+    def stream(self, name: str, *, type: object = None) -> Stream[Any]:
+        """A handle, made without I/O."""
+        return Stream(self._stream(name, type), self._shell)
+
+    def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
+        """Tell those who listen now, at commit. The payload must encode to less than 8000 bytes."""
+        self._shell.run(self._notify(channel, payload), tx)
+
+    def listen(self, *channels: str) -> Listener:
+        """It is live when this returns."""
+        shell = self._shell
+        return Listener(shell.drive(open_mailbox(shell.engine, shell.settings, channels)), shell)
+
+    def try_lock(self, name: str, ttl: Duration) -> Lock | None:
+        """Take the lock for `ttl`, unless someone has it."""
+        service = LockService(self._ports, name, ttl)
+        return Lock(service, self._shell) if self._shell.drive(service.acquire(0)) else None
+
+    def lock(self, name: str, *, ttl: Duration = 30, timeout: Duration | None = None) -> AbstractContextManager[Lock]:
+        """Wait for the lock, and renew it until the block ends. Raises `Timeout`, or at the end `LockLost`."""
+        return holding(LockService(self._ports, name, ttl), timeout, self._shell)
+
+    def schedule(
+        self,
+        name: str,
+        spec: str,
+        queue: str | AnyQueue,
+        payload: object = None,
+        *,
+        tz: str = "UTC",
+        catch_up: int = MOST_CATCH_UP,
+        priority: int | None = None,
+        expires: Duration | None = None,
+        max_attempts: int | None = None,
+    ) -> Schedule:
+        """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`. Replaces a schedule of this name."""
+        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
+        return self._shell.run(
+            self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
+        )
+
+    def unschedule(self, name: str) -> bool:
+        """Returns whether there was such a schedule, as pausing and resuming do."""
+        return self._shell.run(self._scheduler.remove(name))
+
+    def schedules(self) -> list[Schedule]:
+        return self._shell.run(self._scheduler.all())
+
+    def pause_schedule(self, name: str) -> bool:
+        return self._shell.run(self._scheduler.pause(name))
+
+    def resume_schedule(self, name: str) -> bool:
+        """Boundaries that passed during the pause are skipped."""
+        return self._shell.run(self._scheduler.resume(name))
+
+    def tick(self) -> int:
+        """Fire the boundaries that are due, and return how many jobs that made."""
+        return self._shell.drive(self._scheduler.tick())
+
+    def run_schedules(self, *, stop: Stop | None = None) -> None:
+        """Tick at each boundary until the event `stop` is set. Any number of processes may."""
+        self._shell.drive(self._scheduler.run(stop))
+
 
 class AsyncStore(_BaseStore[AsyncShell]):
     """`Store`, for asyncio. Use it from one event loop."""
@@ -90,3 +196,69 @@ class AsyncStore(_BaseStore[AsyncShell]):
 
     async def queues(self) -> dict[str, QueueStats]:
         return await self._shell.run(all_stats(self._ports))
+
+    @overload
+    def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> AsyncOutbox[T]: ...
+    @overload
+    def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]: ...
+    def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]:
+        return AsyncOutbox(AsyncQueue(self._outbox(name, type, options), self._shell))
+
+    @overload
+    def stream(self, name: str, *, type: type[T]) -> AsyncStream[T]: ...
+    @overload
+    def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]: ...
+    def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]:
+        return AsyncStream(self._stream(name, type), self._shell)
+
+    async def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
+        await self._shell.run(self._notify(channel, payload), tx)
+
+    async def listen(self, *channels: str) -> AsyncListener:
+        shell = self._shell
+        return AsyncListener(await shell.drive(open_mailbox(shell.engine, shell.settings, channels)), shell)
+
+    async def try_lock(self, name: str, ttl: Duration) -> AsyncLock | None:
+        service = LockService(self._ports, name, ttl)
+        return AsyncLock(service, self._shell) if await self._shell.drive(service.acquire(0)) else None
+
+    def lock(
+        self, name: str, *, ttl: Duration = 30, timeout: Duration | None = None
+    ) -> AbstractAsyncContextManager[AsyncLock]:
+        return aholding(LockService(self._ports, name, ttl), timeout, self._shell)
+
+    async def schedule(
+        self,
+        name: str,
+        spec: str,
+        queue: str | AnyQueue,
+        payload: object = None,
+        *,
+        tz: str = "UTC",
+        catch_up: int = MOST_CATCH_UP,
+        priority: int | None = None,
+        expires: Duration | None = None,
+        max_attempts: int | None = None,
+    ) -> Schedule:
+        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
+        return await self._shell.run(
+            self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
+        )
+
+    async def unschedule(self, name: str) -> bool:
+        return await self._shell.run(self._scheduler.remove(name))
+
+    async def schedules(self) -> list[Schedule]:
+        return await self._shell.run(self._scheduler.all())
+
+    async def pause_schedule(self, name: str) -> bool:
+        return await self._shell.run(self._scheduler.pause(name))
+
+    async def resume_schedule(self, name: str) -> bool:
+        return await self._shell.run(self._scheduler.resume(name))
+
+    async def tick(self) -> int:
+        return await self._shell.drive(self._scheduler.tick())
+
+    async def run_schedules(self, *, stop: Stop | None = None) -> None:
+        await self._shell.drive(self._scheduler.run(stop))

@@ -46,6 +46,9 @@ QUEUE_DEFAULTS = Stamps(
 )
 
 
+OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
+
+
 @frozen
 class Draft:
     """The command to add a job: everything but its payload."""

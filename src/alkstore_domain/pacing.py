@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from alkstore_domain import timing
 from alkstore_domain.results import decision
-from alkstore_domain.timing import SECOND, Duration
+from alkstore_domain.timing import SECOND, Duration, Micros
 
 LONGEST_POLL_S = 1.0
 _FIRST_CONTENDED_S = 0.002
 _GROWTH = 3
+_SHORTEST_RENEWAL_S = 0.005
 
 
 class Pace(NamedTuple):
@@ -32,3 +33,8 @@ class Pace(NamedTuple):
 def patience(timeout: Duration | None) -> float:
     """A `timeout=` in seconds. One that is already over is 0."""
     return float("inf") if timeout is None else max(0, timing.duration("timeout", timeout)) / SECOND
+
+
+def renewal_interval_s(lease: Micros) -> float:
+    """A third of the lease, so that one renewal can be late or lost without harm."""
+    return max(lease / SECOND / 3, _SHORTEST_RENEWAL_S)

@@ -29,6 +29,8 @@ class Dialect(NamedTuple):
     table: Callable[[str], str]
     index_hint: Callable[[str], str]
     now: Callable[[], Micros] | None
+    # From payloads to the one parameter that the engine's `{each_payload}` reads.
+    pack: Callable[[Sequence[str]], str]
 
     def name_objects(self, sql: str, *, percent: str = "%") -> str:
         sql = _INDEX.sub(lambda match: self.index_hint(match[1]), sql)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from alkstore_adapters.common.inboxes import Inboxes
 from alkstore_domain.errors import Closed
 from alkstore_domain.ports.waking import Ring, Topic
 
@@ -11,6 +12,7 @@ class Hub:
 
     def __init__(self) -> None:
         self.closed_because: str | None = None
+        self.inboxes = Inboxes()
         self._subscribers: dict[Ring, Collection[Topic]] = {}
 
     def check_open(self) -> None:
@@ -20,6 +22,7 @@ class Hub:
     def close(self, reason: str) -> None:
         self.closed_because = self.closed_because or reason
         self.ring_all()
+        self.inboxes.ring_all()
 
     def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
         self._subscribers[ring] = topics
@@ -28,7 +31,7 @@ class Hub:
         self._subscribers.pop(ring, None)
 
     def has_subscribers(self) -> bool:
-        return bool(self._subscribers)
+        return bool(self._subscribers or self.inboxes)
 
     def topics(self) -> set[Topic]:
         return {topic for topics in self._subscribers.copy().values() for topic in topics}

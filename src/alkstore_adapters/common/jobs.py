@@ -1,11 +1,11 @@
 """The queue's ports, over either engine's catalog."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from alkstore_adapters.common.catalog import Catalog
+from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
 from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
 from alkstore_domain.jobs import JobRow, JobState, QueueStats
 from alkstore_domain.options import Draft
@@ -19,10 +19,6 @@ JOB_FRAGMENTS = {
     "job_columns_unloaded": ", ".join("''" if name == "payload" else name for name in JobRow._fields),
 }
 
-_CHUNK_ROWS = 10_000
-_CHUNK_BYTES = 8 * 1024 * 1024
-
-to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
 
 
@@ -30,31 +26,7 @@ def job_rows(rows: Rows) -> list[JobRow]:
     return list(map(_job_row, rows))
 
 
-def column(rows: Rows) -> list[Any]:
-    return [row[0] for row in rows]
-
-
-def chunks(payloads: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Slices small enough that no statement runs for long or meets a driver's size limit."""
-    for start in range(0, len(payloads), _CHUNK_ROWS):
-        chunk = payloads[start : start + _CHUNK_ROWS]
-        if len(chunk) > 1 and sum(map(len, chunk)) > _CHUNK_BYTES:
-            yield from chunks(chunk[: len(chunk) // 2])
-            yield from chunks(chunk[len(chunk) // 2 :])
-        else:
-            yield chunk
-
-
-class SqlPort:
-    def __init__(self, sql: Catalog) -> None:
-        self._sql = sql
-
-
 class SqlIntake(SqlPort):
-    def __init__(self, sql: Catalog, pack: Callable[[Sequence[str]], str]) -> None:
-        super().__init__(sql)
-        self._pack = pack
-
     def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
         params = draft_params(draft)
         if len(payloads) == 1:

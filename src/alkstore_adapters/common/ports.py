@@ -1,23 +1,33 @@
 """Puts an engine's ports together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from alkstore_adapters.common import jobs
 from alkstore_adapters.common.catalog import Catalog
+from alkstore_adapters.common.schedules import SqlSchedules
+from alkstore_adapters.common.streams import SqlOffsets
 from alkstore_domain.ports.engine import Clock, Ports
 from alkstore_domain.ports.jobs import Settlement
+from alkstore_domain.ports.locks import Locks
+from alkstore_domain.ports.notifications import Notifier
+from alkstore_domain.ports.streams import Events
 from alkstore_domain.timing import Micros, instant
 
 
-def assemble(sql: Catalog, pack: Callable[[Sequence[str]], str], settlement: Settlement) -> Ports:
-    """`pack` turns payloads into the one parameter that the engine's `{each_payload}` reads."""
+def assemble(sql: Catalog, *, settlement: Settlement, events: Events, notifier: Notifier, locks: Locks) -> Ports:
+    """An engine brings the ports that it does its own way."""
     return Ports(
-        intake=jobs.SqlIntake(sql, pack),
+        intake=jobs.SqlIntake(sql),
         claims=jobs.SqlClaims(sql),
         settlement=settlement,
         upkeep=jobs.SqlUpkeep(sql),
         inspection=jobs.SqlInspection(sql),
         administration=jobs.SqlAdministration(sql),
+        events=events,
+        offsets=SqlOffsets(sql),
+        notifier=notifier,
+        locks=locks,
+        schedules=SqlSchedules(sql),
     )
 
 

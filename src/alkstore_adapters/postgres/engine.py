@@ -14,9 +14,12 @@ from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.errors import first_line, translate
 from alkstore_adapters.postgres.hints import Hints
+from alkstore_adapters.postgres.locks import PostgresLocks
+from alkstore_adapters.postgres.notifications import PostgresNotifier
 from alkstore_adapters.postgres.runner import PostgresRunner
 from alkstore_adapters.postgres.schema import bring_up_to_date, quote
 from alkstore_adapters.postgres.settlement import PostgresSettlement
+from alkstore_adapters.postgres.streams import PostgresEvents
 from alkstore_adapters.postgres.waking import PostgresWakeups
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.ports.engine import Clock
@@ -30,6 +33,7 @@ def catalog(schema: str, clock: Clock | None = None) -> Catalog:
         table=lambda name: f"{quote(schema)}.{name}",
         index_hint=lambda _: "",
         now=None if clock is None else read_micros(clock),
+        pack="\n".join,
     )
     return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS, now="{server_now}" if clock is None else "{given_now}")
 
@@ -37,7 +41,13 @@ def catalog(schema: str, clock: Clock | None = None) -> Catalog:
 class PostgresEngine:
     def __init__(self, url: str, listen_url: str | None, settings: Settings) -> None:
         sql = catalog(settings.schema, settings.clock)
-        self.ports = assemble(sql, "\n".join, PostgresSettlement(sql))
+        self.ports = assemble(
+            sql,
+            settlement=PostgresSettlement(sql),
+            events=PostgresEvents(sql),
+            notifier=PostgresNotifier(sql, settings.schema),
+            locks=PostgresLocks(sql),
+        )
         self._settings = settings
         self._connector = Connector(url, settings)
         self._hub = Hub()
@@ -45,7 +55,7 @@ class PostgresEngine:
         self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
         direct_url = listen_url or (None if settings.pooler else url)
         listening = None if direct_url is None else Connector(direct_url, settings, "alkstore-listener")
-        self.wakeups = PostgresWakeups(listening, self._hub, settings.schema)
+        self.wakeups = self.switchboard = PostgresWakeups(listening, self._hub, settings.schema)
         self.home = self._open(load_migrations(_PACKAGE, sql.dialect))
         with forking.no_fork:
             forking.watch(self)

@@ -32,7 +32,7 @@ class Hints:
     def in_transaction(self, topics: Iterable[Topic], style: Style) -> Script[None]:
         """For a caller's transaction, whose commit we do not see."""
         for topic in topics if self._enabled else ():
-            yield self._sql["wake"](channel=channel(self._schema, topic)).bind(style)
+            yield self._sql["notify"](channel=channel(self._schema, topic), payload="").bind(style)
 
     def after_commit(self, topics: Iterable[Topic]) -> Script[None]:
         """For our own. A transaction that only notifies is not flushed to disk, so it holds the lock briefly."""

@@ -79,40 +79,59 @@ class Listener:
         selector.register(descriptor, selectors.EVENT_READ)
         try:
             connection.add_notify_handler(lambda note: self._heard.append((note.channel, note.payload)))
-            review_at = time.monotonic() + _REVIEW_S
+            self._follow_hub(connection)
+            self._hub.inboxes.missed()  # whatever was sent while no connection listened
+            review_at, nudged = time.monotonic() + _REVIEW_S, True
             while self._hub.closed_because is None:
                 if time.monotonic() >= review_at:
                     self._review(connection)
+                    nudged = True  # a waiter may have come for a channel just as it was dropped
                     review_at = time.monotonic() + _REVIEW_S
-                self._follow_hub(connection)
+                if nudged:
+                    self._follow_hub(connection)
                 self._dispatch(connection)
-                self._sleep(selector, review_at - time.monotonic())
+                self._hub.inboxes.admit()
+                nudged = self._sleep(selector, review_at - time.monotonic())
         finally:
             selector.unregister(descriptor)
             connection.close()
 
     def _review(self, connection: Connection) -> None:
-        unwanted = [self._channels.pop(topic) for topic in self._channels.keys() - self._hub.topics()]
+        unwanted = [self._channels.pop(topic) for topic in self._channels.keys() - self._wanted()]
         for name in unwanted:
             del self._topics[name]
         connection.execute("".join(f"UNLISTEN {name};" for name in unwanted), prepare=False)
 
     def _follow_hub(self, connection: Connection) -> None:
-        new = {topic: channel(self._schema, topic) for topic in self._hub.topics() - self._channels.keys()}
-        if new:
+        arrivals = self._hub.inboxes.arrivals()
+        new = {topic: channel(self._schema, topic) for topic in self._wanted() - self._channels.keys()}
+        if new or arrivals:
+            # Even with no new channel, the round trip brings in what was sent before the arrivals came.
             connection.execute("".join(f"LISTEN {name};" for name in new.values()), prepare=False)
             self._channels.update(new)
             self._topics.update({name: topic for topic, name in new.items()})
             self._hub.ring(set(new), named=False)  # for commits made before now
+
+    def _wanted(self) -> set[Topic]:
+        return self._hub.topics() | {Topic("channel", name) for name in self._hub.inboxes.channels()}
 
     def _dispatch(self, connection: Connection) -> None:
         connection.pgconn.consume_input()
         while (note := connection.pgconn.notifies()) is not None:
             self._heard.append((note.relname.decode(), note.extra.decode()))
         heard, self._heard = self._heard, []
-        if heard:
-            self._hub.ring({self._topics[name] for name, _ in heard if name in self._topics}, named=True)
+        hinted = set()
+        for name, payload in heard:
+            topic = self._topics.get(name)
+            if topic is not None and topic.kind == "channel":
+                self._hub.inboxes.deliver(topic.name, payload)
+            elif topic is not None:
+                hinted.add(topic)
+        if hinted:
+            self._hub.ring(hinted, named=True)
 
-    def _sleep(self, selector: selectors.BaseSelector, seconds: float) -> None:
-        if any(key.fileobj is self._nudges for key, _ in selector.select(seconds)):
+    def _sleep(self, selector: selectors.BaseSelector, seconds: float) -> bool:
+        nudged = any(key.fileobj is self._nudges for key, _ in selector.select(seconds))
+        if nudged:
             self._nudges.recv(4096)
+        return nudged

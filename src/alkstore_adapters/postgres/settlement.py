@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from alkstore_adapters.common.jobs import SqlSettlement, to_json
+from alkstore_adapters.common.jobs import SqlSettlement
+from alkstore_adapters.common.port import to_json
 from alkstore_domain.jobs import Hold
 from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import Op

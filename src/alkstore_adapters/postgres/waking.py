@@ -8,6 +8,8 @@ from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.hints import QUIET_S
 from alkstore_adapters.postgres.listener import Listener
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.ports.notifications import Inbox
 from alkstore_domain.ports.waking import Ring, Topic
 
 
@@ -30,6 +32,16 @@ class PostgresWakeups:
     def unsubscribe(self, ring: Ring) -> None:
         self._hub.unsubscribe(ring)
 
+    def connect(self, inbox: Inbox) -> None:
+        if self._connector is None:
+            raise InvalidArgument("listen() needs a direct connection; with pooler=True, give listen_url= too")
+        self._hub.inboxes.add(inbox)
+        if (listener := self._start()) is not None:
+            listener.nudge()
+
+    def disconnect(self, inbox: Inbox) -> None:
+        self._hub.inboxes.discard(inbox)
+
     def stop(self) -> None:
         with self._starting:
             listener = self._listener
@@ -40,6 +52,8 @@ class PostgresWakeups:
         keep_for_ever(self._listener)
         self._listener = None
         self._starting = threading.Lock()
+        if self._hub.inboxes:
+            self._start()
 
     def _start(self) -> Listener | None:
         """Only with the first waiter, so that a producer holds no connection for it."""

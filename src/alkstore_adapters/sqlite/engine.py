@@ -8,11 +8,15 @@ from functools import partial
 from alkstore_adapters.common import forking
 from alkstore_adapters.common.catalog import Catalog, Dialect
 from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
-from alkstore_adapters.common.jobs import JOB_FRAGMENTS, to_json
+from alkstore_adapters.common.jobs import JOB_FRAGMENTS
 from alkstore_adapters.common.migrations import load_migrations
+from alkstore_adapters.common.port import to_json
 from alkstore_adapters.common.ports import assemble, read_micros
+from alkstore_adapters.common.streams import SqlEvents
 from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
 from alkstore_adapters.sqlite.errors import FAILURES, translate
+from alkstore_adapters.sqlite.locks import SqliteLocks
+from alkstore_adapters.sqlite.notifications import Feed, SqliteNotifier
 from alkstore_adapters.sqlite.runner import SqliteRunner
 from alkstore_adapters.sqlite.settlement import SqliteSettlement
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
@@ -44,6 +48,7 @@ def catalog(clock: Clock | None = None) -> Catalog:
         table="__alkstore_{}".format,
         index_hint="INDEXED BY __alkstore_{}".format,
         now=(lambda: time.time_ns() // 1000) if clock is None else read_micros(clock),
+        pack=to_json,
     )
     return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS)
 
@@ -51,7 +56,13 @@ def catalog(clock: Clock | None = None) -> Catalog:
 class SqliteEngine:
     def __init__(self, path: str, settings: Settings) -> None:
         sql = catalog(settings.clock)
-        self.ports = assemble(sql, to_json, SqliteSettlement(sql))
+        self.ports = assemble(
+            sql,
+            settlement=SqliteSettlement(sql),
+            events=SqlEvents(sql),
+            notifier=SqliteNotifier(sql),
+            locks=SqliteLocks(sql),
+        )
         self._hub = Hub()
         self._runners: list[SqliteRunner] = []
         self._held_for_fork: list[Slot] = []
@@ -62,7 +73,7 @@ class SqliteEngine:
                 self._file = DatabaseFile(
                     path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s
                 )
-                self.wakeups = self._start(sql, migrate=settings.migrate)
+                self.wakeups = self.switchboard = self._start(sql, migrate=settings.migrate)
             except FAILURES as error:
                 if is_busy(error):
                     raise translate(error) from error
@@ -78,7 +89,7 @@ class SqliteEngine:
         try:
             migrations = load_migrations(_PACKAGE, sql.dialect)
             bootstrap(connection, partial(_pending, migrations, migrate), patience)
-            return SqliteWakeups(self._file, self._hub, connection)
+            return SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes), connection)
         except BaseException as error:
             connection.close()
             if isinstance(error, RuntimeError):

@@ -4,18 +4,21 @@ import sqlite3
 from collections.abc import Collection
 
 from alkstore_adapters.common.hub import Hub
+from alkstore_adapters.sqlite.notifications import Feed
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
 from alkstore_domain.pacing import LONGEST_POLL_S
+from alkstore_domain.ports.notifications import Inbox
 from alkstore_domain.ports.waking import Ring, Topic
 
 
 class SqliteWakeups:
     first_poll_s = LONGEST_POLL_S
 
-    def __init__(self, file: DatabaseFile, hub: Hub, connection: sqlite3.Connection) -> None:
+    def __init__(self, file: DatabaseFile, hub: Hub, feed: Feed, connection: sqlite3.Connection) -> None:
         self._file = file
         self._hub = hub
+        self._feed = feed
         self._watcher = Watcher(file, self, connection)
 
     def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
@@ -24,6 +27,13 @@ class SqliteWakeups:
 
     def unsubscribe(self, ring: Ring) -> None:
         self._hub.unsubscribe(ring)
+
+    def connect(self, inbox: Inbox) -> None:
+        self._hub.inboxes.add(inbox)
+        self._watcher.look_now()
+
+    def disconnect(self, inbox: Inbox) -> None:
+        self._hub.inboxes.discard(inbox)
 
     def stop(self) -> None:
         self._watcher.stop()
@@ -37,6 +47,7 @@ class SqliteWakeups:
     def looked(self, connection: sqlite3.Connection, *, changed: bool) -> None:
         if changed:
             self._hub.ring_all()
+        self._feed.pump(connection, changed=changed)
 
     def died(self, reason: str) -> None:
         self._hub.close(reason)

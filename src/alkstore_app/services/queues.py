@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from alkstore_app import chance
-from alkstore_app.flows import Flow, NotYet, wait_for
-from alkstore_app.services.claiming import try_claim
+from alkstore_app.flows import Flow, NotYet, Stop, then_wake, undo_if_interrupted, wait_for
+from alkstore_app.services.claiming import give_back, try_claim
 from alkstore_app.services.upkeep import expire_overdue
 from alkstore_domain import checks, options, transitions
 from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, plan_claim
@@ -50,12 +50,13 @@ class QueueService(Generic[T]):
         worker = chance.default_worker_id() if worker_id is None else worker_id
         return accepted(plan_claim(self.name, n, worker, chance.new_token()))
 
-    def claim(self, plan: ClaimPlan, timeout: Duration | None) -> Flow[list[JobRow]]:
+    def claim(self, plan: ClaimPlan, timeout: Duration | None, stop: Stop | None = None) -> Flow[list[JobRow]]:
         timeout_s = accepted(patience(timeout))
         if plan.n == 0:
             return []
         look = partial(try_claim, self.ports, plan)
-        jobs = yield from wait_for(look, (self.jobs_topic,), timeout_s, hopeful=self._last_claim_found_work)
+        waiting = wait_for(look, (self.jobs_topic,), timeout_s, hopeful=self._last_claim_found_work, stop=stop)
+        jobs = yield from undo_if_interrupted(waiting, partial(give_back, self.ports, plan))
         self._last_claim_found_work = jobs is not None
         return jobs or []
 
@@ -73,13 +74,11 @@ class QueueService(Generic[T]):
         return [Job(row, self.codec) for row in rows]
 
     def cancel(self, job_id: int) -> Op[bool]:
-        return _then_wake(
-            self.ports.administration.cancel(self.name, checks.integer("id", job_id)), self._results_topic
-        )
+        return then_wake(self.ports.administration.cancel(self.name, checks.integer("id", job_id)), self._results_topic)
 
     def requeue(self, job_id: int) -> Op[bool]:
         revival = accepted(transitions.requeue(self.name, job_id))
-        return _then_wake(self.ports.administration.revive(revival), self.jobs_topic)
+        return then_wake(self.ports.administration.revive(revival), self.jobs_topic)
 
     def purge(self, state: JobState | str) -> Flow[int]:
         """In batches, and only the jobs that exist now, so that it ends however fast others add more."""
@@ -87,7 +86,7 @@ class QueueService(Generic[T]):
         last = yield administration.last_id()
         deleted = after = 0
         while ids := [n for n in (yield administration.ids(self.name, wanted, after, CHORE_BATCH)) if n <= last]:
-            deleted += yield _then_wake(administration.purge(wanted, ids), self._results_topic)
+            deleted += yield then_wake(administration.purge(wanted, ids), self._results_topic)
             after = ids[-1]
         return deleted
 
@@ -137,10 +136,3 @@ def encode_all(codec: Codec[T], payloads: Iterable[T]) -> list[str]:
     ):
         raise InvalidArgument(f"payloads must be a list or another iterable of them, not {type(payloads).__name__}")
     return list(map(codec.encode, payloads))
-
-
-def _then_wake(op: Op[T], topic: Topic) -> Op[T]:
-    changed = yield from op
-    if changed:
-        yield topic
-    return changed

@@ -7,9 +7,12 @@ from alkstore_app.flows import Flow
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH
+from alkstore_domain.locks import FORGOTTEN_AFTER
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.results import accepted
+
+MAINTAIN_EVERY_S = 10.0
 
 
 def take_back_lapsed(ports: Ports, queue: str) -> Op[int]:
@@ -30,12 +33,14 @@ def maintain(ports: Ports) -> Flow[int]:
     """Each batch is a transaction of its own, so that other writers get their turns."""
     changed = 0
     for queue in (yield ports.upkeep.overdue_queues()):
-        changed += yield from _until_done(partial(take_back_lapsed, ports, queue))
-        changed += yield from _until_done(partial(expire_overdue, ports, queue))
-    return changed + (yield from _until_done(partial(ports.upkeep.prune, CHORE_BATCH)))
+        changed += yield from until_done(partial(take_back_lapsed, ports, queue))
+        changed += yield from until_done(partial(expire_overdue, ports, queue))
+    yield ports.notifier.prune()
+    yield ports.locks.forget(FORGOTTEN_AFTER)
+    return changed + (yield from until_done(partial(ports.upkeep.prune, CHORE_BATCH)))
 
 
-def _until_done(batch: Callable[[], Op[int]]) -> Flow[int]:
+def until_done(batch: Callable[[], Op[int]]) -> Flow[int]:
     total = 0
     while (count := (yield batch())) == CHORE_BATCH:
         total += count

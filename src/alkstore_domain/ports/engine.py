@@ -6,7 +6,11 @@ from typing import Protocol
 from attrs import frozen
 
 from alkstore_domain.ports import jobs
+from alkstore_domain.ports.locks import Locks
+from alkstore_domain.ports.notifications import Notifier, Switchboard
 from alkstore_domain.ports.running import AsyncRunner, Runner
+from alkstore_domain.ports.schedules import Schedules
+from alkstore_domain.ports.streams import Events, Offsets
 from alkstore_domain.ports.waking import Wakeups
 
 
@@ -22,6 +26,11 @@ class Ports:
     upkeep: jobs.Upkeep
     inspection: jobs.Inspection
     administration: jobs.Administration
+    events: Events
+    offsets: Offsets
+    notifier: Notifier
+    locks: Locks
+    schedules: Schedules
 
 
 class Engine(Protocol):
@@ -30,6 +39,9 @@ class Engine(Protocol):
 
     @property
     def wakeups(self) -> Wakeups: ...
+
+    @property
+    def switchboard(self) -> Switchboard: ...
 
     @property
     def home(self) -> str:

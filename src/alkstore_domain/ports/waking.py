@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 
 class Topic(NamedTuple):
-    kind: Literal["jobs", "results"]
+    kind: Literal["jobs", "results", "events", "locks", "schedules", "channel"]
     name: str
 
 

@@ -15,7 +15,10 @@ FOR UPDATE SKIP LOCKED
 
 -- name: each_payload
 -- Compact JSON holds no line break, so one separates the payloads, and nothing is parsed.
-unnest(string_to_array(:payloads, chr(10))) WITH ORDINALITY AS given (value, place) ORDER BY place
+unnest(string_to_array(:payloads, chr(10))) WITH ORDINALITY AS given (value, place) ORDER BY given.place
 
--- name: wake
-SELECT pg_notify(:channel, '');
+-- name: payload_number
+given.place
+
+-- name: for_update
+FOR UPDATE

@@ -48,4 +48,59 @@ CREATE UNIQUE INDEX {@jobs_unique} ON {@jobs} (queue, unique_key)
 CREATE INDEX {@jobs_keyed} ON {@jobs} (queue, phase, concurrency_key, concurrency_limit, priority DESC, run_at)
     WHERE concurrency_key IS NOT NULL AND ended_at IS NULL;
 
+CREATE TABLE {@streams} (
+    name TEXT PRIMARY KEY,
+    head INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE {@events} (
+    stream TEXT NOT NULL,
+    place INTEGER NOT NULL,
+    key TEXT,
+    created_at INTEGER NOT NULL,
+    payload TEXT NOT NULL,
+    PRIMARY KEY (stream, place)
+);
+
+CREATE TABLE {@consumers} (
+    stream TEXT NOT NULL,
+    name TEXT NOT NULL,
+    place INTEGER NOT NULL,
+    PRIMARY KEY (stream, name)
+) WITHOUT ROWID;
+
+CREATE TABLE {@notifications} (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    channel TEXT NOT NULL,
+    sent_at INTEGER NOT NULL, -- in seconds, by the host's clock
+    payload TEXT NOT NULL
+);
+
+CREATE TABLE {@locks} (
+    fence INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    token INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+
+CREATE TABLE {@schedules} (
+    name TEXT PRIMARY KEY,
+    spec TEXT NOT NULL,
+    tz TEXT NOT NULL,
+    catch_up INTEGER NOT NULL,
+    next_fire_at INTEGER NOT NULL,
+    paused INTEGER NOT NULL,
+    queue TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    expires_in INTEGER,
+    max_attempts INTEGER NOT NULL,
+    visibility_timeout INTEGER NOT NULL,
+    backoff_base INTEGER NOT NULL,
+    dead_retention INTEGER,
+    done_retention INTEGER NOT NULL,
+    payload TEXT NOT NULL
+);
+
+CREATE INDEX {@schedules_due} ON {@schedules} (next_fire_at) WHERE NOT paused;
+
 INSERT INTO {@meta} (revision, oldest_usable) VALUES (1, 1);

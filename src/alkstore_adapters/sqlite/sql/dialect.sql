@@ -10,4 +10,10 @@
 IN (SELECT value FROM json_each(:ids))
 
 -- name: each_payload
-json_each(:payloads) ORDER BY key
+json_each(:payloads) ORDER BY json_each.key
+
+-- name: payload_number
+json_each.key + 1
+
+-- name: for_update
+-- Nothing, likewise.

@@ -1,0 +1,34 @@
+"""What every port that is written over a catalog needs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from alkstore_adapters.common.catalog import Catalog
+from alkstore_domain.ports.running import Rows
+
+_CHUNK_ROWS = 10_000
+_CHUNK_BYTES = 8 * 1024 * 1024
+
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def column(rows: Rows) -> list[Any]:
+    return [row[0] for row in rows]
+
+
+def chunks(payloads: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Slices small enough that no statement runs for long or meets a driver's size limit."""
+    for start in range(0, len(payloads), _CHUNK_ROWS):
+        chunk = payloads[start : start + _CHUNK_ROWS]
+        if len(chunk) > 1 and sum(map(len, chunk)) > _CHUNK_BYTES:
+            yield from chunks(chunk[: len(chunk) // 2])
+            yield from chunks(chunk[len(chunk) // 2 :])
+        else:
+            yield chunk
+
+
+class SqlPort:
+    def __init__(self, sql: Catalog) -> None:
+        self._sql = sql
+        self._pack = sql.dialect.pack

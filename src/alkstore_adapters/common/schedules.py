@@ -1,0 +1,54 @@
+"""The schedules' port, over either engine's catalog."""
+
+from typing import Any
+
+from alkstore_adapters.common.jobs import draft_params
+from alkstore_adapters.common.port import SqlPort
+from alkstore_domain.options import Draft, Stamps
+from alkstore_domain.ports.running import Op
+from alkstore_domain.schedules import ScheduleRow
+from alkstore_domain.timing import Micros, When
+
+
+class SqlSchedules(SqlPort):
+    def all(self) -> Op[list[ScheduleRow]]:
+        return list(map(_schedule, (yield self._sql["all_schedules"]())))
+
+    def next_due_in(self) -> Op[Micros | None]:
+        ((due_in,),) = yield self._sql["next_schedule_due_in"]()
+        return None if due_in is None else int(due_in)
+
+    def lock(self, name: str) -> Op[ScheduleRow | None]:
+        rows = yield self._sql["lock_schedule"](name=name)
+        return _schedule(rows[0]) if rows else None
+
+    def lock_due(self, after_name: str, limit: int) -> Op[list[ScheduleRow]]:
+        return list(map(_schedule, (yield self._sql["lock_due_schedules"](after=after_name, n=limit))))
+
+    def insert(self, schedule: ScheduleRow) -> Op[bool]:
+        return bool((yield self._sql["insert_schedule"](**_params(schedule))))
+
+    def update(self, schedule: ScheduleRow) -> Op[None]:
+        yield self._sql["update_schedule"](**_params(schedule))
+
+    def delete(self, name: str) -> Op[bool]:
+        return bool((yield self._sql["delete_schedule"](name=name)))
+
+
+def _schedule(row: tuple[Any, ...]) -> ScheduleRow:
+    name, spec, tz, catch_up, payload, next_fire_at, paused, queue, priority, expires_in, *stamps = row
+    job = Draft(queue, Stamps(*stamps), When(0, from_now=True), priority, expires_in)
+    return ScheduleRow(name, spec, tz, catch_up, job, payload, next_fire_at, bool(paused))
+
+
+def _params(schedule: ScheduleRow) -> dict[str, Any]:
+    return {
+        **draft_params(schedule.job),
+        "name": schedule.name,
+        "spec": schedule.spec,
+        "tz": schedule.tz,
+        "catch_up": schedule.catch_up,
+        "payload": schedule.payload,
+        "next_fire_at": schedule.next_fire_at,
+        "paused": schedule.paused,
+    }

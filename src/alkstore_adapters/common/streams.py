@@ -1,0 +1,58 @@
+"""The streams' ports, over either engine's catalog."""
+
+from collections.abc import Sequence
+
+from alkstore_adapters.common.port import SqlPort, chunks
+from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.streams import Advance, EventRow
+
+
+class SqlEvents(SqlPort):
+    """Numbers events as they are written. That is all it takes where there is one writer at a time."""
+
+    def append(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[list[int]]:
+        yield ATOMIC
+        head = yield from self._reserve(stream, len(payloads))
+        after = head - len(payloads)
+        for part in chunks(payloads):
+            yield self._sql["insert_events"](stream=stream, key=key, after=after, payloads=self._pack(part))
+            after += len(part)
+        return list(range(head - len(payloads) + 1, head + 1))
+
+    def append_unnumbered(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[None]:
+        yield from self.append(stream, key, payloads)
+
+    def read(self, stream: str, after: int, limit: int) -> Op[list[EventRow]]:
+        return list(map(EventRow._make, (yield self._sql["read_events"](stream=stream, after=after, n=limit))))
+
+    def head(self, stream: str) -> Op[int]:
+        rows = yield self._sql["stream_head"](stream=stream)
+        return int(rows[0][0]) if rows else 0
+
+    def trim(self, stream: str, through: int, limit: int) -> Op[int]:
+        return int((yield self._sql["trim_events"](stream=stream, through=through, n=limit)))
+
+    def _reserve(self, stream: str, count: int) -> Op[int]:
+        """Returns the new head."""
+        ((head,),) = yield self._sql["reserve_offsets"](stream=stream, count=count)
+        return int(head)
+
+
+class SqlOffsets(SqlPort):
+    def advance(self, advance: Advance) -> Op[bool]:
+        starts = advance.lowest <= 0 <= advance.highest
+        changed = yield self._sql["advance_or_start_offset" if starts else "advance_offset"](
+            stream=advance.stream,
+            consumer=advance.consumer,
+            to=advance.to,
+            lowest=advance.lowest,
+            highest=advance.highest,
+        )
+        return bool(changed)
+
+    def get(self, stream: str, consumer: str) -> Op[int]:
+        rows = yield self._sql["get_offset"](stream=stream, consumer=consumer)
+        return int(rows[0][0]) if rows else 0
+
+    def of_stream(self, stream: str) -> Op[dict[str, int]]:
+        return dict((yield self._sql["stream_offsets"](stream=stream)))

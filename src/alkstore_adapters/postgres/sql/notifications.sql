@@ -1,0 +1,2 @@
+-- name: notify
+SELECT 1 FROM pg_notify(:channel, :payload);

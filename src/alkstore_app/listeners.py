@@ -1,0 +1,67 @@
+"""Listeners. They share their store's one watcher or connection, and have no thread of their own."""
+
+import weakref
+from collections.abc import Callable
+from typing import Generic, Self, TypeVar
+
+from alkstore_app.services.listening import Mailbox
+from alkstore_app.shells import AsyncShell, Shell
+from alkstore_domain.notifications import Wake
+from alkstore_domain.timing import Duration
+
+S = TypeVar("S", Shell, AsyncShell)
+
+
+class _BaseListener(Generic[S]):
+    def __init__(self, mailbox: Mailbox, shell: S) -> None:
+        self._mailbox = mailbox
+        self._shell: S = shell
+        self._close: Callable[[], object] = weakref.finalize(self, mailbox.close)
+
+
+class Listener(_BaseListener[Shell]):
+    """An iterator of wakes, which ends when the listener is closed."""
+
+    def recv(self, *, timeout: Duration | None = None) -> Wake | None:
+        return self._shell.drive(self._mailbox.receive(timeout))
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Wake:
+        if (wake := self._shell.drive(self._mailbox.receive_until_closed())) is None:
+            raise StopIteration
+        return wake
+
+
+class AsyncListener(_BaseListener[AsyncShell]):
+    """`Listener`, for asyncio."""
+
+    async def recv(self, *, timeout: Duration | None = None) -> Wake | None:
+        return await self._shell.drive(self._mailbox.receive(timeout))
+
+    async def close(self) -> None:
+        self._close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Wake:
+        if (wake := await self._shell.drive(self._mailbox.receive_until_closed())) is None:
+            raise StopAsyncIteration
+        return wake

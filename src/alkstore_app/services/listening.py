@@ -1,0 +1,118 @@
+"""One listener's notifications, between the engine's thread and whoever receives them."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from alkstore_app.flows import Flow, Sleep, Subscribe
+from alkstore_domain import checks
+from alkstore_domain.codec import Codec
+from alkstore_domain.errors import Busy, Closed, InvalidArgument
+from alkstore_domain.notifications import Wake
+from alkstore_domain.pacing import LONGEST_POLL_S, patience
+from alkstore_domain.ports.engine import Engine
+from alkstore_domain.ports.waking import Ring, Topic
+from alkstore_domain.results import accepted
+from alkstore_domain.settings import Settings
+from alkstore_domain.timing import Duration
+
+T = TypeVar("T")
+
+_BUFFERED = 1024
+
+
+class Mailbox:
+    """The engine's `Inbox`, and its receivers' `Wakeups`. Each change is one atomic step, so it needs no lock."""
+
+    first_poll_s = LONGEST_POLL_S
+
+    def __init__(self, engine: Engine, codec: Codec[Any], channels: Collection[str]) -> None:
+        self.channels = channels
+        self._is_closed = False
+        self._engine = engine
+        self._codec = codec
+        self._is_live = False
+        self._waiting: deque[tuple[str, str]] = deque()
+        self._missed: set[str] = set()
+        self._receivers: set[Ring] = set()
+
+    def opened(self) -> None:
+        self._is_live = True
+        self.ring()
+
+    def deliver(self, channel: str, payload: str) -> None:
+        self._waiting.append((channel, payload))
+        if len(self._waiting) > _BUFFERED:
+            with suppress(IndexError):
+                self._missed.add(self._waiting.popleft()[0])
+        self.ring()
+
+    def missed(self) -> None:
+        self._missed.update(self.channels)
+        self.ring()
+
+    def ring(self) -> None:
+        for ring in self._receivers.copy():
+            ring(True)
+
+    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+        self._receivers.add(ring)
+
+    def unsubscribe(self, ring: Ring) -> None:
+        self._receivers.discard(ring)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._engine.switchboard.disconnect(self)
+        self.ring()
+
+    def go_live(self, timeout_s: float) -> Flow[None]:
+        try:
+            self._engine.switchboard.connect(self)
+            if not (yield from self._wait(lambda: self._is_live or None, timeout_s)):
+                raise Busy("the listening connection was not ready within busy_timeout_s; try again")
+        except BaseException:
+            self.close()
+            raise
+
+    def receive(self, timeout: Duration | None) -> Flow[Wake | None]:
+        return self._wait(self._take, accepted(patience(timeout)))
+
+    def receive_until_closed(self) -> Flow[Wake | None]:
+        """The listener's own closing is an ordinary end. The store's is an error."""
+        try:
+            return (yield from self.receive(None))
+        except Closed:
+            if not self._is_closed:
+                raise
+            return None
+
+    def _take(self) -> Wake | None:
+        with suppress(KeyError):
+            return Wake(self._missed.pop(), "null", self._codec, missed=True)
+        with suppress(IndexError):
+            return Wake(*self._waiting.popleft(), self._codec)
+        return None
+
+    def _wait(self, look: Callable[[], T | None], timeout_s: float) -> Flow[T | None]:
+        deadline = time.monotonic() + timeout_s
+        subscribed = False
+        while True:
+            self._engine.check_open()
+            if self._is_closed:
+                raise Closed("the listener is closed; call listen() again")
+            if (found := look()) is not None or (left := deadline - time.monotonic()) <= 0:
+                return found
+            yield Sleep(left) if subscribed else Subscribe((), self)
+            subscribed = True
+
+
+def open_mailbox(engine: Engine, settings: Settings, channels: Collection[str]) -> Flow[Mailbox]:
+    if not channels:
+        raise InvalidArgument("listen() needs at least one channel")
+    mailbox = Mailbox(engine, Codec(settings.converter), {checks.name("channel", name) for name in channels})
+    # Even with busy_timeout_s=0, another thread has to get its turn.
+    yield from mailbox.go_live(max(settings.busy_timeout_s, LONGEST_POLL_S))
+    return mailbox

@@ -1,0 +1,82 @@
+"""One acquisition of one lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from alkstore_app import chance
+from alkstore_app.flows import Flow, NotYet, Undo, then_wake, undo_if_interrupted, wait_for
+from alkstore_app.renewer import Renewer
+from alkstore_domain import checks
+from alkstore_domain.errors import LockLost, Timeout
+from alkstore_domain.locks import lock_lease, wait_for_lock
+from alkstore_domain.pacing import patience
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.waking import Topic
+from alkstore_domain.results import accepted
+from alkstore_domain.timing import Duration
+
+
+class LockService:
+    def __init__(self, ports: Ports, name: str, ttl: Duration, *, reserved: bool = False) -> None:
+        checked = name if reserved else checks.name("lock name", name)
+        self.lease = accepted(lock_lease(checked, chance.new_token(), ttl))
+        self.fence = 0
+        self.lost = False
+        self._given_up = False
+        self._locks = ports.locks
+        self._topic = Topic("locks", self.lease.name)
+
+    def acquire(self, timeout: Duration | None) -> Flow[bool]:
+        waiting = wait_for(self.try_take, (self._topic,), accepted(patience(timeout)))
+        return (yield from undo_if_interrupted(waiting, self._let_go)) is not None
+
+    def try_take(self, _hopeful: bool = False) -> Op[int | NotYet]:
+        wait = wait_for_lock(*(yield from self._locks.expiry(self.lease.name)))
+        fence = None if wait else (yield from self._locks.acquire(self.lease))
+        if fence is None:
+            return NotYet(wait)
+        self.fence = fence
+        return fence
+
+    def renew(self, ttl: Duration) -> Flow[bool]:
+        lease = accepted(lock_lease(self.lease.name, self.lease.token, ttl))
+        return self._note((yield self._locks.renew(lease)))
+
+    def release(self) -> Flow[bool]:
+        was_holding, self._given_up = not self._given_up, True
+        held: bool = yield self._let_go()
+        self.lost |= was_holding and not held
+        return held
+
+    def enter(self, timeout: Duration | None) -> Flow[None]:
+        if not (yield from self.acquire(timeout)):
+            raise Timeout(f"lock {self.lease.name!r} did not come free in time; someone else still holds it")
+
+    @contextmanager
+    def renewed_by(self, renewer: Renewer) -> Iterator[None]:
+        kept = renewer.keep(self.lease, lambda: self._note(False))
+        try:
+            yield
+        finally:
+            renewer.drop(kept)
+
+    def leave(self) -> Flow[None]:
+        yield from undo_if_interrupted(self.release(), self._let_go)
+        if self.lost:
+            raise LockLost(
+                f"lock {self.lease.name!r} expired and was taken while this block ran;"
+                " check its work against the fence, and consider a longer ttl"
+            )
+
+    def abandon(self) -> Flow[None]:
+        """After the block raised. Its error matters more than any of ours."""
+        self._given_up = True
+        yield Undo(self._let_go())
+
+    def _let_go(self) -> Op[bool]:
+        return then_wake(self._locks.release(self.lease), self._topic)
+
+    def _note(self, held: bool) -> bool:
+        self.lost |= not held and not self._given_up
+        return held

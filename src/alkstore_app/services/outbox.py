@@ -1,0 +1,69 @@
+"""Delivering an outbox's messages."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from alkstore_app import chance
+from alkstore_app.flows import Call, Flow, Stop, log, persist, undo_if_interrupted
+from alkstore_app.renewer import Renewer
+from alkstore_app.services.queues import QueueService
+from alkstore_app.services.settling import settle
+from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
+from alkstore_domain import transitions
+from alkstore_domain.errors import DatabaseError, passes_by_itself
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.ports.running import Op
+from alkstore_domain.results import accepted
+from alkstore_domain.transitions import Outcome
+
+
+class Courier:
+    def __init__(self, queue: QueueService[Any], renewer: Renewer, deliver: Callable[[JobRow], object]) -> None:
+        self._queue = queue
+        self._renewer = renewer
+        self._deliver = deliver
+
+    def deliver_next(self) -> Flow[bool]:
+        for job in (yield from self._queue.claim(self._queue.plan(1, None), 0)):
+            yield from self._handle(job, _once)
+            return True
+        return False
+
+    def run(self, stop: Stop | None) -> Flow[None]:
+        queue, maintain_at = self._queue, 0.0
+        while stop is None or not stop.is_set():
+            try:
+                if time.monotonic() >= maintain_at:
+                    maintain_at = time.monotonic() + MAINTAIN_EVERY_S
+                    yield from maintain(queue.ports)
+                for job in (yield from queue.claim(queue.plan(1, None), maintain_at - time.monotonic(), stop)):
+                    yield from self._handle(job, partial(persist, stop=stop))
+            except DatabaseError as error:
+                if not passes_by_itself(error):
+                    raise
+                log.warning("outbox %r is waiting for the database: %s", queue.name, error)
+
+    def _handle(self, job: JobRow, write: Callable[[Callable[[], Op[bool]]], Flow[object]]) -> Flow[None]:
+        ports = self._queue.ports
+        kept = self._renewer.keep(accepted(transitions.heartbeat(job)))
+        try:
+            give_back = partial(settle, ports, accepted(transitions.give_back(job)))
+            outcome = yield from undo_if_interrupted(self._attempt(job), give_back)
+            record = partial(settle, ports, outcome)
+            yield from undo_if_interrupted(write(record), record)
+        finally:
+            self._renewer.drop(kept)
+
+    def _attempt(self, job: JobRow) -> Flow[Outcome]:
+        try:
+            yield Call(partial(self._deliver, job))
+        except Exception as error:
+            log.warning("outbox %r: attempt %d at message %d failed: %r", job.queue, job.attempts, job.id, error)
+            return accepted(transitions.retry(job, error, None, chance.draw()))
+        return accepted(transitions.ack(job))
+
+
+def _once(write: Callable[[], Op[bool]]) -> Flow[object]:
+    return (yield write())

@@ -1,0 +1,109 @@
+"""Cron's boundaries in a time zone, by Debian cron's rules.
+
+cronsim finds the minutes that match on the wall. Placing them in real time is done here, because inside a repeated
+hour cronsim can go backwards, and it applies no clock-change rule to six fields.
+"""
+
+import heapq
+from collections.abc import Iterator
+from datetime import datetime, timedelta, tzinfo
+
+from attrs import frozen
+from cronsim import CronSim, CronSimError
+
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.timing import SECOND, Micros, instant, to_datetime
+
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_MINUTE: Micros = 60 * SECOND
+# The calendar repeats within 40 years, so a spec that is silent for longer is silent for ever.
+_LONGEST_SILENCE_YEARS = 50
+
+
+@frozen
+class Cron:
+    five_fields: str
+    seconds: tuple[int, ...]
+    zone: tzinfo
+    is_fixed_time: bool
+
+    def next_after(self, after: Micros) -> Micros:
+        for minute in self._minutes_after(after - _MINUTE):
+            for second in self.seconds:
+                if minute + second * SECOND > after:
+                    return minute + second * SECOND
+        raise InvalidArgument(f"the schedule {self.five_fields!r} can never fire in {self.zone}")
+
+    def latest(self, first: Micros, now: Micros, count: int) -> list[Micros]:
+        """Looks back over a growing window, so a long outage costs no more than a short one."""
+        window = 2 * _MINUTE
+        while True:
+            start = max(first, now - window)
+            minutes = []
+            for minute in self._minutes_after(start - _MINUTE):
+                if minute > now:
+                    break
+                minutes.append(minute)
+            instants = (minute + second * SECOND for minute in minutes[-count - 1 :] for second in self.seconds)
+            found = [boundary for boundary in instants if start <= boundary <= now]
+            if len(found) >= count or start == first:
+                return found[-count:]
+            window *= 4
+
+    def _minutes_after(self, after: Micros) -> Iterator[Micros]:
+        """Strictly increasing."""
+        local = to_datetime(after).astimezone(self.zone)
+        # Inside a repeated hour, wall times that have passed will come round again.
+        repeats = abs(self._real(local, fold=1) - self._real(local, fold=0))
+        start = local.replace(tzinfo=None) - timedelta(microseconds=repeats)
+        last_year = start.year + _LONGEST_SILENCE_YEARS
+        waiting: list[Micros] = []
+        for wall in CronSim(self.five_fields, start):
+            instants = self._place(wall)
+            if not instants and wall.year > last_year:
+                return
+            for found in instants:
+                heapq.heappush(waiting, found)
+            # No later wall time can come before this one's first occurrence.
+            while instants and waiting and waiting[0] <= instants[0]:
+                if (minute := heapq.heappop(waiting)) > after:
+                    after = minute
+                    last_year = wall.year + _LONGEST_SILENCE_YEARS
+                    yield minute
+
+    def _place(self, wall: datetime) -> tuple[Micros, ...]:
+        first, second = self._real(wall, fold=0), self._real(wall, fold=1)
+        if first == second:
+            return (first,)
+        if first < second:  # the clocks went back over it
+            return (first,) if self.is_fixed_time else (first, second)
+        if not self.is_fixed_time:  # the clocks jumped over it
+            return ()
+        while self._real(wall, fold=0) > self._real(wall, fold=1):
+            wall += timedelta(minutes=1)
+        return (self._real(wall, fold=0),)
+
+    def _real(self, wall: datetime, *, fold: int) -> Micros:
+        return instant("a boundary", wall.replace(tzinfo=self.zone, fold=fold))
+
+
+def parse_cron(spec: str, zone: tzinfo) -> Cron:
+    fields = _ALIASES.get(spec.strip().lower(), spec).split()
+    if len(fields) not in (5, 6):
+        raise InvalidArgument(
+            f"the schedule {spec!r} is malformed; give five cron fields, six with seconds first,"
+            f" @every <n><s|m|h|d>, or one of {', '.join(_ALIASES)}"
+        )
+    try:
+        parsed = CronSim(" ".join(fields), to_datetime(0))
+    except (CronSimError, ValueError) as error:
+        raise InvalidArgument(f"the schedule {spec!r} is malformed or can never fire: {error}") from None
+    minute, hour = fields[-5:-3]
+    is_fixed_time = not minute.startswith("*") and not hour.startswith("*")
+    return Cron(" ".join(fields[-5:]), tuple(sorted(parsed.seconds)), zone, is_fixed_time)

@@ -1,0 +1,19 @@
+"""The storage of locks."""
+
+from typing import Protocol
+
+from alkstore_domain.locks import LockLease
+from alkstore_domain.ports.running import Op
+from alkstore_domain.timing import Micros
+
+
+class Locks(Protocol):
+    def expiry(self, name: str) -> Op[tuple[Micros | None, Micros]]:
+        """When the lock expires, if anyone has it; and now."""
+
+    def acquire(self, lease: LockLease) -> Op[int | None]:
+        """The new fence, if the lock was free or had expired."""
+
+    def renew(self, lease: LockLease) -> Op[bool]: ...
+    def release(self, lease: LockLease) -> Op[bool]: ...
+    def forget(self, expired_for: Micros) -> Op[None]: ...

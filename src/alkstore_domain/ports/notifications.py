@@ -1,0 +1,39 @@
+"""Sending notifications, and delivering them to listeners."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from alkstore_domain.notifications import Notification
+from alkstore_domain.ports.running import Op
+
+
+class Notifier(Protocol):
+    def send(self, notification: Notification) -> Op[None]: ...
+
+    def prune(self) -> Op[None]:
+        """Delete whatever was stored to deliver notifications that are now old."""
+
+
+class Inbox(Protocol):
+    """One listener. Its methods are called on the engine's thread, and must not block."""
+
+    @property
+    def channels(self) -> Collection[str]: ...
+
+    def opened(self) -> None:
+        """Every notification that commits from now on will be delivered, and none from before."""
+
+    def deliver(self, channel: str, payload: str) -> None: ...
+
+    def missed(self) -> None:
+        """Some notifications may not have been delivered."""
+
+    def ring(self) -> None:
+        """The store has closed."""
+
+
+class Switchboard(Protocol):
+    """Neither call blocks."""
+
+    def connect(self, inbox: Inbox) -> None: ...
+    def disconnect(self, inbox: Inbox) -> None: ...

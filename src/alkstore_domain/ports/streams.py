@@ -1,0 +1,29 @@
+"""The storage of streams."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from alkstore_domain.ports.running import Op
+from alkstore_domain.streams import Advance, EventRow
+
+
+class Events(Protocol):
+    """Whatever reads sees every event that was committed before it began, numbered with no gaps."""
+
+    def append(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[list[int]]:
+        """In a transaction of our own. Returns the offsets."""
+
+    def append_unnumbered(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[None]:
+        """In the caller's transaction, which may stay open without holding up anyone that it need not."""
+
+    def read(self, stream: str, after: int, limit: int) -> Op[list[EventRow]]: ...
+    def head(self, stream: str) -> Op[int]: ...
+
+    def trim(self, stream: str, through: int, limit: int) -> Op[int]:
+        """Delete the oldest events, up to offset `through`."""
+
+
+class Offsets(Protocol):
+    def advance(self, advance: Advance) -> Op[bool]: ...
+    def get(self, stream: str, consumer: str) -> Op[int]: ...
+    def of_stream(self, stream: str) -> Op[dict[str, int]]: ...
