@@ -12,8 +12,8 @@ from tests.support.blocking import unwrap
 
 pytestmark = pytest.mark.contract(version="1.0.0", adr=2)
 
-TWINS = ["Store", "Queue", "Claim", "Transaction"]
-WITHOUT_IO = {"queue", "stream", "outbox", "transaction", "claims"}
+TWINS = ["Store", "Queue", "Claim", "Transaction", "Stream", "Listener", "Lock", "Outbox"]
+WITHOUT_IO = {"queue", "stream", "outbox", "transaction", "claims", "subscribe", "lock"}
 ERROR_PARENTS = {
     "AlkstoreError": [Exception],
     "InvalidArgument": [ValueError],
@@ -59,8 +59,10 @@ def test_each_api_hands_out_its_own_classes(api, store, queue):
     prefix = "Async" if api == "async" else ""
     queue.enqueue("x")
     claim = queue.claim()
-    with store.transaction() as tx:
-        for name, value in zip(TWINS, [store, queue, claim, tx], strict=True):
+    lock = store.try_lock("report", 60)
+    with store.listen("news") as listener, store.transaction() as tx:
+        values = [store, queue, claim, tx, store.stream("sales"), listener, lock, store.outbox("mail")]
+        for name, value in zip(TWINS, values, strict=True):
             assert isinstance(unwrap(value), getattr(alkstore, prefix + name))
 
 

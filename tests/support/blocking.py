@@ -69,6 +69,16 @@ async def _serve(inbox):
                 raise
 
 
+async def cancel_after(turns, coroutine):
+    """Cancel the call after some turns of the loop. Its result if it finished all the same, else None."""
+    task = asyncio.create_task(coroutine)
+    for turn in range(turns):
+        await asyncio.sleep(0.0002 if turn % 4 == 3 else 0)
+    task.cancel()
+    await asyncio.wait([task])  # Not `await task`, which would hide a cancellation of the test itself.
+    return None if task.cancelled() else task.result()
+
+
 class Blocking:
     """The sync face of an async object."""
 
