@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.waiting import PATIENCE_S
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -30,6 +32,41 @@ A job that keeps failing becomes a dead letter.
   shop   | dead after 3 attempts: no such domain
 """
 
+OUTPUTS = {
+    "orders.py": ORDERS_OUTPUT,
+    "streams.py": """\
+added 10, total 10
+crashed while adding 20; events behind: 2
+added 20, total 30
+added 30, total 60
+events trimmed: 3
+""",
+    "notifications.py": """\
+cached: {'coffee': 3, 'tea': 2}
+changed: tea
+cached: {'coffee': 3}
+""",
+    "locks.py": """\
+three processes each counted ten: 30
+the next holder has a higher fence: True
+the stale holder can renew: False
+""",
+    "outbox.py": """\
+attempt 1: {'order': 2} refused
+attempt 2: {'order': 2} delivered
+messages left: 0
+""",
+    "schedules.py": """\
+Winter time: 1 fired
+  sales report for 2001-03-24 05:00 UTC
+Summer time: 1 fired
+  sales report for 2001-03-25 04:00 UTC
+After five days with no scheduler: 2 fired
+  sales report for 2001-03-29 04:00 UTC
+  sales report for 2001-03-30 04:00 UTC
+""",
+}
+
 
 def run_example(name, *arguments, cwd):
     command = [sys.executable, "-W", "error", EXAMPLES / name, *arguments]
@@ -38,11 +75,13 @@ def run_example(name, *arguments, cwd):
     return outcome.stdout
 
 
-def test_orders_on_a_temporary_sqlite_file(tmp_path):
-    assert run_example("orders.py", cwd=tmp_path) == ORDERS_OUTPUT
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_on_a_temporary_sqlite_file(name, tmp_path):
+    assert run_example(name, cwd=tmp_path) == OUTPUTS[name]
     assert list(tmp_path.iterdir()) == []
 
 
-def test_orders_on_postgres_twice_over(own_cluster, tmp_path):
-    for _ in range(2):
-        assert run_example("orders.py", own_cluster.url, cwd=tmp_path) == ORDERS_OUTPUT
+def test_on_postgres(own_cluster, tmp_path):
+    # Those that make a table run twice, to show that they clean up.
+    for name in [*OUTPUTS, "orders.py", "streams.py"]:
+        assert run_example(name, own_cluster.url, cwd=tmp_path) == OUTPUTS[name]
