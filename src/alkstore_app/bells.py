@@ -15,7 +15,7 @@ class _Rings:
 
 
 class Bell(_Rings):
-    """A bare lock, not an `Event`: it has no critical section that a fork could interrupt."""
+    """A bare lock, not an `Event`: ringing it never blocks, not even a fork's copy of one whose waiter is gone."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -68,6 +68,7 @@ class Renewer:
         thread = threading.Thread(target=self._run, name="alkstore-renewer", daemon=True)
         if self._threads.setdefault(os.getpid(), thread) is thread:
             self._kept.difference_update(inherited)  # those are the parent's to keep alive
+            self._bell = Bell()  # the parent's thread may have been half way out of the old one
             thread.start()
 
     def _run(self) -> None:
@@ -101,7 +102,11 @@ class Renewer:
                 self._record(kept, now, extension.job.hold in written.done or extension.job.hold in written.deferred)
         for kept in due:
             if isinstance(kept.renewal, LockLease):
-                self._record(kept, now, self._runner.run(ports.locks.renew(kept.renewal)))
+                held = self._runner.run(ports.locks.renew_unlocked(kept.renewal))
+                if held is None:
+                    kept.renew_at = now + _RETRY_S
+                else:
+                    self._record(kept, now, held)
 
     def _record(self, kept: Kept, renewed_at: float, held: bool) -> None:
         kept.renew_at = renewed_at + kept.interval_s

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import subprocess
 import sys
 import threading
@@ -112,3 +113,32 @@ def test_a_due_job_is_claimed_from_behind_thousands_that_expired(store, clock):
     wanted = queue.enqueue("wanted", delay=3)
     clock.advance(3)
     assert queue.claim().id == wanted
+
+
+LEAVE_IN_CHILD = """
+import json, os, sys, alkstore
+with alkstore.open(sys.argv[1], **json.loads(sys.argv[2])) as store:
+    with store.lock("l"):
+        if child := os.fork():
+            os.waitpid(child, 0)
+            assert store.try_lock("l", 1) is None
+"""
+
+
+def test_a_child_that_leaves_its_parents_lock_block_frees_nothing(database):
+    command = [sys.executable, "-c", LEAVE_IN_CHILD, database.url, json.dumps(database.options)]
+    assert subprocess.run(command, check=False, timeout=60).returncode == 0
+
+
+def test_background_renewal_never_shortens_a_lock(store, clock, database):
+    def expiry(name):
+        return database.execute(f"SELECT expires_at FROM {database.table('locks')} WHERE name = '{name}'")
+
+    with store.lock("long", ttl=0.03) as lock, store.lock("witness", ttl=0.03):
+        lock.renew(3600)
+        extended = expiry("long")
+        for _ in range(3):
+            before = expiry("witness")
+            clock.advance(0.01)
+            wait_until(lambda before=before: expiry("witness") != before)
+        assert expiry("long") == extended

@@ -14,6 +14,11 @@ class SqlLocks(SqlPort):
     def renew(self, lease: LockLease) -> Op[bool]:
         return bool((yield self._sql["renew_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)))
 
+    def renew_unlocked(self, lease: LockLease) -> Op[bool | None]:
+        if (yield self._sql["keep_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)):
+            return True
+        return None if (yield self._sql["held_lock"](name=lease.name, token=lease.token)) else False
+
     def release(self, lease: LockLease) -> Op[bool]:
         return bool((yield self._sql["release_lock"](name=lease.name, token=lease.token)))
 

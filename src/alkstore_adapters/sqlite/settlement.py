@@ -16,7 +16,11 @@ class SqliteSettlement(SqlSettlement):
         return _each(self.settle, outcomes)
 
     def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]:
-        return _each(self.extend, extensions)
+        return _each(self._keep, extensions)
+
+    def _keep(self, extension: Extend) -> Op[bool]:
+        job = extension.job
+        return bool((yield self._sql["keep_held"](id=job.id, token=job.token, lease=extension.lease)))
 
 
 def _each(write: Callable[[Command], Op[bool]], commands: Sequence[Command]) -> Op[Written]:

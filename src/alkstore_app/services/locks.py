@@ -1,5 +1,6 @@
 """One acquisition of one lock."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,7 @@ class LockService:
         self.fence = 0
         self.lost = False
         self._given_up = False
+        self._process = os.getpid()  # a forked child that leaves the block must not free its parent's lock
         self._locks = ports.locks
         self._topic = Topic("locks", self.lease.name)
 
@@ -62,6 +64,8 @@ class LockService:
             renewer.drop(kept)
 
     def leave(self) -> Flow[None]:
+        if self._process != os.getpid():
+            return
         yield from undo_if_interrupted(self.release(), self._let_go)
         if self.lost:
             raise LockLost(
@@ -72,7 +76,8 @@ class LockService:
     def abandon(self) -> Flow[None]:
         """After the block raised. Its error matters more than any of ours."""
         self._given_up = True
-        yield Undo(self._let_go())
+        if self._process == os.getpid():
+            yield Undo(self._let_go())
 
     def _let_go(self) -> Op[bool]:
         return then_wake(self._locks.release(self.lease), self._topic)

@@ -39,7 +39,7 @@ class Written(NamedTuple):
 
 
 class Settlement(Protocol):
-    """Each command is written only if its job still has the token."""
+    """Each command is written only if its job still has the token. A batch never shortens a claim."""
 
     def settle(self, outcome: Outcome) -> Op[bool]: ...
     def extend(self, extension: Extend) -> Op[bool]: ...

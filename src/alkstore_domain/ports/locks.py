@@ -14,6 +14,9 @@ class Locks(Protocol):
     def acquire(self, lease: LockLease) -> Op[int | None]:
         """The new fence, if the lock was free or had expired."""
 
+    def renew_unlocked(self, lease: LockLease) -> Op[bool | None]:
+        """Never shortens it. `None` if it is held, but another transaction has the row."""
+
     def renew(self, lease: LockLease) -> Op[bool]: ...
     def release(self, lease: LockLease) -> Op[bool]: ...
     def forget(self, expired_for: Micros) -> Op[None]: ...

@@ -6,6 +6,13 @@ SELECT (SELECT expires_at FROM {@locks} WHERE name = :name), {now};
 -- name: renew_lock
 UPDATE {@locks} SET expires_at = {now} + CAST(:ttl AS bigint) WHERE name = :name AND token = :token;
 
+-- name: held_lock
+SELECT name FROM {@locks} WHERE name = :name AND token = :token
+
+-- name: keep_lock
+UPDATE {@locks} SET expires_at = {greatest}(expires_at, {now} + CAST(:ttl AS bigint))
+WHERE name = ({held_lock} {skip_locked});
+
 -- name: release_lock
 DELETE FROM {@locks} WHERE name = :name AND token = :token;
 

@@ -22,3 +22,6 @@ given.place
 
 -- name: for_update
 FOR UPDATE
+
+-- name: greatest
+GREATEST

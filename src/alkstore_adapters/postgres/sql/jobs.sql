@@ -42,6 +42,6 @@ WITH held AS MATERIALIZED (
 SELECT id, token FROM held;
 
 -- name: extend_unlocked
-UPDATE {@jobs} SET claim_expires_at = {now} + CAST({command} AS bigint)
+UPDATE {@jobs} SET claim_expires_at = GREATEST(claim_expires_at, {now} + CAST({command} AS bigint))
 WHERE id = ANY (ARRAY(SELECT id FROM ({held_in_batch} {skip_locked}) AS held))
 RETURNING id, token;

@@ -17,3 +17,6 @@ json_each.key + 1
 
 -- name: for_update
 -- Nothing, likewise.
+
+-- name: greatest
+max

@@ -7,3 +7,6 @@ RETURNING {job_columns};
 -- name: get_job
 -- One blob of JSON, which a borrowed connection's text factory and converters leave alone.
 SELECT CAST(json_array({job_columns}) AS BLOB) FROM {@jobs} WHERE id = :id AND queue = :queue;
+
+-- name: keep_held
+UPDATE {@jobs} SET claim_expires_at = max(claim_expires_at, {now} + :lease) WHERE id = :id AND token = :token;
