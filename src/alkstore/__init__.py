@@ -1,5 +1,6 @@
 """Durable queues, streams, locks and schedules inside the SQLite or Postgres database that you already have."""
 
+from alkstore._app import App
 from alkstore._opening import aopen, open
 from alkstore_app.claims import AsyncClaim, Claim
 from alkstore_app.listeners import AsyncListener, Listener
@@ -8,6 +9,8 @@ from alkstore_app.outboxes import AsyncOutbox, Outbox
 from alkstore_app.queues import AsyncQueue, Queue
 from alkstore_app.stores import AsyncStore, Store
 from alkstore_app.streams import AsyncStream, Stream
+from alkstore_app.tasks.attempts import CurrentJob, current_job
+from alkstore_app.tasks.handles import Task, TaskHandle
 from alkstore_app.transactions import AsyncTransaction, Transaction
 from alkstore_domain.converter import make_converter
 from alkstore_domain.errors import (
@@ -30,9 +33,11 @@ from alkstore_domain.jobs import Job, JobState, QueueStats
 from alkstore_domain.notifications import Wake
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import ConsumerStats, StreamEvent
+from alkstore_domain.tasks import Fail, Snooze
 
 __all__ = [
     "AlkstoreError",
+    "App",
     "AsyncClaim",
     "AsyncListener",
     "AsyncLock",
@@ -47,7 +52,9 @@ __all__ = [
     "Closed",
     "CodecError",
     "ConsumerStats",
+    "CurrentJob",
     "DatabaseError",
+    "Fail",
     "InvalidArgument",
     "InvalidName",
     "Job",
@@ -63,13 +70,17 @@ __all__ = [
     "QueueStats",
     "ReservedName",
     "Schedule",
+    "Snooze",
     "Store",
     "Stream",
     "StreamEvent",
+    "Task",
+    "TaskHandle",
     "Timeout",
     "Transaction",
     "Wake",
     "aopen",
+    "current_job",
     "make_converter",
     "open",
 ]

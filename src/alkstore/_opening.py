@@ -1,45 +1,36 @@
 """`open` and `aopen`: from a URL to a store on the right engine."""
 
-import asyncio
 import os
-from typing import TypeAlias, Unpack
+from typing import Unpack
 
 from alkstore_adapters.sqlite.engine import SqliteEngine
 from alkstore_app.shells import AsyncShell, Shell
 from alkstore_app.stores import AsyncStore, Store
+from alkstore_app.tasks.stores import Url
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import OpenOpts, Settings, check_settings
 from alkstore_domain.urls import SqlitePath, locate
 
-Url: TypeAlias = str | os.PathLike[str]
-
 
 def open(url: Url, **options: Unpack[OpenOpts]) -> Store:
     """Open a SQLite file (a path, or `sqlite:///path`) or a Postgres database (`postgresql://…`)."""
     settings = accepted(check_settings(**options))
-    return Store(Shell(_engine(url, settings), settings))
+    engine = find_engine(url, settings)
+    engine.open()
+    return Store(Shell(engine, settings))
 
 
 async def aopen(url: Url, **options: Unpack[OpenOpts]) -> AsyncStore:
     """`open`, for asyncio."""
     settings = accepted(check_settings(**options))
-    opening = asyncio.get_running_loop().run_in_executor(None, _engine, url, settings)
-    try:
-        engine = await asyncio.shield(opening)
-    except asyncio.CancelledError:
-        opening.add_done_callback(_close_unwanted)
-        raise
-    return AsyncStore(AsyncShell(engine, settings))
+    shell = AsyncShell(find_engine(url, settings), settings)
+    await shell.open()
+    return AsyncStore(shell)
 
 
-def _close_unwanted(opening: asyncio.Future[Engine]) -> None:
-    if not opening.cancelled() and opening.exception() is None:
-        opening.result().close()
-
-
-def _engine(url: Url, settings: Settings) -> Engine:
+def find_engine(url: Url, settings: Settings) -> Engine:
     place = accepted(locate(os.fspath(url) if isinstance(url, os.PathLike) else url))
     if isinstance(place, SqlitePath):
         return SqliteEngine(place.path, settings)

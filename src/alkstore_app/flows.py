@@ -57,9 +57,10 @@ class Stop(Protocol):
 
 
 class NotYet(NamedTuple):
-    """A look found nothing. `due_in` is when time alone may change that."""
+    """A look found nothing. `due_in` is when time alone may change that. If `held_back`, there is work waiting."""
 
     due_in: Micros | None = None
+    held_back: bool = False
 
 
 def wait_for(

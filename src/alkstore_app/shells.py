@@ -49,8 +49,8 @@ class _Waiter(Generic[B]):
     def sleep_s(self, request: Sleep) -> float:
         engine = self._shell.engine
         engine.check_open()
-        follows_test_clock = self._shell.settings.clock is not None and self._source is engine.wakeups
-        return min(request.seconds, _TEST_CLOCK_POLL_S if follows_test_clock else _LONGEST_SLEEP_S)
+        seconds = min(request.seconds, _LONGEST_SLEEP_S)
+        return self._shell.until_clock_may_move(seconds) if self._source is engine.wakeups else seconds
 
 
 class BaseShell:
@@ -62,6 +62,9 @@ class BaseShell:
         # On a new thread, because the collector may run on one that holds a lock which closing needs.
         self._close_if_dropped = weakref.finalize(self, _thread.start_new_thread, _close, (engine, self.renewer))
         self._close_if_dropped.atexit = False
+
+    def until_clock_may_move(self, seconds: float) -> float:
+        return seconds if self.settings.clock is None else min(seconds, _TEST_CLOCK_POLL_S)
 
     def check_callable(self, label: str, function: object) -> None:
         if not callable(function):
@@ -140,8 +143,19 @@ class AsyncShell(BaseShell):
         super().__init__(engine, settings)
         self.runner = engine.async_runner()
         self._undoing: set[asyncio.Task[None]] = set()
+        self.is_open = False
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> None:
+        """An app's store is made without awaiting, so its first call does this."""
+        async with self._opening:
+            if not self.is_open:
+                await asyncio.to_thread(self.engine.open)
+                self.is_open = True
 
     async def run(self, op: Op[T], tx: object = None) -> T:
+        if not self.is_open:
+            await self.open()
         if tx is None:
             return await self.runner.run(op)
         if isinstance(tx, AsyncTransaction):
@@ -149,6 +163,8 @@ class AsyncShell(BaseShell):
         return await self.runner.run_borrowed(op, tx)
 
     async def drive(self, flow: Flow[T]) -> T:
+        if not self.is_open:
+            await self.open()
         waiter = None
         try:
             step = next(flow)
@@ -195,7 +211,8 @@ class AsyncShell(BaseShell):
             if self._undoing:
                 await asyncio.wait(self._undoing, timeout=_UNDO_WAIT_S)
         finally:
-            try:
-                await asyncio.to_thread(self._close)
-            finally:
-                self.runner.close()
+            await asyncio.to_thread(self.close_blocking)
+
+    def close_blocking(self) -> None:
+        self._close()
+        self.runner.close()

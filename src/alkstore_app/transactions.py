@@ -19,7 +19,7 @@ Params: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 
 class _Lifecycle(Generic[S]):
     def __init__(self, engine: Engine) -> None:
-        self._home = engine.home
+        self._engine = engine
         self._running: set[object] = set()
         self._session: S | None = None
         self._entered = False
@@ -35,7 +35,7 @@ class _Lifecycle(Generic[S]):
         """A failure dooms the transaction. Postgres insists on that, so SQLite does the same."""
         if self._session is None:
             raise InvalidArgument("this transaction is not open; use it inside its with block")
-        if engine is not None and engine.home != self._home:
+        if engine is not None and engine.home != self._engine.home:
             raise InvalidArgument("tx= is a transaction on another database")
         self._check_not_doomed()
         self._running.add(call := object())
@@ -104,6 +104,8 @@ class AsyncTransaction(_Lifecycle[AsyncSession]):
 
     async def __aenter__(self) -> Self:
         self._enter()
+        if not self._shell.is_open:
+            await self._shell.open()
         self._session = await self._shell.runner.begin()
         return self
 

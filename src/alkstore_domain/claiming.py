@@ -8,6 +8,7 @@ from alkstore_domain import checks
 from alkstore_domain.jobs import JobRow
 from alkstore_domain.results import decision
 from alkstore_domain.timing import Micros
+from alkstore_domain.transitions import CLAIM_EXPIRED
 
 # The most jobs that one claim promotes, takes back or expires, which keeps its transaction short.
 CHORE_BATCH = 1000
@@ -21,12 +22,14 @@ class ClaimPlan:
     n: int
     worker_id: str | None
     token: int
+    # Pass over the jobs whose last error is this.
+    unless_error: str | None = None
 
 
 @decision
-def plan_claim(queue: str, n: int, worker_id: str | None, token: int) -> ClaimPlan:
+def plan_claim(queue: str, n: int, worker_id: str | None, token: int, lapsed_too: bool = True) -> ClaimPlan:
     worker = None if worker_id is None else checks.key("worker_id", worker_id)
-    return ClaimPlan(queue, checks.count("n", n), worker, token)
+    return ClaimPlan(queue, checks.count("n", n), worker, token, None if lapsed_too else CLAIM_EXPIRED)
 
 
 def claim_order(job: JobRow) -> tuple[int, int, int]:

@@ -29,6 +29,26 @@ _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 _from_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
+def to_text(plain: object) -> str:
+    try:
+        text = _to_json(plain)
+    except ValueError as error:
+        raise CodecError(f"cannot encode the payload: {error}") from error
+    if len(text) > LARGEST_PAYLOAD:
+        raise PayloadTooLarge(
+            f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
+            " store the data elsewhere and send a reference"
+        )
+    return text
+
+
+def from_text(text: str) -> object:
+    try:
+        return _from_json(text)
+    except (ValueError, RecursionError) as error:
+        raise CodecError(f"the stored payload is not valid JSON: {error}") from error
+
+
 @frozen
 class Codec(Generic[T]):
     converter: cattrs.BaseConverter = STRICT
@@ -38,31 +58,27 @@ class Codec(Generic[T]):
         return Codec(self.converter)
 
     def encode(self, value: T) -> str:
-        """The text to store. A value that would not come back as this codec's type is refused."""
+        return to_text(self.to_plain(value))
+
+    def decode(self, text: str) -> T:
+        return self.from_plain(from_text(text))
+
+    def to_plain(self, value: T) -> object:
+        """The value in JSON's own types. One that would not come back as it is, is refused."""
         try:
-            plain = self.plain(value)
-            text = _to_json(plain)
+            plain = self._plain(value, DEEPEST_NESTING, self.type is not None)
+            intact = self.type is None or survives(value, self.from_plain(plain))
         except AlkstoreError:
             raise
         except Exception as error:
             raise CodecError(f"cannot encode the payload: {error}") from error
-        if len(text) > LARGEST_PAYLOAD:
-            raise PayloadTooLarge(
-                f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
-                " store the data elsewhere and send a reference"
-            )
-        if self.type is not None and not survives(value, self.structure(plain)):
+        if not intact:
             raise CodecError(f"the payload does not fit {self._type_name()}: it would not come back as it is")
-        return text
+        return plain
 
-    def decode(self, text: str) -> T:
-        try:
-            plain = _from_json(text)
-        except (ValueError, RecursionError) as error:
-            raise CodecError(f"the stored payload is not valid JSON: {error}") from error
-        return cast(T, plain) if self.type is None else self.structure(plain)
-
-    def structure(self, plain: object) -> T:
+    def from_plain(self, plain: object) -> T:
+        if self.type is None:
+            return cast(T, plain)
         try:
             return cast(T, self.converter.structure(plain, self.type))
         except Exception as error:
@@ -70,10 +86,6 @@ class Codec(Generic[T]):
 
     def _type_name(self) -> str:
         return self.type.__qualname__ if isinstance(self.type, type) else str(self.type)
-
-    def plain(self, value: object) -> object:
-        """The value in JSON's own types."""
-        return self._plain(value, DEEPEST_NESTING, self.type is not None)
 
     def _plain(self, value: Any, depth: int, typed: bool) -> object:
         kind = type(value)

@@ -62,6 +62,7 @@ class JobRow(NamedTuple):
     done_retention: Micros
     created_at: Micros
     run_at: Micros
+    first_run_at: Micros
     scheduled_for: Micros | None
     expires_at: Micros | None
     claimed_at: Micros | None

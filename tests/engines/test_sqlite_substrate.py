@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+import alkstore
 from alkstore_adapters.sqlite.engine import catalog
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
-from alkstore_adapters.sqlite.substrate.errors import Unsuitable
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
 
@@ -89,8 +89,8 @@ def test_a_failed_migration_changes_nothing(file, connection):
 
 def test_an_old_sqlite_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
-    with pytest.raises(Unsuitable, match=r"3\.35"):
-        DatabaseFile(str(tmp_path / "a.db"), synchronous="full", busy_timeout_s=1)
+    with pytest.raises(alkstore.DatabaseError, match=r"3\.35"):
+        alkstore.open(tmp_path / "a.db")
 
 
 def test_no_write_starts_with_a_common_table_expression():

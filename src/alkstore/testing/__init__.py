@@ -1,5 +1,6 @@
 """For testing programs that use alkstore."""
 
 from alkstore.testing._clock import ManualClock
+from alkstore.testing._reset import reset
 
-__all__ = ["ManualClock"]
+__all__ = ["ManualClock", "reset"]

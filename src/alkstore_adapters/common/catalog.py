@@ -16,6 +16,8 @@ from alkstore_domain.timing import Micros
 Style: TypeAlias = Literal["?", "%s", "$n"]
 _Params: TypeAlias = dict[str, Any]
 
+COMMON_TABLES = ("jobs", "streams", "events", "consumers", "locks", "schedules")
+
 _ENTRY = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"--.*")
 _FRAGMENT = re.compile(r"\{(\w+)\}")
@@ -29,6 +31,7 @@ class Dialect(NamedTuple):
     table: Callable[[str], str]
     index_hint: Callable[[str], str]
     now: Callable[[], Micros] | None
+    tables: Sequence[str]
     # From payloads to the one parameter that the engine's `{each_payload}` reads.
     pack: Callable[[Sequence[str]], str]
 
@@ -84,7 +87,7 @@ class Statement:
 
 
 class Catalog(dict[str, Query]):
-    """The common entries and one engine's. `catalog["page/dead"]` reads `{variant}` in `page` as `{dead}`."""
+    """The common entries and one engine's. `catalog["page/dead"]` reads "variant" in `page` as "dead"."""
 
     def __init__(self, package: str, dialect: Dialect, **fragments: str) -> None:
         self.dialect = dialect
@@ -96,7 +99,7 @@ class Catalog(dict[str, Query]):
         return self[key]
 
     def _expand(self, name: str, variant: str) -> str:
-        entry = self._entries[name.replace("variant", variant)]
+        entry = self._entries[name].replace("variant", variant)
         return _FRAGMENT.sub(lambda match: self._expand(match[1], variant), entry)
 
 

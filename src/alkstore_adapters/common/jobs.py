@@ -7,7 +7,7 @@ from typing import Any
 
 from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
 from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
-from alkstore_domain.jobs import JobRow, JobState, QueueStats
+from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
 from alkstore_domain.options import Draft
 from alkstore_domain.ports.running import ATOMIC, Op, Rows
 from alkstore_domain.timing import SECOND, Micros
@@ -67,12 +67,12 @@ class SqlClaims(SqlPort):
 
     def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
         rows = yield self._sql["take_unhindered"](
-            queue=plan.queue, n=plan.n, worker_id=plan.worker_id, token=plan.token
+            queue=plan.queue, n=plan.n, unless_error=plan.unless_error, worker_id=plan.worker_id, token=plan.token
         )
         return _in_claim_order(rows)
 
-    def lock_ready(self, queue: str, n: int, now: Micros) -> Op[list[int]]:
-        return column((yield self._sql["lock_ready"](queue=queue, n=n, at=now)))
+    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros) -> Op[list[int]]:
+        return column((yield self._sql["lock_ready"](queue=plan.queue, n=n, unless_error=plan.unless_error, at=now)))
 
     def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         rows = yield self._sql["take"](ids=to_json(ids), at=now, worker_id=plan.worker_id, token=plan.token)
@@ -111,6 +111,9 @@ class SqlSettlement(SqlPort):
     def extend(self, extension: Extend) -> Op[bool]:
         job = extension.job
         return bool((yield self._sql["extend_held"](id=job.id, token=job.token, lease=extension.lease)))
+
+    def still_held(self, holds: set[Hold]) -> Op[set[Hold]]:
+        return holds.intersection((yield self._sql["holds"](ids=to_json([job_id for job_id, _ in holds]))))
 
 
 class SqlUpkeep(SqlPort):
@@ -179,3 +182,8 @@ class SqlAdministration(SqlPort):
 
     def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
         return int((yield self._sql[f"purge/{state}"](ids=to_json(ids))))
+
+    def wipe(self) -> Op[None]:
+        yield ATOMIC
+        for table in self._sql.dialect.tables:
+            yield self._sql[f"wipe/{table}"]()

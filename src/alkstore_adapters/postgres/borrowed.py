@@ -9,8 +9,9 @@ import psycopg
 from psycopg.pq import Format, TransactionStatus
 from psycopg.rows import tuple_row
 
+from alkstore_adapters.common import orms
 from alkstore_adapters.common.catalog import Style
-from alkstore_adapters.common.loaded import unusable
+from alkstore_adapters.common.loaded import is_instance, unusable
 from alkstore_adapters.common.scripts import SAVEPOINT, Brackets, Script, aplay, play, script
 from alkstore_adapters.postgres.errors import translate
 from alkstore_adapters.postgres.hints import Hints
@@ -30,25 +31,42 @@ _BY_ITSELF = Brackets(["BEGIN ISOLATION LEVEL READ COMMITTED"], ["COMMIT"], ["RO
 
 def run_borrowed(op: Op[T], connection: object, hints: Hints) -> T:
     if not isinstance(connection, psycopg.Connection):
-        raise unusable(connection, "a sync Postgres store", "psycopg")
+        if orms.is_sync_orm(connection):
+            return _through_orm(op, hints, connection)
+        raise unusable(connection, "a sync Postgres store", "psycopg, SQLAlchemy or Django")
     try:
-        return play(_script(op, "$n", connection, hints), partial(_execute, connection))
+        return play(_script(op, "$n", connection.autocommit, connection, hints), partial(_execute, connection))
     except psycopg.Error as error:
         raise translate(error) from error
 
 
 async def arun_borrowed(op: Op[T], connection: object, hints: Hints) -> T:
     if not isinstance(connection, psycopg.AsyncConnection):
-        raise unusable(connection, "an async Postgres store", "psycopg's async API")
+        if orms.is_async_orm(connection):
+            return await orms.in_greenlet(connection, partial(_through_orm, op, hints))
+        raise unusable(connection, "an async Postgres store", "the asyncio API of psycopg or SQLAlchemy")
     try:
-        return await aplay(_script(op, "$n", connection, hints), partial(_aexecute, connection))
+        return await aplay(_script(op, "$n", connection.autocommit, connection, hints), partial(_aexecute, connection))
     except psycopg.Error as error:
         raise translate(error) from error
 
 
-def _script(op: Op[T], style: Style, driver: Any, hints: Hints) -> Script[T]:
+def _through_orm(op: Op[T], hints: Hints, connection: object) -> T:
+    def work(bridge: orms.Bridge) -> T:
+        return play(_script(op, bridge.style, bridge.autocommit, bridge.driver_connection, hints), bridge.execute)
+
+    return orms.run_through(connection, "postgresql", work, translate)
+
+
+def _is_idle(driver: Any) -> bool:
+    if is_instance(driver, "asyncpg", "Connection"):
+        return not driver.is_in_transaction()
+    return bool(driver.info.transaction_status == TransactionStatus.IDLE)
+
+
+def _script(op: Op[T], style: Style, autocommit: bool, driver: Any, hints: Hints) -> Script[T]:
     # An idle connection that is not in autocommit begins the caller's transaction with our first statement.
-    by_itself = driver.autocommit and driver.info.transaction_status == TransactionStatus.IDLE
+    by_itself = autocommit and _is_idle(driver)
     topics: set[Topic] = set()
     result = yield from script(op, style, _BY_ITSELF if by_itself else SAVEPOINT, topics)
     yield from hints.in_transaction(topics, style)

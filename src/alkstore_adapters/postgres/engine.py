@@ -5,7 +5,7 @@ from contextlib import closing
 import psycopg
 
 from alkstore_adapters.common import forking
-from alkstore_adapters.common.catalog import Catalog, Dialect
+from alkstore_adapters.common.catalog import COMMON_TABLES, Catalog, Dialect
 from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
 from alkstore_adapters.common.jobs import JOB_FRAGMENTS
 from alkstore_adapters.common.migrations import load_migrations
@@ -34,6 +34,7 @@ def catalog(schema: str, clock: Clock | None = None) -> Catalog:
         index_hint=lambda _: "",
         now=None if clock is None else read_micros(clock),
         pack="\n".join,
+        tables=(*COMMON_TABLES, "staged_events"),
     )
     return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS, now="{server_now}" if clock is None else "{given_now}")
 
@@ -56,11 +57,17 @@ class PostgresEngine:
         direct_url = listen_url or (None if settings.pooler else url)
         listening = None if direct_url is None else Connector(direct_url, settings, "alkstore-listener")
         self.wakeups = self.switchboard = PostgresWakeups(listening, self._hub, settings.schema)
-        self.home = self._open(load_migrations(_PACKAGE, sql.dialect))
+        self.home = "postgres"
+        self._dialect = sql.dialect
+
+    def open(self) -> None:
+        self._hub.check_open()
+        self.home = self._migrate(load_migrations(_PACKAGE, self._dialect))
         with forking.no_fork:
+            self._hub.check_open()
             forking.watch(self)
 
-    def _open(self, migrations: list[str]) -> str:
+    def _migrate(self, migrations: list[str]) -> str:
         try:
             connection = self._connector.connect()
         except psycopg.Error as error:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from alkstore_adapters.common import orms
 from alkstore_adapters.common.loaded import is_instance, unusable
 from alkstore_adapters.common.scripts import Brackets, aplay, play, script
 from alkstore_adapters.sqlite.errors import translate_borrowed
@@ -18,7 +19,9 @@ _BRACKETS = Brackets(*savepoint_commands("__alkstore", "__alkstore_meta"))
 
 def run_borrowed(op: Op[T], connection: object) -> T:
     if not isinstance(connection, sqlite3.Connection):
-        raise unusable(connection, "a sync SQLite store", "sqlite3")
+        if orms.is_sync_orm(connection):
+            return _through_orm(op, connection)
+        raise unusable(connection, "a sync SQLite store", "sqlite3, SQLAlchemy or Django")
     try:
         return play(script(op, "?", _BRACKETS, set()), partial(_execute, connection))
     except sqlite3.Error as error:
@@ -27,11 +30,20 @@ def run_borrowed(op: Op[T], connection: object) -> T:
 
 async def arun_borrowed(op: Op[T], connection: object) -> T:
     if not is_instance(connection, "aiosqlite", "Connection"):
-        raise unusable(connection, "an async SQLite store", "aiosqlite")
+        if orms.is_async_orm(connection):
+            return await orms.in_greenlet(connection, partial(_through_orm, op))
+        raise unusable(connection, "an async SQLite store", "aiosqlite or SQLAlchemy's asyncio API")
     try:
         return await aplay(script(op, "?", _BRACKETS, set()), partial(_aexecute, connection))
     except sqlite3.Error as error:
         raise translate_borrowed(error) from error
+
+
+def _through_orm(op: Op[T], connection: object) -> T:
+    def work(bridge: orms.Bridge) -> T:
+        return play(script(op, bridge.style, _BRACKETS, set()), bridge.execute)
+
+    return orms.run_through(connection, "sqlite", work, translate_borrowed)
 
 
 def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any] | None) -> Any:

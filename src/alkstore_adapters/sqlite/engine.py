@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from alkstore_adapters.common import forking
-from alkstore_adapters.common.catalog import Catalog, Dialect
+from alkstore_adapters.common.catalog import COMMON_TABLES, Catalog, Dialect
 from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
 from alkstore_adapters.common.jobs import JOB_FRAGMENTS
 from alkstore_adapters.common.migrations import load_migrations
@@ -22,7 +22,7 @@ from alkstore_adapters.sqlite.settlement import SqliteSettlement
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
 from alkstore_adapters.sqlite.substrate.connections import Slot
 from alkstore_adapters.sqlite.substrate.errors import is_busy
-from alkstore_adapters.sqlite.substrate.file import DatabaseFile
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.waking import SqliteWakeups
 from alkstore_domain.errors import Closed, DatabaseError
@@ -49,6 +49,7 @@ def catalog(clock: Clock | None = None) -> Catalog:
         index_hint="INDEXED BY __alkstore_{}".format,
         now=(lambda: time.time_ns() // 1000) if clock is None else read_micros(clock),
         pack=to_json,
+        tables=(*COMMON_TABLES, "notifications"),
     )
     return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS)
 
@@ -68,28 +69,38 @@ class SqliteEngine:
         self._held_for_fork: list[Slot] = []
         self._open_at_fork: list[Slot] = []
         self._shm_at_fork: tuple[int, int] | None = None
+        self._sql = sql
+        self._path = path
+        self._migrate = settings.migrate
+        self._file = DatabaseFile(path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s)
+        self.home = self._file.path
+        self.wakeups = self.switchboard = SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes))
+        self._is_open = False
+
+    def open(self) -> None:
         with forking.no_fork:
+            self._hub.check_open()
+            if self._is_open:
+                return
             try:
-                self._file = DatabaseFile(
-                    path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s
-                )
-                self.wakeups = self.switchboard = self._start(sql, migrate=settings.migrate)
+                self._start()
             except FAILURES as error:
                 if is_busy(error):
                     raise translate(error) from error
-                raise DatabaseError(f"cannot open {path!r}: {_why(path, error)}") from error
+                raise DatabaseError(f"cannot open {self._path!r}: {_why(self._path, error)}") from error
+            self._is_open = True
             forking.watch(self)
-        self.home = self._file.path
 
-    def _start(self, sql: Catalog, *, migrate: bool) -> SqliteWakeups:
+    def _start(self) -> None:
+        check_library()
         if self._file.current_identity() in _files_locked_at_fork:
             raise Closed(_FORKED_IN_TRANSACTION)
         patience = self._file.patience()
-        connection = self._file.connect(patience, create=migrate)
+        connection = self._file.connect(patience, create=self._migrate)
         try:
-            migrations = load_migrations(_PACKAGE, sql.dialect)
-            bootstrap(connection, partial(_pending, migrations, migrate), patience)
-            return SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes), connection)
+            migrations = load_migrations(_PACKAGE, self._sql.dialect)
+            bootstrap(connection, partial(_pending, migrations, self._migrate), patience)
+            self.wakeups.start(connection)
         except BaseException as error:
             connection.close()
             if isinstance(error, RuntimeError):
@@ -150,7 +161,7 @@ class SqliteEngine:
         while self._held_for_fork:
             self._held_for_fork.pop().release()
         if self._hub.closed_because is None:
-            self.wakeups.restart()
+            self.wakeups.start()
 
 
 def _pending(migrations: list[str], migrate: bool, connection: sqlite3.Connection) -> list[str]:

@@ -22,6 +22,7 @@ def translate_borrowed(error: BaseException) -> DatabaseError:
         return Busy(
             "another connection holds the write lock, or has written since your transaction first read, and"
             " nothing was written; retry the whole transaction. To wait for the lock instead, start it with"
-            ' BEGIN IMMEDIATE (sqlite3: isolation_level="IMMEDIATE"; Django: "transaction_mode": "IMMEDIATE")'
+            ' BEGIN IMMEDIATE (sqlite3: isolation_level="IMMEDIATE"; Django: "transaction_mode": "IMMEDIATE";'
+            ' SQLAlchemy: emit it from a "begin" event)'
         )
     return DatabaseError(f"SQLite failed on the connection given as tx=: {error}")

@@ -15,31 +15,34 @@ from alkstore_domain.ports.waking import Ring, Topic
 class SqliteWakeups:
     first_poll_s = LONGEST_POLL_S
 
-    def __init__(self, file: DatabaseFile, hub: Hub, feed: Feed, connection: sqlite3.Connection) -> None:
+    def __init__(self, file: DatabaseFile, hub: Hub, feed: Feed) -> None:
         self._file = file
         self._hub = hub
         self._feed = feed
-        self._watcher = Watcher(file, self, connection)
+        self._watcher: Watcher | None = None
 
     def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
         self._hub.subscribe(topics, ring)
-        self._watcher.attend()
+        if self._watcher is not None:
+            self._watcher.attend()
 
     def unsubscribe(self, ring: Ring) -> None:
         self._hub.unsubscribe(ring)
 
     def connect(self, inbox: Inbox) -> None:
         self._hub.inboxes.add(inbox)
-        self._watcher.look_now()
+        if self._watcher is not None:
+            self._watcher.look_now()
 
     def disconnect(self, inbox: Inbox) -> None:
         self._hub.inboxes.discard(inbox)
 
     def stop(self) -> None:
-        self._watcher.stop()
+        if self._watcher is not None:
+            self._watcher.stop()
 
-    def restart(self) -> None:
-        self._watcher = Watcher(self._file, self)
+    def start(self, connection: sqlite3.Connection | None = None) -> None:
+        self._watcher = Watcher(self._file, self, connection)
 
     def is_waiting(self) -> bool:
         return self._hub.has_subscribers()

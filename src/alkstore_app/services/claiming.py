@@ -1,17 +1,19 @@
 """One attempt to claim. Usually it is a single statement; when chores are due, a transaction does those first."""
 
+from collections.abc import Container
+
 from alkstore_app.flows import NotYet
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_app.services.upkeep import expire_overdue, take_back_lapsed
 from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, Outlook
-from alkstore_domain.jobs import JobRow
+from alkstore_domain.jobs import Hold, JobRow
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.results import accepted
 
 
-def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool) -> Op[list[JobRow] | NotYet]:
+def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool, ours: Container[Hold] = ()) -> Op[list[JobRow] | NotYet]:
     """Unless it is `hopeful` it reads first, so that an idle worker takes no lock."""
     if hopeful and (jobs := (yield from ports.claims.take_unhindered(plan))):
         return jobs
@@ -21,20 +23,20 @@ def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool) -> Op[list[JobRow] |
         return NotYet(wait)
     if not outlook.hindered() and (jobs := (yield from ports.claims.take_unhindered(plan))):
         return jobs
-    return (yield from _claim_after_chores(ports, plan, outlook)) or NotYet(0)
+    return (yield from _claim_after_chores(ports, plan, outlook, ours)) or NotYet(0, held_back=True)
 
 
-def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook) -> Op[list[JobRow]]:
+def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook, ours: Container[Hold]) -> Op[list[JobRow]]:
     yield ATOMIC
     lapsed = 0
     if outlook.is_due(outlook.next_deadline):
-        lapsed = yield from take_back_lapsed(ports, plan.queue)
+        lapsed = yield from take_back_lapsed(ports, plan.queue, ours)
     if lapsed or outlook.is_due(outlook.next_expiry):
         yield from expire_overdue(ports, plan.queue)
     if outlook.is_due(outlook.next_run_at):
         yield from ports.upkeep.promote(plan.queue, CHORE_BATCH)
     now = yield from ports.upkeep.now()
-    ids = yield from ports.claims.lock_ready(plan.queue, plan.n, now)
+    ids = yield from ports.claims.lock_ready(plan, plan.n, now)
     return (yield from ports.claims.take(plan, ids, now)) if ids else []
 
 

@@ -1,7 +1,7 @@
 """One acquisition of one lock."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from alkstore_app import chance
@@ -56,8 +56,12 @@ class LockService:
             raise Timeout(f"lock {self.lease.name!r} did not come free in time; someone else still holds it")
 
     @contextmanager
-    def renewed_by(self, renewer: Renewer) -> Iterator[None]:
-        kept = renewer.keep(self.lease, lambda: self._note(False))
+    def renewed_by(self, renewer: Renewer, on_lost: Callable[[], None] = lambda: None) -> Iterator[None]:
+        def lost() -> None:
+            self._note(False)
+            on_lost()
+
+        kept = renewer.keep(self.lease, lost)
         try:
             yield
         finally:

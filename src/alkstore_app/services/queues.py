@@ -37,14 +37,7 @@ class QueueService(Generic[T]):
 
     def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts) -> Op[list[int]]:
         draft = accepted(options.draft(self.name, self.stamps, **opts)) if opts else self._plain_draft
-        return self._insert(draft, encode_all(self.codec, payloads))
-
-    def _insert(self, draft: Draft, payloads: list[str]) -> Op[list[int]]:
-        if not payloads:
-            return []
-        ids = yield from self.ports.intake.insert(draft, payloads)
-        yield self.jobs_topic
-        return ids
+        return add_jobs(self.ports, draft, encode_all(self.codec, payloads))
 
     def plan(self, n: int, worker_id: str | None) -> ClaimPlan:
         worker = chance.default_worker_id() if worker_id is None else worker_id
@@ -130,9 +123,19 @@ def all_stats(ports: Ports) -> Op[dict[str, QueueStats]]:
     return stats
 
 
+def add_jobs(ports: Ports, draft: Draft, payloads: list[str]) -> Op[list[int]]:
+    if not payloads:
+        return []
+    ids = yield from ports.intake.insert(draft, payloads)
+    yield Topic("jobs", draft.queue)
+    return ids
+
+
 def encode_all(codec: Codec[T], payloads: Iterable[T]) -> list[str]:
-    if type(payloads) is not tuple and (
-        isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable)
-    ):
+    return list(map(codec.encode, payloads if type(payloads) is tuple else each_payload(payloads)))
+
+
+def each_payload(payloads: Iterable[T]) -> Iterable[T]:
+    if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidArgument(f"payloads must be a list or another iterable of them, not {type(payloads).__name__}")
-    return list(map(codec.encode, payloads))
+    return payloads

@@ -1,12 +1,13 @@
 """What time alone makes necessary: taking back lapsed claims, expiring jobs, and deleting old ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from alkstore_app.flows import Flow
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH
+from alkstore_domain.jobs import Hold
 from alkstore_domain.locks import FORGOTTEN_AFTER
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
@@ -15,11 +16,15 @@ from alkstore_domain.results import accepted
 MAINTAIN_EVERY_S = 10.0
 
 
-def take_back_lapsed(ports: Ports, queue: str) -> Op[int]:
+def take_back_lapsed(ports: Ports, queue: str, ours: Container[Hold]) -> Op[int]:
+    """Claims that are `ours` are renewed instead: after a stall, a worker must not rob itself."""
     yield ATOMIC
     lapsed = yield from ports.upkeep.lock_lapsed(queue, CHORE_BATCH)
-    yield from settle_unlocked(ports, [accepted(transitions.take_back(job)) for job in lapsed])
-    return len(lapsed)
+    running = [job for job in lapsed if job.hold in ours]
+    abandoned = set(lapsed).difference(running)
+    yield from ports.settlement.extend_unlocked([accepted(transitions.heartbeat(job)) for job in running])
+    yield from settle_unlocked(ports, [accepted(transitions.take_back(job)) for job in abandoned])
+    return len(abandoned)
 
 
 def expire_overdue(ports: Ports, queue: str) -> Op[int]:
@@ -29,11 +34,11 @@ def expire_overdue(ports: Ports, queue: str) -> Op[int]:
     return len(expired)
 
 
-def maintain(ports: Ports) -> Flow[int]:
+def maintain(ports: Ports, ours: Container[Hold] = ()) -> Flow[int]:
     """Each batch is a transaction of its own, so that other writers get their turns."""
     changed = 0
     for queue in (yield ports.upkeep.overdue_queues()):
-        changed += yield from until_done(partial(take_back_lapsed, ports, queue))
+        changed += yield from until_done(partial(take_back_lapsed, ports, queue, ours))
         changed += yield from until_done(partial(expire_overdue, ports, queue))
     yield ports.notifier.prune()
     yield ports.locks.forget(FORGOTTEN_AFTER)

@@ -1,4 +1,4 @@
-"""An open database, as the services see it."""
+"""A database, as the services see it."""
 
 from datetime import datetime
 from typing import Protocol
@@ -46,6 +46,9 @@ class Engine(Protocol):
     @property
     def home(self) -> str:
         """Equal for two engines whose transactions can run each other's operations."""
+
+    def open(self) -> None:
+        """Connect, and check or migrate the schema. Making an engine does no I/O."""
 
     def runner(self) -> Runner:
         """A new runner, with connections of its own."""

@@ -22,7 +22,7 @@ class Claims(Protocol):
     def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
         """Claim in one statement. Takes nothing if the queue's outlook is hindered."""
 
-    def lock_ready(self, queue: str, n: int, now: Micros) -> Op[list[int]]:
+    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros) -> Op[list[int]]:
         """The first ready jobs that have not expired."""
 
     def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
@@ -45,6 +45,7 @@ class Settlement(Protocol):
     def extend(self, extension: Extend) -> Op[bool]: ...
     def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]: ...
     def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]: ...
+    def still_held(self, holds: set[Hold]) -> Op[set[Hold]]: ...
 
 
 class Upkeep(Protocol):
@@ -75,3 +76,6 @@ class Administration(Protocol):
 
     def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
         """Delete those of the jobs that are still in this state."""
+
+    def wipe(self) -> Op[None]:
+        """Empty every table of ours, for tests."""

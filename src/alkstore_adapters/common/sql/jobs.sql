@@ -15,13 +15,13 @@ COALESCE({now} + CAST(:due_in AS bigint), CAST(:due_at AS bigint))
 
 -- name: into_jobs
 INSERT INTO {@jobs} (
-    queue, phase, run_at, created_at, expires_at, priority,
+    queue, phase, run_at, first_run_at, created_at, expires_at, priority,
     max_attempts, visibility_timeout, backoff_base, dead_retention, done_retention,
     unique_key, concurrency_key, concurrency_limit, scheduled_for, payload
 )
 
 -- name: drafted
-:queue, CASE WHEN {due} <= {now} THEN 'ready' ELSE 'scheduled' END, {due}, {now},
+:queue, CASE WHEN {due} <= {now} THEN 'ready' ELSE 'scheduled' END, {due}, {due}, {now},
 {now} + CAST(:expires_in AS bigint), :priority,
 :max_attempts, :visibility_timeout, :backoff_base, :dead_retention, :done_retention,
 :unique_key, :concurrency_key, :concurrency_limit, :scheduled_for
@@ -69,11 +69,14 @@ NOT EXISTS (SELECT 1 FROM {scheduled_jobs} AND run_at <= {now})
 AND NOT EXISTS (SELECT 1 FROM {processing_jobs} AND claim_expires_at <= {now})
 AND NOT EXISTS (SELECT 1 FROM {expiring_jobs} AND expires_at <= {now})
 
+-- name: wanted
+COALESCE(last_error <> :unless_error, TRUE)
+
 -- name: claiming
 phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id
 
 -- name: lock_ready
-SELECT id FROM {ready_jobs} AND (expires_at IS NULL OR expires_at > :at)
+SELECT id FROM {ready_jobs} AND {wanted} AND (expires_at IS NULL OR expires_at > :at)
 {in_claim_order} {limit} {skip_locked};
 
 -- name: take
@@ -111,6 +114,9 @@ CAST(:phase AS text) IN ('done', 'dead')
 
 -- name: extend_held
 UPDATE {@jobs} SET claim_expires_at = {now} + CAST(:lease AS bigint) WHERE id = :id AND token = :token;
+
+-- name: holds
+SELECT id, token FROM {@jobs} WHERE id {in_ids};
 
 
 -- Upkeep
@@ -209,9 +215,12 @@ DELETE FROM {@jobs} WHERE id {in_ids} AND {is_variant};
 
 -- name: revive
 UPDATE {@jobs} SET
-    phase = 'ready', attempts = :attempts, run_at = {now},
+    phase = 'ready', attempts = :attempts, run_at = {now}, first_run_at = {now},
     expires_at = NULL, ended_at = NULL, delete_at = NULL, claimed_at = NULL, worker_id = NULL
 WHERE id = :id AND queue = :queue AND {is_dead};
+
+-- name: wipe
+DELETE FROM {@variant};
 
 -- name: last_job_id
 SELECT COALESCE(max(id), 0) FROM {@jobs};

@@ -14,6 +14,7 @@ CREATE TABLE {@jobs} (
     done_retention bigint NOT NULL,
     created_at bigint NOT NULL,
     run_at bigint NOT NULL,
+    first_run_at bigint NOT NULL,
     attempts integer NOT NULL DEFAULT 0,
     priority integer NOT NULL,
     max_attempts integer NOT NULL,

@@ -3,7 +3,9 @@
 -- name: take_unhindered
 UPDATE {@jobs}
 SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
-WHERE id = ANY (ARRAY(SELECT id FROM {ready_jobs} AND {unhindered} {in_claim_order} {limit} {skip_locked}))
+WHERE id = ANY (ARRAY(
+    SELECT id FROM {ready_jobs} AND {wanted} AND {unhindered} {in_claim_order} {limit} {skip_locked}
+))
 RETURNING {job_columns};
 
 -- name: get_job

@@ -19,6 +19,7 @@ CREATE TABLE {@jobs} (
     done_retention INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     run_at INTEGER NOT NULL,
+    first_run_at INTEGER NOT NULL,
     scheduled_for INTEGER,
     expires_at INTEGER,
     claimed_at INTEGER,

@@ -1,7 +1,7 @@
 -- name: take_unhindered
 UPDATE {@jobs}
 SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
-WHERE id IN (SELECT id FROM {ready_jobs} {in_claim_order} {limit}) AND {unhindered}
+WHERE id IN (SELECT id FROM {ready_jobs} AND {wanted} {in_claim_order} {limit}) AND {unhindered}
 RETURNING {job_columns};
 
 -- name: get_job

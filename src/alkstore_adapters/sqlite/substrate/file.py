@@ -18,6 +18,11 @@ OLDEST_SQLITE = (3, 35)
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
 
+def check_library() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise Unsuitable(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
+
+
 class Patience:
     """How long to outwait other writers. Another thread may `give_up` for the waiter."""
 
@@ -51,8 +56,6 @@ class Patience:
 
 class DatabaseFile:
     def __init__(self, path: str, *, synchronous: str, busy_timeout_s: float) -> None:
-        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-            raise Unsuitable(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
         self.path = os.path.realpath(path)
         self.busy_timeout_s = busy_timeout_s
         self._synchronous = synchronous

@@ -1,0 +1,119 @@
+"""One worker process, under the supervisor."""
+
+import asyncio
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from alkstore_app.tasks.app import BaseApp
+from alkstore_app.tasks.reporting import summary
+from alkstore_app.worker.options import WorkerOptions
+from alkstore_app.worker.worker import LAST_CALL_S, Worker
+from alkstore_domain.errors import AlkstoreError, InvalidArgument
+from alkstore_domain.jobs import JobRow
+
+# How long past its grace a stopping process may live.
+OVERSTAY_S = LAST_CALL_S + 3
+
+
+class Assignment(NamedTuple):
+    app: str
+    options: WorkerOptions
+    log_level: str
+
+
+class Link:
+    """The child's end of its pipe to the supervisor. It is also the worker's `stop`."""
+
+    def __init__(self, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
+        self._pipe = pipe
+        self._timed_out = timed_out
+        self._sending = threading.Lock()
+        self._stop = False
+
+    def is_set(self) -> bool:
+        return self._stop
+
+    def stop(self, *_: object) -> None:
+        self._stop = True
+
+    def timed_out(self) -> Sequence[JobRow]:
+        return self._timed_out
+
+    def ready(self) -> None:
+        self.send("ready")
+
+    def started(self, job: JobRow, time_limit_s: float) -> None:
+        # Said beforehand: a handler that is stuck while it holds the GIL lets no thread speak afterwards.
+        self.send("started", job, time_limit_s)
+
+    def ended(self, job: JobRow) -> None:
+        self.send("ended", job.hold)
+
+    def send(self, *message: object) -> None:
+        with self._sending, suppress(OSError):  # the supervisor has died, and we are stopping
+            self._pipe.send(message)
+
+
+def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
+    link = Link(pipe, timed_out)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, link.stop)
+    threading.Thread(target=_follow_parent, args=(link, assignment.options.grace_s), daemon=True).start()
+    try:
+        app = load_app(assignment.app)
+        configure_logging(assignment.log_level)
+        try:
+            asyncio.run(Worker(app._registry, assignment.options, link).run(link))
+        finally:
+            app.close()
+    except Exception as error:
+        if not isinstance(error, AlkstoreError):
+            traceback.print_exc()  # a fault in the user's own code, which they need to see
+        link.send("failed", str(error) if isinstance(error, AlkstoreError) else summary(error))
+        sys.exit(1)
+    link.send("finished")
+
+
+def _follow_parent(link: Link, grace_s: float) -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    link.stop()
+    time.sleep(grace_s + OVERSTAY_S)
+    os._exit(1)
+
+
+def load_app(path: str) -> BaseApp:
+    module_name, _, attribute = path.partition(":")
+    if not attribute.isidentifier() or not all(part.isidentifier() for part in module_name.split(".")):
+        raise InvalidArgument(f"{path!r} is not an import path; write module:attribute, such as shop.tasks:app")
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise InvalidArgument(f"cannot import {module_name!r}; run this in the folder that holds it") from None
+    app = getattr(module, attribute, None)
+    if not isinstance(app, BaseApp):
+        found = [name for name, value in vars(module).items() if isinstance(value, BaseApp)]
+        hint = f"did you mean {module_name}:{found[0]}?" if found else "define one with alkstore.App(url)"
+        raise InvalidArgument(f"{path!r} is not an alkstore.App; {hint}")
+    return app
+
+
+def configure_logging(level: str) -> None:
+    """An app that has set up logging keeps its handlers."""
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s [%(process)d] %(message)s", level=level)
+    logging.getLogger("alkstore").setLevel(level)

@@ -1,0 +1,34 @@
+"""`alkstore worker`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from alkstore.cli._child import Assignment, configure_logging
+from alkstore.cli._supervisor import Supervision
+from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def worker(
+    app: Annotated[str, typer.Argument(metavar="MODULE:APP", help="Where the App is, such as shop.tasks:app.")],
+    queue: Annotated[
+        list[str] | None, typer.Option(help="A queue to serve; repeat it for more. Default: those of the app's tasks.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(help="Jobs at a time in each process.")] = DEFAULT_CONCURRENCY,
+    processes: Annotated[int, typer.Option(min=1, max=1024, help="Worker processes to keep running.")] = 1,
+    grace: Annotated[float, typer.Option(help="Seconds that running jobs get to finish at a stop.")] = DEFAULT_GRACE_S,
+    burst: Annotated[bool, typer.Option("--burst", help="Exit when nothing is ready or running.")] = False,
+    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
+) -> None:
+    """Run an app's tasks and consumers, fire its schedules, and do maintenance."""
+    assignment = Assignment(app, worker_options(queue, concurrency, grace, burst), log_level.upper())
+    configure_logging(assignment.log_level)
+    Supervision(assignment, processes).run()

@@ -1,0 +1,102 @@
+"""SQLAlchemy's and Django's connections, as a way to execute statements. Neither library is imported here.
+
+Statements go through the ORM's own execute: a write on the driver's connection under it can be lost at commit.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from alkstore_adapters.common.catalog import Style
+from alkstore_adapters.common.loaded import is_instance
+from alkstore_adapters.common.scripts import Execute
+from alkstore_domain.errors import DatabaseError, InvalidArgument
+
+T = TypeVar("T")
+
+_STYLES: dict[str, Style] = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric_dollar": "$n"}
+
+
+class Bridge(NamedTuple):
+    style: Style
+    execute: Execute
+    autocommit: bool
+    driver_connection: Any
+
+
+def is_sync_orm(connection: object) -> bool:
+    return _is_django(connection) or any(
+        is_instance(connection, *name)
+        for name in (("sqlalchemy.orm", "Session"), ("sqlalchemy.orm", "scoped_session"), ("sqlalchemy", "Connection"))
+    )
+
+
+def is_async_orm(connection: object) -> bool:
+    names = ("AsyncSession", "async_scoped_session", "AsyncConnection")
+    return any(is_instance(connection, "sqlalchemy.ext.asyncio", name) for name in names)
+
+
+def run_through(
+    connection: Any, vendor: str, work: Callable[[Bridge], T], translate: Callable[[BaseException], DatabaseError]
+) -> T:
+    """`translate` is given the driver's error, which also becomes the cause."""
+    if _is_django(connection):
+        bridge, failure = _django, sys.modules["django.db"].Error
+    else:
+        bridge, failure = _sqlalchemy, sys.modules["sqlalchemy.exc"].SQLAlchemyError
+    try:
+        return work(bridge(connection, vendor))
+    except failure as error:
+        cause = getattr(error, "orig", None) or error.__cause__ or error
+        raise translate(cause) from cause
+
+
+async def in_greenlet(connection: Any, run: Callable[[Any], T]) -> T:
+    """SQLAlchemy lets sync code drive its async connections, without blocking the loop."""
+    if is_instance(connection, "sqlalchemy.ext.asyncio", "async_scoped_session"):
+        connection = connection()
+    result: T = await connection.run_sync(run)
+    return result
+
+
+def _is_django(connection: object) -> bool:
+    return is_instance(connection, "django.utils.connection", "ConnectionProxy") or is_instance(
+        connection, "django.db.backends.base.base", "BaseDatabaseWrapper"
+    )
+
+
+def _sqlalchemy(given: Any, vendor: str) -> Bridge:
+    is_connection = is_instance(given, "sqlalchemy", "Connection")
+    dialect = given.dialect if is_connection else given.get_bind().dialect
+    _check_vendor(dialect.name, vendor)
+    if dialect.paramstyle not in _STYLES:
+        raise InvalidArgument(f"tx= uses the paramstyle {dialect.paramstyle!r}; leave it at the driver's default")
+    connection = given if is_connection else given.connection()
+    pooled = connection.connection
+    autocommit = vendor == "postgresql" and pooled.dbapi_connection.autocommit
+    return Bridge(
+        _STYLES[dialect.paramstyle], partial(_on_sqlalchemy, connection), autocommit, pooled.driver_connection
+    )
+
+
+def _on_sqlalchemy(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
+    result = connection.exec_driver_sql(sql, None if arguments is None else tuple(arguments))
+    return list(map(tuple, result)) if result.returns_rows else result.rowcount
+
+
+def _django(given: Any, vendor: str) -> Bridge:
+    _check_vendor(given.vendor, vendor)
+    autocommit = given.get_autocommit()  # which also connects
+    return Bridge("%s", partial(_on_django, given), autocommit, given.connection)
+
+
+def _on_django(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, arguments)
+        return cursor.rowcount if cursor.description is None else cursor.fetchall()
+
+
+def _check_vendor(found: str, wanted: str) -> None:
+    if found != wanted:
+        raise InvalidArgument(f"tx= is a connection to {found}, but the store is on {wanted}")

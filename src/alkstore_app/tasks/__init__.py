@@ -1,0 +1,1 @@
+"""Tasks: functions that are enqueued by name, with typed arguments and results."""

@@ -1,0 +1,179 @@
+"""The app: where tasks and consumers are declared, and what a worker is pointed at."""
+
+import asyncio
+import contextvars
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from alkstore_app.flows import Stop
+from alkstore_app.stores import AsyncStore, Store
+from alkstore_app.tasks.attempts import Attempt
+from alkstore_app.tasks.calling import LazyLoop, acall, aentered, call, entered
+from alkstore_app.tasks.definitions import ConsumerDefinition, TaskDefinition, TaskOpts
+from alkstore_app.tasks.draining import Drain
+from alkstore_app.tasks.handles import Task
+from alkstore_app.tasks.registry import Hook, Registry
+from alkstore_app.tasks.stores import Stores, Url, UrlSource
+from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
+from alkstore_app.worker.worker import Worker
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.ports.engine import Engine
+from alkstore_domain.settings import OpenOpts, Settings
+from alkstore_domain.tasks import Ending
+from alkstore_domain.timing import Duration
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., object])
+
+
+class _TaskDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Task[P, Coroutine[Any, Any, R], R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Task[P, R, R]: ...
+
+
+class BaseApp(ABC):
+    @staticmethod
+    @abstractmethod
+    def _find_engine(url: Url, settings: Settings) -> Engine:
+        """Only the front door may know the adapters."""
+
+    def __init__(
+        self,
+        url: UrlSource = None,
+        *,
+        lifespan: Hook | None = None,
+        around: Hook | None = None,
+        **open_options: Unpack[OpenOpts],
+    ) -> None:
+        """It opens on first use. `url` may be a function, or left out for `$ALKSTORE_URL`.
+
+        `lifespan` and `around` take no arguments and return a context manager, sync or async. The first is entered
+        once in each worker process, and the second around each call of a handler.
+        """
+        for label, hook in (("lifespan", lifespan), ("around", around)):
+            if hook is not None and (not callable(hook) or hasattr(hook, "__exit__") or hasattr(hook, "__aexit__")):
+                raise InvalidArgument(f"{label} must be a function that returns a context manager; do not call it")
+        self._open_options = open_options
+        self._registry = Registry(Stores(self._find_engine, url, open_options), lifespan, around)
+
+    @property
+    def store(self) -> Store:
+        return self._registry.stores.blocking()
+
+    @property
+    def astore(self) -> AsyncStore:
+        """The store for the running event loop. It connects at its first awaited call."""
+        return self._registry.stores.for_this_loop()
+
+    def close(self) -> None:
+        """Close the app's stores. They open again at the next use."""
+        self._registry.stores.close()
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self.close)
+
+    @overload
+    def task(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Task[P, Coroutine[Any, Any, R], R]: ...
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R, R]: ...
+    @overload
+    def task(self, /, **options: Unpack[TaskOpts]) -> _TaskDecorator: ...
+    def task(self, function: Callable[..., Any] | None = None, /, **options: Unpack[TaskOpts]) -> Any:
+        """Declare a task. Its arguments and its result are encoded by their annotations."""
+
+        def declare(function: Callable[..., Any]) -> Task[..., Any, Any]:
+            definition = TaskDefinition(function, **options)
+            self._registry.add_task(definition)
+            return Task(self._registry, definition)
+
+        return declare if function is None else declare(function)
+
+    def consumer(self, stream: str, *, name: str, visibility_timeout_s: Duration = 30) -> Callable[[F], F]:
+        """Declare a handler for a stream's events. They come in order, and its offset is saved under `name`.
+
+        If its worker dies, another takes over after `visibility_timeout_s`.
+        """
+
+        def declare(function: F) -> F:
+            self._registry.add_consumer(ConsumerDefinition(function, stream, name, visibility_timeout_s))
+            return function
+
+        return declare
+
+    def run_worker(
+        self,
+        *,
+        queues: Iterable[str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        grace: Duration = DEFAULT_GRACE_S,
+        burst: bool = False,
+        stop: Stop | None = None,
+    ) -> None:
+        """Work in this process until the event `stop` is set or, without one, until SIGTERM or SIGINT."""
+        _refuse_running_loop("run_worker")
+        asyncio.run(self.arun_worker(queues=queues, concurrency=concurrency, grace=grace, burst=burst, stop=stop))
+
+    async def arun_worker(
+        self,
+        *,
+        queues: Iterable[str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        grace: Duration = DEFAULT_GRACE_S,
+        burst: bool = False,
+        stop: Stop | None = None,
+    ) -> None:
+        """Async handlers run on this loop. Cancelling the call stops the worker, with no grace."""
+        await Worker(self._registry, worker_options(queues, concurrency, grace, burst)).run(stop)
+
+    @contextmanager
+    def override(self, url: UrlSource, **open_options: Unpack[OpenOpts]) -> Iterator[None]:
+        """For tests: point every task at another database for the block. The app's other options still apply."""
+        registry = self._registry
+        usual = registry.stores
+        registry.stores = stores = Stores(self._find_engine, url, {**self._open_options, **open_options})
+        try:
+            # Now, so that a clock that is advanced inside the block passes the schedules' boundaries.
+            shell = self.store._shell
+            shell.drive(registry.register_schedules(shell.ports))
+            yield
+        finally:
+            registry.stores = usual
+            stores.close()
+
+    def drain(self, *, raise_errors: bool = True) -> int:
+        """For tests: tick, then run each ready job and event once, and those they add. Returns how many ran."""
+        if any(handler.is_async for handler in (*self._registry.tasks.values(), *self._registry.consumers.values())):
+            _refuse_running_loop("drain")
+        shell, context = self.store._shell, contextvars.copy_context()
+        with LazyLoop() as loop, entered(self._registry.lifespan, context, loop):
+
+            def invoke(attempt: Attempt) -> Ending:
+                return loop.run(acall(attempt), context.copy()) if attempt.is_async else call(attempt, context.copy())
+
+            return shell.drive(Drain(self._registry, shell, invoke, raise_errors=raise_errors).run())
+
+    async def adrain(self, *, raise_errors: bool = True) -> int:
+        """`drain`, with async handlers on this loop and sync ones on a thread."""
+
+        async def invoke(attempt: Attempt) -> Ending:
+            if attempt.is_async:
+                return await asyncio.shield(acall(attempt))  # which gives it a task of its own
+            return await asyncio.to_thread(partial(call, attempt, contextvars.copy_context()))
+
+        shell = self.astore._shell
+        async with aentered(self._registry.lifespan):
+            return await shell.drive(Drain(self._registry, shell, invoke, raise_errors=raise_errors).run())
+
+
+def _refuse_running_loop(method: str) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise InvalidArgument(f"{method}() cannot be called from a running event loop; await a{method}()")

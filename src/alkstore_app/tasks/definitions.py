@@ -1,0 +1,185 @@
+"""What the decorators record about a function, and how its arguments and result are encoded."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+import cattrs
+
+from alkstore_app.services.schedules import find_zone
+from alkstore_domain import checks, options, schedules, timing
+from alkstore_domain.codec import Codec, to_text
+from alkstore_domain.errors import CodecError, InvalidArgument
+from alkstore_domain.options import QueueOpts, stamp
+from alkstore_domain.results import accepted
+from alkstore_domain.streams import StreamEvent
+from alkstore_domain.tasks import TASK_DEFAULTS, envelope
+from alkstore_domain.timing import SECOND, Duration
+
+_Parameter = inspect.Parameter
+
+
+class TaskOpts(QueueOpts, total=False):
+    name: str | None
+    queue: str
+    time_limit_s: Duration | None
+    priority: int | None
+    schedule: str | None
+    tz: str
+    catch_up: int
+
+
+class Periodic(NamedTuple):
+    spec: str
+    tz: str
+    catch_up: int
+
+
+class _Handler:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidArgument(f"a handler must be a plain or async function, not {function!r}")
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.signature = inspect.signature(function)
+
+    def _type(self, annotation: object) -> Any:
+        """Resolved at first use, so that it may name a class that is defined further down."""
+        if annotation is _Parameter.empty:
+            return None
+        namespace = getattr(inspect.unwrap(self.function), "__globals__", {})
+        try:
+            holder = SimpleNamespace(__annotations__={"it": annotation})
+            resolved = get_type_hints(holder, namespace, include_extras=True)["it"]
+        except NameError as error:
+            raise InvalidArgument(
+                f"cannot resolve an annotation of {self.function!r} ({error}); import the type at module level"
+            ) from error
+        return None if resolved in (Any, object) else resolved
+
+
+class TaskDefinition(_Handler):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        queue: str = "default",
+        time_limit_s: Duration | None = None,
+        priority: int | None = None,
+        schedule: str | None = None,
+        tz: str = "UTC",
+        catch_up: int = 1,
+        **queue_options: Any,
+    ) -> None:
+        super().__init__(function)
+        self.name = checks.name("task name", _default_name(function) if name is None else name)
+        self.queue = checks.name("queue name", queue)
+        self.stamps = accepted(stamp(TASK_DEFAULTS, **queue_options))
+        self.priority = priority
+        self.draft = accepted(options.draft(self.queue, self.stamps, priority=priority))
+        self.time_limit_s = None
+        if time_limit_s is not None:
+            self.time_limit_s = timing.positive_duration("time_limit_s", time_limit_s) / SECOND
+        self._read_parameters()
+        self.periodic = None if schedule is None else Periodic(schedule, tz, catch_up)
+        if schedule is not None:
+            accepted(schedules.define(self.name, schedule, tz, find_zone(tz), catch_up, self.draft, ""))
+            if self._required:
+                raise InvalidArgument(f"task {self.name!r} has a schedule, so each parameter needs a default")
+
+    def _read_parameters(self) -> None:
+        self._named: dict[str, _Parameter] = {}
+        self._rest: _Parameter | None = None
+        for parameter in self.signature.parameters.values():
+            if parameter.kind in (_Parameter.VAR_POSITIONAL, _Parameter.POSITIONAL_ONLY):
+                raise InvalidArgument(
+                    f"task {self.name!r} has *args or a positional-only parameter, {parameter.name!r};"
+                    " arguments are stored by name"
+                )
+            if parameter.kind is _Parameter.VAR_KEYWORD:
+                self._rest = parameter
+            else:
+                self._named[parameter.name] = parameter
+        self._required = {name for name, parameter in self._named.items() if parameter.default is _Parameter.empty}
+        self._positional = [name for name, p in self._named.items() if p.kind is _Parameter.POSITIONAL_OR_KEYWORD]
+
+    @cached_property
+    def _types(self) -> dict[str, Any]:
+        return {name: self._type(parameter.annotation) for name, parameter in self.signature.parameters.items()}
+
+    @cached_property
+    def result_type(self) -> Any:
+        return self._type(self.signature.return_annotation)
+
+    def encode_call(self, converter: cattrs.BaseConverter, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
+        if not isinstance(kwargs, Mapping):
+            raise InvalidArgument(f"task {self.name!r} takes its arguments as a dict, not {type(kwargs).__name__}")
+        given = {**dict(zip(self._positional, args, strict=False)), **kwargs}
+        if len(given) != len(args) + len(kwargs):
+            raise InvalidArgument(f"task {self.name!r} was given too many arguments, or one of them twice")
+        if (misfit := self._misfit(given)) is not None:
+            raise InvalidArgument(misfit)
+        return to_text(envelope(self.name, self._convert(converter, given, Codec.to_plain)))
+
+    def decode_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
+        if (misfit := self._misfit(kwargs)) is not None:
+            raise CodecError(misfit)
+        return self._convert(converter, kwargs, Codec.from_plain)
+
+    def _misfit(self, kwargs: Mapping[str, object]) -> str | None:
+        if missing := self._required - kwargs.keys():
+            return f"task {self.name!r} is missing the argument {min(missing)!r}"
+        for name in kwargs:
+            if name not in self._named and (self._rest is None or not isinstance(name, str)):
+                return f"task {self.name!r} has no parameter {name!r}"
+        return None
+
+    def _convert(
+        self, converter: cattrs.BaseConverter, kwargs: Mapping[str, Any], convert: Callable[[Codec[Any], Any], Any]
+    ) -> dict[str, Any]:
+        converted = {}
+        for name, value in kwargs.items():
+            parameter = self._named.get(name) or self._rest
+            assert parameter is not None
+            try:
+                converted[name] = convert(Codec(converter, self._types[parameter.name]), value)
+            except CodecError as error:
+                raise CodecError(f"argument {name!r} of task {self.name!r}: {error}") from error.__cause__
+        return converted
+
+
+class ConsumerDefinition(_Handler):
+    def __init__(self, function: Callable[..., Any], stream: str, name: str, lease: Duration) -> None:
+        super().__init__(function)
+        self.stream = checks.name("stream name", stream)
+        self.name = checks.name("consumer name", name)
+        self.lease = timing.positive_duration("visibility_timeout_s", lease) / SECOND
+        try:
+            self.signature.bind("event")
+        except TypeError:
+            raise InvalidArgument(f"consumer {name!r} must take one argument, the event") from None
+
+    @cached_property
+    def payload_type(self) -> Any:
+        event = self._type(next(iter(self.signature.parameters.values())).annotation)
+        payload = get_args(event)[0] if get_origin(event) is StreamEvent else None
+        return None if payload is Any else payload
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    """A script's tasks get the name that they have when a worker imports that script."""
+    module, qualname = function.__module__, getattr(function, "__qualname__", None)
+    if module in ("__main__", "__mp_main__"):
+        main = sys.modules[module]
+        if main.__spec__ is not None:
+            module = main.__spec__.name.removesuffix(".__main__")
+        elif (file := getattr(main, "__file__", None)) and file.endswith(".py"):
+            module = Path(file).stem
+    if qualname is None or module in ("__main__", "__mp_main__"):
+        raise InvalidArgument(f"{function!r} has no name by which a worker could find it; give it name=")
+    return f"{module}.{qualname}"

@@ -1,0 +1,53 @@
+"""Everything that an app knows: its handlers, its hooks and where its database is."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeAlias
+
+from attrs import Factory, define
+
+from alkstore_app.flows import Flow
+from alkstore_app.services.queues import QueueService
+from alkstore_app.services.schedules import ScheduleService
+from alkstore_app.tasks.definitions import ConsumerDefinition, TaskDefinition
+from alkstore_app.tasks.stores import Stores
+from alkstore_domain.codec import Codec
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.tasks import envelope
+
+Hook: TypeAlias = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
+
+
+@define
+class Registry:
+    stores: Stores
+    lifespan: Hook | None
+    around: Hook | None
+    tasks: dict[str, TaskDefinition] = Factory(dict)
+    consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
+
+    def add_task(self, task: TaskDefinition) -> None:
+        if self.tasks.setdefault(task.name, task) is not task:
+            raise InvalidArgument(f"there is already a task named {task.name!r}; give one of them another name=")
+
+    def add_consumer(self, consumer: ConsumerDefinition) -> None:
+        if self.consumers.setdefault((consumer.stream, consumer.name), consumer) is not consumer:
+            raise InvalidArgument(f"stream {consumer.stream!r} already has a consumer named {consumer.name!r}")
+
+    def queues(self) -> list[str]:
+        return sorted({task.queue for task in self.tasks.values()}) or ["default"]
+
+    def codec(self, type_: object = None) -> Codec[Any]:
+        return Codec(self.stores.settings.converter, type_)
+
+    def queue_of(self, task: TaskDefinition, ports: Ports) -> QueueService[Any]:
+        return QueueService(ports, task.queue, task.stamps, self.codec())
+
+    def register_schedules(self, ports: Ports) -> Flow[ScheduleService]:
+        scheduler = ScheduleService(ports, self.codec())
+        for task in self.tasks.values():
+            if task.periodic is not None:
+                queue, payload = self.queue_of(task, ports), envelope(task.name, {})
+                yield scheduler.register(task.name, *task.periodic, queue, payload, {"priority": task.priority})
+        return scheduler

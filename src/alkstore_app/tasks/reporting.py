@@ -1,0 +1,46 @@
+"""One log line for each outcome. Users' text goes through `%r`, so it cannot break a line or steer a terminal."""
+
+import logging
+import traceback
+
+from alkstore_app.tasks.attempts import JobAttempt
+from alkstore_domain import checks
+from alkstore_domain.tasks import Ending
+from alkstore_domain.timing import SECOND
+from alkstore_domain.transitions import Delete, Outcome
+
+log = logging.getLogger("alkstore.worker")
+
+_LONGEST_SUMMARY = 300
+
+
+def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool) -> None:
+    job = attempt.row
+    if not held and not attempt.acked:
+        log.warning("job %d %r: cancelled or taken back, so its outcome is dropped", job.id, attempt.name)
+    elif not held or isinstance(outcome, Delete) or outcome.phase == "done":
+        log.info("job %d %r: done", job.id, attempt.name)
+    elif outcome.phase == "dead":
+        log.error(
+            "job %d %r: dead after attempt %d: %r", job.id, attempt.name, job.attempts, _why(ending, outcome.error)
+        )
+    elif outcome.attempts == job.attempts:
+        line = "job %d %r: attempt %d of %d failed, retrying in %.1f s: %r"
+        wait_s = (outcome.delay or 0) / SECOND
+        log.warning(line, job.id, attempt.name, job.attempts, job.max_attempts, wait_s, _why(ending, outcome.error))
+    elif outcome.error is not None:
+        log.warning("job %d %r: released: %r", job.id, attempt.name, _why(ending, outcome.error))
+    else:
+        log.info("job %d %r: released for %.1f s", job.id, attempt.name, (outcome.delay or 0) / SECOND)
+
+
+def summary(error: BaseException) -> str:
+    try:
+        text = "".join(traceback.format_exception_only(error))
+    except Exception:
+        text = type(error).__name__
+    return checks.error_text(text).strip()[:_LONGEST_SUMMARY]
+
+
+def _why(ending: Ending, recorded: str | None) -> str:
+    return (recorded or "")[:_LONGEST_SUMMARY] if ending.error is None else summary(ending.error)

@@ -1,0 +1,68 @@
+"""An app's stores, opened at first use: one that blocks, and one for each event loop."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+from alkstore_app.shells import AsyncShell, Shell
+from alkstore_app.stores import AsyncStore, Store
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.ports.engine import Engine
+from alkstore_domain.results import accepted
+from alkstore_domain.settings import OpenOpts, Settings, check_settings
+
+Url: TypeAlias = str | os.PathLike[str]
+UrlSource: TypeAlias = Url | Callable[[], Url] | None
+FindEngine: TypeAlias = Callable[[Url, Settings], Engine]
+
+
+class Stores:
+    def __init__(self, find_engine: FindEngine, url: UrlSource, options: OpenOpts) -> None:
+        self.settings = accepted(check_settings(**options))
+        self._find_engine = find_engine
+        self._url = url
+        self._blocking: Store | None = None
+        self._by_loop: dict[asyncio.AbstractEventLoop, AsyncStore] = {}
+        self._publishing = threading.Lock()
+
+    def open_shell(self) -> Shell:
+        """With connections of its own."""
+        engine = self._engine()
+        engine.open()
+        return Shell(engine, self.settings)
+
+    def blocking(self) -> Store:
+        if (store := self._blocking) is None:
+            opened = Store(self.open_shell())
+            with self._publishing:
+                store = self._blocking = self._blocking or opened
+            if store is not opened:  # another thread came first
+                opened.close()
+        return store
+
+    def for_this_loop(self) -> AsyncStore:
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            raise InvalidArgument("app.astore needs a running event loop; outside one, use app.store") from None
+        if (store := self._by_loop.get(loop)) is None:
+            for ended in [other for other in self._by_loop.copy() if other.is_closed()]:
+                self._by_loop.pop(ended, None)  # a dropped store closes itself
+            store = self._by_loop[loop] = AsyncStore(AsyncShell(self._engine(), self.settings))
+        return store
+
+    def close(self) -> None:
+        """They open again at the next use."""
+        store, self._blocking = self._blocking, None
+        if store is not None:
+            store.close()
+        while self._by_loop:
+            self._by_loop.popitem()[1]._shell.close_blocking()
+
+    def _engine(self) -> Engine:
+        url = self._url() if callable(self._url) else self._url
+        if url is None and not (url := os.environ.get("ALKSTORE_URL")):
+            raise InvalidArgument("the app has no database; give App(url), or set $ALKSTORE_URL")
+        return self._find_engine(url, self.settings)

@@ -1,0 +1,1 @@
+"""The worker: a shell of threads around the domain's step function."""

@@ -1,0 +1,42 @@
+"""A worker's options, and its link to whatever supervises its process."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+from alkstore_domain import checks, timing
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.timing import SECOND, Duration
+
+DEFAULT_CONCURRENCY = 10
+DEFAULT_GRACE_S = 30
+_MOST_CONCURRENCY = 10_000
+
+
+class WorkerOptions(NamedTuple):
+    queues: tuple[str, ...]  # none means those of the app's tasks
+    concurrency: int
+    grace_s: float
+    burst: bool
+
+
+def worker_options(queues: Iterable[str] | None, concurrency: int, grace: Duration, burst: bool) -> WorkerOptions:
+    if isinstance(queues, str):
+        raise InvalidArgument(f"queues must be a list of names, such as [{queues!r}]")
+    return WorkerOptions(
+        tuple(dict.fromkeys(checks.name("queue name", name) for name in queues or ())),
+        checks.integer("concurrency", concurrency, 1, _MOST_CONCURRENCY),
+        timing.nonnegative_duration("grace", grace) / SECOND,
+        burst,
+    )
+
+
+class Supervisor(Protocol):
+    """Something outside the process, which can end it. Any thread may call it."""
+
+    def timed_out(self) -> Iterable[JobRow]:
+        """The jobs for which this process's predecessor was ended."""
+
+    def ready(self) -> None: ...
+    def started(self, job: JobRow, time_limit_s: float) -> None: ...
+    def ended(self, job: JobRow) -> None: ...

@@ -1,0 +1,31 @@
+"""A worker outlasts any database error: it says so, waits, and goes on."""
+
+import time
+
+from alkstore_app.tasks.reporting import log
+from alkstore_domain.errors import DatabaseError
+from alkstore_domain.pacing import Pace
+
+_SAY_AGAIN_S = 30.0
+_FIRST_WAIT = Pace(0.05)
+
+
+class Outage:
+    def __init__(self, activity: str) -> None:
+        self._activity = activity
+        self._said_at: float | None = None
+        self._pace = _FIRST_WAIT
+
+    def failed(self, error: DatabaseError) -> float:
+        """Returns how long to wait."""
+        now = time.monotonic()
+        if self._said_at is None or now - self._said_at >= _SAY_AGAIN_S:
+            self._said_at = now
+            log.warning("%s is waiting for the database: %r", self._activity, str(error))
+        seconds, self._pace = self._pace.next(None)
+        return seconds
+
+    def over(self) -> None:
+        if self._said_at is not None:
+            self._said_at, self._pace = None, _FIRST_WAIT
+            log.info("%s has resumed", self._activity)

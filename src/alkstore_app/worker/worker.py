@@ -1,0 +1,214 @@
+"""A worker's life: start its threads, run until told to stop, and wind down within the grace."""
+
+import asyncio
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+
+from alkstore_app.bells import AsyncBell
+from alkstore_app.flows import Flow, Stop
+from alkstore_app.services.schedules import ScheduleService
+from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
+from alkstore_app.shells import Shell
+from alkstore_app.tasks.calling import aentered
+from alkstore_app.tasks.consuming import Consumption
+from alkstore_app.tasks.registry import Registry
+from alkstore_app.tasks.reporting import log
+from alkstore_app.worker.dispatcher import Dispatcher
+from alkstore_app.worker.hands import Hands
+from alkstore_app.worker.options import Supervisor, WorkerOptions
+from alkstore_app.worker.outages import Outage
+from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
+from alkstore_domain.jobs import Hold
+from alkstore_domain.tasks import Ending, envelope
+
+_CHECK_STOP_S = 0.1
+_CHECK_CLAIMS_S = 1.0
+# How long handlers that were told to stop, and their last writes, are given to do so.
+LAST_CALL_S = 2.0
+
+
+class Worker:
+    _shell: Shell
+    _dispatcher: Dispatcher
+
+    def __init__(self, registry: Registry, options: WorkerOptions, supervisor: Supervisor | None = None) -> None:
+        """Under a supervisor, stuck handlers are left behind, since the process is about to end."""
+        self._registry = registry
+        self._options = options
+        self._supervisor = supervisor
+        self._stopping = threading.Event()
+        self._closing = threading.Event()
+        self._bell = AsyncBell()
+        self._consumers: list[Consumption] = []
+        self._working: set[str] = set()  # the threads that a shutdown waits for
+        self._grace_s = options.grace_s
+        self._signalled = False
+        self._crash: BaseException | None = None
+
+    async def run(self, stop: Stop | None) -> None:
+        with self._signals() if stop is None else nullcontext():
+            self._shell = await asyncio.to_thread(self._registry.stores.open_shell)
+            try:
+                scheduler = await asyncio.to_thread(self._shell.drive, self._prepare())
+                async with aentered(self._registry.lifespan):
+                    await self._serve(scheduler, stop)
+            finally:
+                self._closing.set()
+                await asyncio.to_thread(self._shell.close)
+        if self._crash is not None:
+            raise self._crash
+
+    def _prepare(self) -> Flow[ScheduleService]:
+        scheduler = yield from self._registry.register_schedules(self._shell.ports)
+        served = self._options.queues or self._registry.queues()
+        for schedule in (yield scheduler.all()):
+            task = self._registry.tasks.get(schedule.name)
+            is_declared = task is not None and task.periodic is not None
+            with suppress(AlkstoreError):
+                if not is_declared and schedule.queue in served and schedule.payload == envelope(schedule.name, {}):
+                    log.warning("schedule %r still fires, but no task declares it; unschedule it", schedule.name)
+        if self._options.burst:
+            yield from scheduler.tick()
+        return scheduler
+
+    async def _serve(self, scheduler: ScheduleService, stop: Stop | None) -> None:
+        hands = Hands(self._supervisor, self._crashed)
+        try:
+            self._start(hands, scheduler)
+            while not (self._stopping.is_set() or self._signalled or (stop is not None and stop.is_set())):
+                await self._bell.wait(_CHECK_STOP_S)
+        except BaseException:
+            self._grace_s = 0
+            raise
+        finally:
+            try:
+                await self._wind_down()
+            finally:
+                hands.close()
+
+    def _start(self, hands: Hands, scheduler: ScheduleService) -> None:
+        registry, shell, options = self._registry, self._shell, self._options
+        self._dispatcher = dispatcher = Dispatcher(registry, shell, hands, options, self._stopping)
+        self._consumers = [Consumption(registry, each, shell, hands.invoke) for each in registry.consumers.values()]
+        if self._supervisor is not None:
+            for job in self._supervisor.timed_out():
+                dispatcher.finished(dispatcher.adopt(job), Ending("timed out"))
+            self._supervisor.ready()
+        queues = list(options.queues or registry.queues())
+        log.info("worker %s serves %r, %d at a time", dispatcher.worker_id, queues, options.concurrency)
+        self._spawn("dispatcher", self._dispatch, awaited=True)
+        for number, consumer in enumerate(self._consumers):
+            self._spawn(f"consumer-{number}", partial(self._persevere, "a consumer", consumer.run), awaited=True)
+        self._spawn("upkeep", self._keep_up)
+        if not options.burst:
+            self._spawn("scheduler", partial(self._persevere, "the scheduler", scheduler.run))
+
+    async def _wind_down(self) -> None:
+        self._stopping.set()
+        self._dispatcher.bell.ring()
+        began = time.monotonic()
+        await self._wait_while(lambda: time.monotonic() < began + self._grace_s)
+        for held in self._dispatcher.held.copy().values():
+            held.attempt.tell_to_stop()
+        for consumer in self._consumers:
+            if (attempt := consumer.attempt) is not None:
+                attempt.tell_to_stop()
+        if self._supervisor is None:
+            await self._wait_while(self._has_running_handlers)
+        told = time.monotonic()
+        await self._wait_while(lambda: time.monotonic() < told + LAST_CALL_S)
+        if left := len(self._dispatcher.held):
+            log.warning("stopping with %d jobs unsettled; their claims will lapse", left)
+        log.info("worker %s has stopped", self._dispatcher.worker_id)
+
+    async def _wait_while(self, condition: Callable[[], bool]) -> None:
+        while self._working and condition():
+            await self._bell.wait(0.02)
+
+    def _has_running_handlers(self) -> bool:
+        return self._dispatcher.running > 0 or any(consumer.attempt is not None for consumer in self._consumers)
+
+    def _spawn(self, name: str, work: Callable[[], None], *, awaited: bool = False) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._crashed(error)
+            finally:
+                self._working.discard(name)
+                self._bell.ring()
+
+        if awaited:
+            self._working.add(name)
+        threading.Thread(target=guarded, name=f"alkstore-{name}", daemon=True).start()
+
+    def _crashed(self, error: BaseException) -> None:
+        """A worker with a dead loop must not live on as if it were idle."""
+        if self._crash is None and not self._closing.is_set():
+            self._crash = error
+            log.error("the worker is stopping: %s", error, exc_info=None if isinstance(error, Closed) else error)
+            self._grace_s = 0
+            self._stopping.set()
+            self._bell.ring()
+
+    def _dispatch(self) -> None:
+        self._dispatcher.run(self._consumers_are_quiet)
+        self._stopping.set()
+
+    def _consumers_are_quiet(self) -> bool:
+        return not any(
+            (not consumer.is_backing_off and self._shell.run(consumer.has_events())) or consumer.attempt is not None
+            for consumer in self._consumers
+        )
+
+    def _persevere(self, activity: str, flow: Callable[[Stop], Flow[None]]) -> None:
+        outage = Outage(activity)
+        while not self._stopping.is_set():
+            try:
+                self._shell.drive(flow(self._stopping))
+            except DatabaseError as error:
+                self._stopping.wait(outage.failed(error))
+
+    def _keep_up(self) -> None:
+        outage, maintain_at = Outage("maintenance"), 0.0
+        seen: set[Hold] = set()
+        while True:
+            try:
+                seen = self._notice_cancels(seen)
+                if time.monotonic() >= maintain_at and not self._stopping.is_set():
+                    self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
+                    maintain_at = time.monotonic() + MAINTAIN_EVERY_S
+                outage.over()
+            except DatabaseError as error:
+                outage.failed(error)
+            if self._closing.wait(_CHECK_CLAIMS_S):
+                return
+
+    def _notice_cancels(self, seen: set[Hold]) -> set[Hold]:
+        """Only of jobs that were there last time too, so short ones cost nothing."""
+        held = self._dispatcher.held.copy()
+        if lasting := seen & held.keys():
+            for hold in lasting - self._shell.run(self._shell.ports.settlement.still_held(lasting)):
+                held[hold].attempt.lost()
+        return set(held)
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        def on_signal(*_: object) -> None:
+            if self._signalled:  # the second one ends the grace
+                self._grace_s = 0
+            self._signalled = True
+
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
