@@ -50,7 +50,7 @@ def test_a_child_loses_nothing_when_its_parent_exits(sqlite_database, neighbour)
 def test_a_dropped_store_lets_go_of_its_thread(database):
     before = set(threading.enumerate())
     store = alkstore.open(database.url, **database.options)
-    store.queue("q").claim(timeout=0.01)
+    store.listen("c").close()
     (thread,) = set(threading.enumerate()) - before
     del store
     gc.collect()

@@ -84,9 +84,10 @@ class SqliteRunner:
     def write(self, op: Op[Any], step: Any, patience: Patience) -> Any:
         writer = self.writer
         try:
-            self.check_open()
+            self._hub.check_open()
             writer.acquire(patience)
             try:
+                self.check_open()  # again, since it may have closed during the wait
                 step = self.finish(op, step, patience)
                 if writer.in_transaction:
                     writer.commit()
@@ -122,9 +123,10 @@ class SqliteRunner:
 
     def open_session(self, patience: Patience) -> "SqliteSession":
         try:
-            self.check_open()
+            self._hub.check_open()
             self.writer.acquire(patience)
             try:
+                self.check_open()
                 self.writer.begin(patience)
             except BaseException:
                 self.writer.release()
