@@ -79,9 +79,11 @@ def test_a_wheel_and_a_git_url_both_run_the_readmes_example(tmp_path):
 
     for python in install_both_ways(tmp_path):
         home = python.parents[1]
-        (home / "example.py").write_text(example[1])
-        run(python, "-W", "error", "example.py", cwd=home)
+        (home / "tasks.py").write_text(example[1])
+        run(python, "-W", "error", "tasks.py", cwd=home)
+        worked = run(python.with_name("alkstore"), "worker", "tasks:app", "--burst", cwd=home)
 
+        assert worked == "confirming order 42\n"
         assert list(home.glob("*.db")), "the example made no SQLite file"
         assert {path.parent.name for path in home.glob("lib/*/site-packages/alkstore*/py.typed")} == packages
         refusals = run(python, "-c", OPEN_POSTGRES, cwd=home).splitlines()
@@ -92,4 +94,4 @@ def test_sqlite_loads_no_extra_even_where_they_are_installed(tmp_path):
     loaded = set(run(sys.executable, "-c", USE_SQLITE, cwd=tmp_path).split())
 
     assert "alkstore" in loaded
-    assert not loaded & {"aiosqlite", "psycopg", "psycopg_pool", "pydantic", "rich", "typer"}
+    assert not loaded & {"aiosqlite", "django", "psycopg", "psycopg_pool", "pydantic", "rich", "sqlalchemy", "typer"}
