@@ -68,8 +68,11 @@ def _is_django(connection: object) -> bool:
 
 def _sqlalchemy(given: Any, vendor: str) -> Bridge:
     is_connection = is_instance(given, "sqlalchemy", "Connection")
-    dialect = given.dialect if is_connection else given.get_bind().dialect
+    dialect = given.dialect if is_connection else _bind_of(given).dialect
     _check_vendor(dialect.name, vendor)
+    # The sync face of an async connection works only in a greenlet: in `run_sync`, or in an event listener.
+    if dialect.is_async and sys.modules["greenlet"].getcurrent().parent is None:
+        raise InvalidArgument("tx= is on an async engine; pass its AsyncSession or AsyncConnection to the async API")
     if dialect.paramstyle not in _STYLES:
         raise InvalidArgument(f"tx= uses the paramstyle {dialect.paramstyle!r}; leave it at the driver's default")
     connection = given if is_connection else given.connection()
@@ -78,6 +81,15 @@ def _sqlalchemy(given: Any, vendor: str) -> Bridge:
     return Bridge(
         _STYLES[dialect.paramstyle], partial(_on_sqlalchemy, connection), autocommit, pooled.driver_connection
     )
+
+
+def _bind_of(session: Any) -> Any:
+    try:
+        return session.get_bind()
+    except sys.modules["sqlalchemy.exc"].UnboundExecutionError as error:
+        raise InvalidArgument(
+            "tx= is a session with no single database; pass session.connection(bind_arguments=...) instead"
+        ) from error
 
 
 def _on_sqlalchemy(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
