@@ -18,7 +18,7 @@ class NewOrder(BaseModel):
 
 @asynccontextmanager
 async def lifespan(api: FastAPI):
-    _ = app.store  # The first open creates alkstore's tables, so it comes before any transaction of ours.
+    app.open()  # The first open creates alkstore's tables, so it comes before any transaction of ours.
     yield
     await app.aclose()
     engine.dispose()

@@ -26,6 +26,8 @@ class PostgresUrl:
 def locate(url: object) -> SqlitePath | PostgresUrl:
     if not isinstance(url, str):
         raise InvalidArgument(f"the URL must be a str or a path, not {type(url).__name__}")
+    if "mode=memory" in url and not _URL.fullmatch(url):  # what Django's test runner uses by default
+        return _sqlite(":memory:")
     if (parts := _URL.fullmatch(url)) is None:
         if _MISTYPED_URL.match(url):
             raise InvalidArgument(f"the URL is malformed; {_FORMS}")
@@ -42,7 +44,10 @@ def locate(url: object) -> SqlitePath | PostgresUrl:
 
 def _sqlite(path: str) -> SqlitePath:
     if path.strip() in ("", ":memory:"):
-        raise InvalidArgument(f"an in-memory database is neither durable nor shared between connections; {_FORMS}")
+        raise InvalidArgument(
+            f"an in-memory database is neither durable nor shared between connections; {_FORMS}."
+            " For Django's tests, set TEST['NAME'] to a file"
+        )
     if "\0" in path:
         raise InvalidArgument("a path cannot hold NUL")
     return SqlitePath(path)

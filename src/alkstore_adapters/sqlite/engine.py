@@ -14,7 +14,7 @@ from alkstore_adapters.common.port import to_json
 from alkstore_adapters.common.ports import assemble, read_micros
 from alkstore_adapters.common.streams import SqlEvents
 from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
-from alkstore_adapters.sqlite.errors import FAILURES, translate
+from alkstore_adapters.sqlite.errors import FAILURES
 from alkstore_adapters.sqlite.locks import SqliteLocks
 from alkstore_adapters.sqlite.notifications import Feed, SqliteNotifier
 from alkstore_adapters.sqlite.runner import SqliteRunner
@@ -25,7 +25,7 @@ from alkstore_adapters.sqlite.substrate.errors import is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.waking import SqliteWakeups
-from alkstore_domain.errors import Closed, DatabaseError
+from alkstore_domain.errors import Busy, Closed, DatabaseError
 from alkstore_domain.ports.engine import Clock
 from alkstore_domain.results import accepted
 from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
@@ -86,7 +86,10 @@ class SqliteEngine:
                 self._start()
             except FAILURES as error:
                 if is_busy(error):
-                    raise translate(error) from error
+                    raise Busy(
+                        f"cannot set up {self._path!r}, because it stayed locked. If that is by your own transaction,"
+                        " open the store before it begins, as app.open() at start-up does"
+                    ) from error
                 raise DatabaseError(f"cannot open {self._path!r}: {_why(self._path, error)}") from error
             self._is_open = True
             forking.watch(self)

@@ -71,6 +71,13 @@ class BaseApp(ABC):
         """The store for the running event loop. It connects at its first awaited call."""
         return self._registry.stores.for_this_loop()
 
+    def open(self) -> None:
+        """Open now, not at first use. A new SQLite file needs that, if the first use is inside a transaction."""
+        self._registry.stores.blocking()
+
+    async def aopen(self) -> None:
+        await self.astore._shell.open()
+
     def close(self) -> None:
         """Close the app's stores. They open again at the next use."""
         self._registry.stores.close()
