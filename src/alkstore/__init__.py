@@ -29,7 +29,7 @@ from alkstore_domain.errors import (
     ReservedName,
     Timeout,
 )
-from alkstore_domain.jobs import Job, JobState, QueueStats
+from alkstore_domain.jobs import Job, JobState, QueueStats, Throttle
 from alkstore_domain.notifications import Wake
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import ConsumerStats, StreamEvent
@@ -76,6 +76,7 @@ __all__ = [
     "StreamEvent",
     "Task",
     "TaskHandle",
+    "Throttle",
     "Timeout",
     "Transaction",
     "Wake",

@@ -5,8 +5,8 @@ from typing import Any, Generic, TypeVar
 
 from alkstore_app import chance
 from alkstore_app.flows import Flow
+from alkstore_app.services import settling
 from alkstore_app.services.queues import QueueService
-from alkstore_app.services.settling import settle, settle_all
 from alkstore_app.shells import AsyncShell, Shell
 from alkstore_domain import transitions
 from alkstore_domain.errors import InvalidArgument
@@ -44,7 +44,7 @@ class _BaseClaim(Generic[T, S]):
         return f"{type(self).__name__}({self.job!r})"
 
     def _settle(self, outcome: Decision[transitions.Outcome]) -> Op[bool]:
-        return settle(self._queue.ports, accepted(outcome))
+        return settling.settle(self._queue.ports, accepted(outcome))
 
     def _ack(self, result: object) -> Op[bool]:
         encoded = None if result is None else self._queue.codec.untyped().encode(result)
@@ -54,7 +54,7 @@ class _BaseClaim(Generic[T, S]):
         return self._settle(transitions.retry(self._row, error, delay, chance.draw()))
 
     def _heartbeat(self, extend: Duration | None) -> Op[bool]:
-        return self._queue.ports.settlement.extend(accepted(transitions.heartbeat(self._row, extend)))
+        return settling.extend(self._queue.ports, accepted(transitions.heartbeat(self._row, extend)))
 
 
 class Claim(_BaseClaim[T, Shell]):
@@ -110,4 +110,4 @@ def ack_all(queue: QueueService[Any], claims: Iterable[Claim[Any] | AsyncClaim[A
         if not isinstance(claim, _BaseClaim):
             raise InvalidArgument(f"ack_batch takes claims, not {type(claim).__name__}")
         outcomes.append(accepted(transitions.ack(claim._row)))
-    return settle_all(queue.ports, outcomes)
+    return settling.settle_all(queue.ports, outcomes)

@@ -67,11 +67,11 @@ class Queue(BaseQueue[T, Shell]):
 
     def cancel(self, id: int, *, tx: object = None) -> bool:
         """Delete a pending or processing job, and return whether there was one."""
-        return self._shell.run(self._service.cancel(id), tx)
+        return self._shell.run(self._service.cancel(id), tx) > 0
 
     def requeue(self, id: int) -> bool:
         """Make a dead job pending now, with no attempts used and no expiry. Returns whether there was one."""
-        return self._shell.run(self._service.requeue(id))
+        return self._shell.drive(self._service.requeue(id))
 
     def purge(self, state: JobState | str) -> int:
         """Delete the jobs in this state, and return how many."""
@@ -83,6 +83,20 @@ class Queue(BaseQueue[T, Shell]):
 
     def stats(self) -> QueueStats:
         return self._shell.run(self._service.stats())
+
+    def pause(self) -> None:
+        """It goes on accepting jobs, and gives none out to any worker."""
+        self._shell.run(self._service.set_paused(True))
+
+    def resume(self) -> None:
+        self._shell.run(self._service.set_paused(False))
+
+    def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
+        """In any t seconds, all workers together make at most `burst + t * limit / per` claims."""
+        self._shell.run(self._service.throttle(limit, per, burst))
+
+    def unthrottle(self) -> None:
+        self._shell.run(self._service.unthrottle())
 
 
 class AsyncQueue(BaseQueue[T, AsyncShell]):
@@ -123,10 +137,10 @@ class AsyncQueue(BaseQueue[T, AsyncShell]):
         return await self._shell.drive(self._service.page(state, after, limit))
 
     async def cancel(self, id: int, *, tx: object = None) -> bool:
-        return await self._shell.run(self._service.cancel(id), tx)
+        return await self._shell.run(self._service.cancel(id), tx) > 0
 
     async def requeue(self, id: int) -> bool:
-        return await self._shell.run(self._service.requeue(id))
+        return await self._shell.drive(self._service.requeue(id))
 
     async def purge(self, state: JobState | str) -> int:
         return await self._shell.drive(self._service.purge(state))
@@ -136,3 +150,15 @@ class AsyncQueue(BaseQueue[T, AsyncShell]):
 
     async def stats(self) -> QueueStats:
         return await self._shell.run(self._service.stats())
+
+    async def pause(self) -> None:
+        await self._shell.run(self._service.set_paused(True))
+
+    async def resume(self) -> None:
+        await self._shell.run(self._service.set_paused(False))
+
+    async def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
+        await self._shell.run(self._service.throttle(limit, per, burst))
+
+    async def unthrottle(self) -> None:
+        await self._shell.run(self._service.unthrottle())

@@ -8,6 +8,7 @@ from alkstore_app.listeners import AsyncListener, Listener
 from alkstore_app.locks import AsyncLock, Lock, aholding, holding
 from alkstore_app.outboxes import AsyncOutbox, Outbox
 from alkstore_app.queues import AsyncQueue, BaseQueue, Queue
+from alkstore_app.services.limits import rate_delay
 from alkstore_app.services.listening import open_mailbox
 from alkstore_app.services.locks import LockService
 from alkstore_app.services.queues import QueueService, all_stats
@@ -90,7 +91,7 @@ class Store(_BaseStore[Shell]):
         return Queue(self._queue(name, type, options), self._shell)
 
     def queues(self) -> dict[str, QueueStats]:
-        """The stats of every queue that holds a job, by name."""
+        """The stats of every queue that holds a job, or is paused or throttled, by name."""
         return self._shell.run(all_stats(self._ports))
 
     @overload
@@ -167,6 +168,10 @@ class Store(_BaseStore[Shell]):
     def run_schedules(self, *, stop: Stop | None = None) -> None:
         """Tick at each boundary until the event `stop` is set. Any number of processes may."""
         self._shell.drive(self._scheduler.run(stop))
+
+    def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
+        """Take a slot of the rate `name` and return 0, or take none and return the seconds to wait."""
+        return self._shell.run(rate_delay(self._ports, name, limit, per, burst))
 
 
 class AsyncStore(_BaseStore[AsyncShell]):
@@ -262,3 +267,6 @@ class AsyncStore(_BaseStore[AsyncShell]):
 
     async def run_schedules(self, *, stop: Stop | None = None) -> None:
         await self._shell.drive(self._scheduler.run(stop))
+
+    async def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
+        return await self._shell.run(rate_delay(self._ports, name, limit, per, burst))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from alkstore_domain import checks
+from alkstore_domain.gates import OPEN, Gate
 from alkstore_domain.jobs import JobRow
 from alkstore_domain.results import decision
 from alkstore_domain.timing import Micros
@@ -44,21 +45,31 @@ class Outlook(NamedTuple):
     next_run_at: Micros | None
     next_deadline: Micros | None
     next_expiry: Micros | None
+    next_vacancy: Micros | None
+    has_keyed_ready: bool
+    gate: Gate
 
     def is_due(self, instant: Micros | None) -> bool:
         return instant is not None and instant <= self.now
 
     def hindered(self) -> bool:
         """Whether there is more to a claim than taking the first ready jobs."""
-        return self.is_due(self._next_chore())
+        chores = (self.next_run_at, self.next_deadline, self.next_expiry, self.next_vacancy)
+        return self.has_keyed_ready or self.gate != OPEN or any(map(self.is_due, chores))
 
     def wait(self) -> Micros | None:
         """How long until a claim could find something to do. `None` if only a commit can change that."""
-        if self.has_ready:
-            return 0
-        chore = self._next_chore()
-        return None if chore is None else max(0, chore - self.now)
+        waits = [instant - self.now for instant in (self.next_deadline, self.next_expiry) if instant is not None]
+        work_in, gate_in = self._work_in(), self.gate.wait(self.now)
+        if work_in is not None and gate_in is not None:
+            waits.append(max(work_in, gate_in))
+        return max(0, min(waits)) if waits else None
 
-    def _next_chore(self) -> Micros | None:
-        instants = (self.next_run_at, self.next_deadline, self.next_expiry)
-        return min((instant for instant in instants if instant is not None), default=None)
+    def is_held_back(self) -> bool:
+        """Whether there is work now that only needs waiting for."""
+        work_in = self._work_in()
+        return work_in is not None and work_in <= 0 and not self.gate.paused
+
+    def _work_in(self) -> Micros | None:
+        instants = (self.now if self.has_ready else None, self.next_run_at, self.next_vacancy)
+        return min((instant - self.now for instant in instants if instant is not None), default=None)

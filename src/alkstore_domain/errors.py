@@ -77,6 +77,10 @@ class Disconnected(DatabaseError):
     """The connection was lost. A commit that was under way may or may not have happened."""
 
 
+class Duplicate(DatabaseError):
+    """A unique index refused a row that a concurrent transaction had just added."""
+
+
 def passes_by_itself(error: BaseException) -> bool:
     """Whether a waiter should outwait this error."""
     return isinstance(error, Busy | Disconnected) and not isinstance(error, SelfDeadlock)

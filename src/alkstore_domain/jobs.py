@@ -193,6 +193,15 @@ class Job(Generic[T]):
 
 
 @frozen
+class Throttle:
+    """At most `limit` claims in `per_s` seconds, after a first `burst`."""
+
+    limit: int
+    per_s: float
+    burst: int
+
+
+@frozen
 class QueueStats:
     """How many jobs a queue holds. `ready` counts the pending jobs that are due, `scheduled` the others."""
 
@@ -204,3 +213,4 @@ class QueueStats:
     dead: int = 0
     oldest_ready_age_s: float | None = None
     paused: bool = False
+    throttle: Throttle | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypedDict
 from attrs import frozen
 
 from alkstore_domain import checks, timing
+from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.formulas import resolve_option, resolve_run_at
 from alkstore_domain.results import decision
 from alkstore_domain.timing import SECOND, Duration, Micros, When
@@ -25,6 +26,9 @@ class EnqueueOpts(TypedDict, total=False):
     priority: int | None
     expires: Duration | None
     max_attempts: int | None
+    unique_key: str | None
+    concurrency_key: str | None
+    concurrency_limit: int | None
 
 
 class Stamps(NamedTuple):
@@ -102,7 +106,16 @@ def draft(
     priority: int | None = None,
     expires: Duration | None = None,
     max_attempts: int | None = None,
+    unique_key: str | None = None,
+    concurrency_key: str | None = None,
+    concurrency_limit: int | None = None,
 ) -> Draft:
+    if concurrency_key is not None:
+        concurrency_key = checks.name("concurrency_key", concurrency_key)
+        limit = resolve_option(concurrency_limit, None, 1)
+        concurrency_limit = checks.integer("concurrency_limit", limit, 1, checks.INT32_MAX)
+    elif concurrency_limit is not None:
+        raise InvalidArgument("concurrency_limit needs a concurrency_key to count by")
     attempts = resolve_option(_attempts(max_attempts), stamps.max_attempts, QUEUE_DEFAULTS.max_attempts)
     return Draft(
         queue=queue,
@@ -113,6 +126,9 @@ def draft(
         ),
         priority=checks.integer("priority", resolve_option(priority, None, 0), -checks.INT32_MAX - 1, checks.INT32_MAX),
         expires_in=None if expires is None else timing.duration("expires", expires),
+        unique_key=None if unique_key is None else checks.name("unique_key", unique_key),
+        concurrency_key=concurrency_key,
+        concurrency_limit=concurrency_limit,
     )
 
 

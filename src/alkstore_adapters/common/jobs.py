@@ -1,15 +1,18 @@
 """The queue's ports, over either engine's catalog."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
 from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
-from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
+from alkstore_domain.gates import OPEN, Gate
+from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats, Throttle
 from alkstore_domain.options import Draft
 from alkstore_domain.ports.running import ATOMIC, Op, Rows
+from alkstore_domain.rates import Debt, Rate
+from alkstore_domain.slots import Candidate, Lane
 from alkstore_domain.timing import SECOND, Micros
 from alkstore_domain.transitions import Delete, Extend, Outcome, Revive
 
@@ -24,6 +27,16 @@ _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
 
 def job_rows(rows: Rows) -> list[JobRow]:
     return list(map(_job_row, rows))
+
+
+def jobs_from_json(rows: Rows) -> list[JobRow]:
+    return [_job_row(json.loads(row[0])) for row in rows]
+
+
+def to_gate(paused: int | None, limit: int | None, per: Micros, burst: int, paid_at: Micros, remainder: int) -> Gate:
+    if paused is None:
+        return OPEN
+    return Gate(bool(paused), None if limit is None else Rate(limit, per, burst), Debt(paid_at, remainder))
 
 
 class SqlIntake(SqlPort):
@@ -63,7 +76,7 @@ def draft_params(draft: Draft) -> dict[str, Any]:
 class SqlClaims(SqlPort):
     def outlook(self, queue: str) -> Op[Outlook]:
         (row,) = yield self._sql["outlook"](queue=queue)
-        return Outlook(*row)
+        return Outlook._make((*row[:7], to_gate(*row[7:])))
 
     def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
         rows = yield self._sql["take_unhindered"](
@@ -71,8 +84,10 @@ class SqlClaims(SqlPort):
         )
         return _in_claim_order(rows)
 
-    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros) -> Op[list[int]]:
-        return column((yield self._sql["lock_ready"](queue=plan.queue, n=n, unless_error=plan.unless_error, at=now)))
+    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros, closed: Collection[Lane]) -> Op[list[Candidate]]:
+        lanes = to_json([f"{lane.limit}/{lane.key}" for lane in closed])
+        rows = yield self._sql["lock_ready"](queue=plan.queue, n=n, unless_error=plan.unless_error, at=now, keys=lanes)
+        return list(map(Candidate._make, rows))
 
     def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         rows = yield self._sql["take"](ids=to_json(ids), at=now, worker_id=plan.worker_id, token=plan.token)
@@ -149,7 +164,7 @@ class SqlUpkeep(SqlPort):
 class SqlInspection(SqlPort):
     def get(self, queue: str, job_id: int) -> Op[JobRow | None]:
         rows = yield self._sql["get_job"](queue=queue, id=job_id)
-        return _job_row(json.loads(rows[0][0])) if rows else None
+        return next(iter(jobs_from_json(rows)), None)
 
     def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
         return job_rows((yield self._sql[f"page/{state or 'any'}"](queue=queue, after=after, n=limit)))
@@ -160,15 +175,20 @@ class SqlInspection(SqlPort):
         for heading, count, _ in rows:
             counts[heading] += count
         ages = [age / SECOND for _, _, age in rows if age is not None]
-        return QueueStats(queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=False)
+        gates = yield self._sql["read_gate"](queue=queue)
+        gate = to_gate(*gates[0]) if gates else OPEN
+        throttle = None if gate.rate is None else Throttle(gate.rate.limit, gate.rate.per / SECOND, gate.rate.burst)
+        return QueueStats(
+            queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=gate.paused, throttle=throttle
+        )
 
     def queue_names(self) -> Op[list[str]]:
         return sorted(column((yield self._sql["queue_names"]())))
 
 
 class SqlAdministration(SqlPort):
-    def cancel(self, queue: str, job_id: int) -> Op[bool]:
-        return bool((yield self._sql["cancel"](queue=queue, id=job_id)))
+    def cancel(self, queue: str, job_id: int) -> Op[list[JobRow]]:
+        return jobs_from_json((yield self._sql["cancel"](queue=queue, id=job_id)))
 
     def revive(self, revival: Revive) -> Op[bool]:
         return bool((yield self._sql["revive"](queue=revival.queue, id=revival.id, attempts=revival.attempts)))
@@ -180,8 +200,8 @@ class SqlAdministration(SqlPort):
     def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]:
         return column((yield self._sql[f"page_of_ids/{state}"](queue=queue, after=after, n=limit)))
 
-    def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
-        return int((yield self._sql[f"purge/{state}"](ids=to_json(ids))))
+    def purge(self, state: JobState, ids: Sequence[int]) -> Op[list[JobRow]]:
+        return jobs_from_json((yield self._sql[f"purge/{state}"](ids=to_json(ids))))
 
     def wipe(self) -> Op[None]:
         yield ATOMIC

@@ -10,7 +10,7 @@ from alkstore_domain.ports.running import Rows
 _CHUNK_ROWS = 10_000
 _CHUNK_BYTES = 8 * 1024 * 1024
 
-to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False).encode
 
 
 def column(rows: Rows) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from alkstore_adapters.common import jobs
+from alkstore_adapters.common import flow, jobs
 from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.schedules import SqlSchedules
 from alkstore_adapters.common.streams import SqlOffsets
@@ -23,6 +23,10 @@ def assemble(sql: Catalog, *, settlement: Settlement, events: Events, notifier: 
         upkeep=jobs.SqlUpkeep(sql),
         inspection=jobs.SqlInspection(sql),
         administration=jobs.SqlAdministration(sql),
+        twins=flow.SqlTwins(sql),
+        slots=flow.SqlSlots(sql),
+        gates=flow.SqlGates(sql),
+        rates=flow.SqlRates(sql),
         events=events,
         offsets=SqlOffsets(sql),
         notifier=notifier,

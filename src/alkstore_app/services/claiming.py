@@ -3,6 +3,7 @@
 from collections.abc import Container
 
 from alkstore_app.flows import NotYet
+from alkstore_app.services.admission import Admitter
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_app.services.upkeep import expire_overdue, take_back_lapsed
 from alkstore_domain import transitions
@@ -20,7 +21,7 @@ def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool, ours: Container[Hold
     outlook = yield from ports.claims.outlook(plan.queue)
     wait = outlook.wait()
     if wait != 0:
-        return NotYet(wait)
+        return NotYet(wait, outlook.is_held_back())
     if not outlook.hindered() and (jobs := (yield from ports.claims.take_unhindered(plan))):
         return jobs
     return (yield from _claim_after_chores(ports, plan, outlook, ours)) or NotYet(0, held_back=True)
@@ -28,16 +29,25 @@ def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool, ours: Container[Hold
 
 def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook, ours: Container[Hold]) -> Op[list[JobRow]]:
     yield ATOMIC
-    lapsed = 0
+    gate = yield from ports.gates.lock(plan.queue)
+    now = yield from ports.upkeep.now()
+    ended = 0
     if outlook.is_due(outlook.next_deadline):
-        lapsed = yield from take_back_lapsed(ports, plan.queue, ours)
-    if lapsed or outlook.is_due(outlook.next_expiry):
-        yield from expire_overdue(ports, plan.queue)
+        ended += yield from take_back_lapsed(ports, plan.queue, ours)
+    if ended or outlook.is_due(outlook.next_expiry):
+        ended += yield from expire_overdue(ports, plan.queue)
+    allowed = gate.allowance(plan.n, now)
+    if not allowed:
+        return []
     if outlook.is_due(outlook.next_run_at):
         yield from ports.upkeep.promote(plan.queue, CHORE_BATCH)
-    now = yield from ports.upkeep.now()
-    ids = yield from ports.claims.lock_ready(plan, plan.n, now)
-    return (yield from ports.claims.take(plan, ids, now)) if ids else []
+    admitter = Admitter(ports, plan.queue, now)
+    if ended or outlook.is_due(outlook.next_vacancy):
+        yield from admitter.fill_vacancies()
+    jobs = yield from admitter.take(plan, allowed)
+    if jobs and gate.rate is not None:
+        yield from ports.gates.store(plan.queue, gate.after_claims(len(jobs), now))
+    return jobs
 
 
 def give_back(ports: Ports, plan: ClaimPlan) -> Op[None]:

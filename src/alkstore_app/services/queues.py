@@ -7,11 +7,14 @@ from typing import Any, Generic, TypeVar
 from alkstore_app import chance
 from alkstore_app.flows import Flow, NotYet, Stop, then_wake, undo_if_interrupted, wait_for
 from alkstore_app.services.claiming import give_back, try_claim
+from alkstore_app.services.limits import change_gate
+from alkstore_app.services.settling import delete
+from alkstore_app.services.twins import add_unique, live_twin
 from alkstore_app.services.upkeep import expire_overdue
-from alkstore_domain import checks, options, transitions
+from alkstore_domain import checks, options, rates, transitions
 from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, plan_claim
 from alkstore_domain.codec import Codec
-from alkstore_domain.errors import InvalidArgument, JobFailed, JobNotFound, Timeout
+from alkstore_domain.errors import Duplicate, InvalidArgument, JobFailed, JobNotFound, Timeout
 from alkstore_domain.jobs import Job, JobRow, JobState, QueueStats, job_state
 from alkstore_domain.options import Draft, EnqueueOpts, Stamps
 from alkstore_domain.pacing import patience
@@ -20,6 +23,7 @@ from alkstore_domain.ports.running import Op
 from alkstore_domain.ports.waking import Topic
 from alkstore_domain.results import accepted
 from alkstore_domain.timing import Duration
+from alkstore_domain.transitions import Revive
 
 T = TypeVar("T")
 
@@ -66,12 +70,31 @@ class QueueService(Generic[T]):
         rows = yield self.ports.inspection.page(self.name, wanted, after, limit)
         return [Job(row, self.codec) for row in rows]
 
-    def cancel(self, job_id: int) -> Op[bool]:
-        return then_wake(self.ports.administration.cancel(self.name, checks.integer("id", job_id)), self._results_topic)
+    def cancel(self, job_id: int) -> Op[int]:
+        return delete(self.ports, self.name, self.ports.administration.cancel(self.name, checks.integer("id", job_id)))
 
-    def requeue(self, job_id: int) -> Op[bool]:
+    def requeue(self, job_id: int) -> Flow[bool]:
         revival = accepted(transitions.requeue(self.name, job_id))
-        return then_wake(self.ports.administration.revive(revival), self.jobs_topic)
+        try:
+            return bool((yield then_wake(self._revive(revival), self.jobs_topic)))
+        except Duplicate:  # a twin was added at the same moment
+            return False
+
+    def _revive(self, revival: Revive) -> Op[bool]:
+        job = yield from self.ports.inspection.get(self.name, revival.id)
+        if job is not None and job.unique_key is not None and job.phase == "dead":
+            yield from live_twin(self.ports, self.name, job.unique_key)
+        return (yield from self.ports.administration.revive(revival))
+
+    def set_paused(self, paused: bool) -> Op[None]:
+        return change_gate(self.ports, self.name, lambda gate: gate.with_pause(paused))
+
+    def throttle(self, limit: int, per: Duration, burst: int) -> Op[None]:
+        rate = accepted(rates.rate(limit, per, burst))
+        return change_gate(self.ports, self.name, lambda gate: gate.with_rate(rate))
+
+    def unthrottle(self) -> Op[None]:
+        return change_gate(self.ports, self.name, lambda gate: gate.with_rate(None))
 
     def purge(self, state: JobState | str) -> Flow[int]:
         """In batches, and only the jobs that exist now, so that it ends however fast others add more."""
@@ -79,7 +102,7 @@ class QueueService(Generic[T]):
         last = yield administration.last_id()
         deleted = after = 0
         while ids := [n for n in (yield administration.ids(self.name, wanted, after, CHORE_BATCH)) if n <= last]:
-            deleted += yield then_wake(administration.purge(wanted, ids), self._results_topic)
+            deleted += yield delete(self.ports, self.name, administration.purge(wanted, ids))
             after = ids[-1]
         return deleted
 
@@ -126,7 +149,10 @@ def all_stats(ports: Ports) -> Op[dict[str, QueueStats]]:
 def add_jobs(ports: Ports, draft: Draft, payloads: list[str]) -> Op[list[int]]:
     if not payloads:
         return []
-    ids = yield from ports.intake.insert(draft, payloads)
+    if draft.unique_key is None:
+        ids = yield from ports.intake.insert(draft, payloads)
+    else:  # the rest are the first one's twins
+        ids = [(yield from add_unique(ports, draft, draft.unique_key, payloads[0]))] * len(payloads)
     yield Topic("jobs", draft.queue)
     return ids
 

@@ -3,24 +3,69 @@
 from collections.abc import Iterable, Sequence
 
 from alkstore_app.flows import Flow
+from alkstore_domain import slots
+from alkstore_domain.jobs import JobRow
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.jobs import Written
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.ports.waking import Topic
-from alkstore_domain.transitions import Move, Outcome
+from alkstore_domain.slots import Vacancy
+from alkstore_domain.transitions import Extend, Move, Outcome
 
 
 def settle(ports: Ports, outcome: Outcome) -> Op[bool]:
+    job = outcome.job
+    if job.concurrency_key is not None:
+        yield ATOMIC
     held = yield from ports.settlement.settle(outcome)
+    if job.concurrency_key is not None:
+        yield from vacate(ports, slots.vacated_by_settling([job])) if held else _let_go(ports, job)
     if held and isinstance(outcome, Move):
         yield from _topics([outcome])
     return held
 
 
 def settle_unlocked(ports: Ports, outcomes: Sequence[Outcome]) -> Op[Written]:
+    keyed = [outcome.job for outcome in outcomes if outcome.job.concurrency_key is not None]
+    if keyed:
+        yield ATOMIC
     written = yield from ports.settlement.settle_unlocked(outcomes)
+    if keyed:
+        yield from vacate(ports, slots.vacated_by_settling(job for job in keyed if job.hold in written.done))
+        for job in keyed:
+            if job.hold not in written.done and job.hold not in written.deferred:
+                yield from _let_go(ports, job)
     yield from _topics(outcomes)
     return written
+
+
+def extend(ports: Ports, extension: Extend) -> Op[bool]:
+    held = yield from ports.settlement.extend(extension)
+    if not held and extension.job.concurrency_key is not None:
+        yield from _let_go(ports, extension.job)
+    return held
+
+
+def delete(ports: Ports, queue: str, deleting: Op[list[JobRow]]) -> Op[int]:
+    """For a cancel or a purge."""
+    yield ATOMIC
+    deleted = yield from deleting
+    yield from vacate(ports, slots.vacated_by_deleting(deleted))
+    if deleted:
+        yield Topic("results", queue)
+    return len(deleted)
+
+
+def vacate(ports: Ports, vacancies: Sequence[Vacancy]) -> Op[None]:
+    if vacancies:
+        yield from ports.slots.vacate(vacancies)
+        yield from {Topic("jobs", vacancy.queue) for vacancy in vacancies}
+
+
+def _let_go(ports: Ports, job: JobRow) -> Op[None]:
+    """The holder now knows that its claim is gone. If that was by a cancel, its slot is free."""
+    if (yield from ports.slots.let_go(job)):
+        yield Topic("jobs", job.queue)
 
 
 def settle_all(ports: Ports, outcomes: Sequence[Outcome]) -> Flow[int]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container
 from functools import partial
 
 from alkstore_app.flows import Flow
+from alkstore_app.services.admission import Admitter
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH
@@ -11,6 +12,7 @@ from alkstore_domain.jobs import Hold
 from alkstore_domain.locks import FORGOTTEN_AFTER
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.ports.waking import Topic
 from alkstore_domain.results import accepted
 
 MAINTAIN_EVERY_S = 10.0
@@ -40,9 +42,19 @@ def maintain(ports: Ports, ours: Container[Hold] = ()) -> Flow[int]:
     for queue in (yield ports.upkeep.overdue_queues()):
         changed += yield from until_done(partial(take_back_lapsed, ports, queue, ours))
         changed += yield from until_done(partial(expire_overdue, ports, queue))
+    for queue in (yield ports.slots.queues_with_vacancies()):
+        yield from until_done(partial(_fill_vacancies, ports, queue))
+    yield from until_done(partial(ports.rates.forget_paid, CHORE_BATCH))
     yield ports.notifier.prune()
     yield ports.locks.forget(FORGOTTEN_AFTER)
     return changed + (yield from until_done(partial(ports.upkeep.prune, CHORE_BATCH)))
+
+
+def _fill_vacancies(ports: Ports, queue: str) -> Op[int]:
+    """Claims do this too. Here it clears what a queue's last jobs left behind."""
+    yield ATOMIC
+    yield Topic("jobs", queue)
+    return (yield from Admitter(ports, queue, (yield from ports.upkeep.now())).fill_vacancies())
 
 
 def until_done(batch: Callable[[], Op[int]]) -> Flow[int]:

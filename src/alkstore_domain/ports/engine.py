@@ -5,7 +5,7 @@ from typing import Protocol
 
 from attrs import frozen
 
-from alkstore_domain.ports import jobs
+from alkstore_domain.ports import flow, jobs
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.notifications import Notifier, Switchboard
 from alkstore_domain.ports.running import AsyncRunner, Runner
@@ -26,6 +26,10 @@ class Ports:
     upkeep: jobs.Upkeep
     inspection: jobs.Inspection
     administration: jobs.Administration
+    twins: flow.Twins
+    slots: flow.Slots
+    gates: flow.Gates
+    rates: flow.Rates
     events: Events
     offsets: Offsets
     notifier: Notifier

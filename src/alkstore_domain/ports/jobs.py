@@ -1,12 +1,13 @@
 """The queue's storage. A method named `lock_…` needs an `ATOMIC` operation, and skips rows that others hold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from alkstore_domain.claiming import ClaimPlan, Outlook
 from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
 from alkstore_domain.options import Draft
 from alkstore_domain.ports.running import Op
+from alkstore_domain.slots import Candidate, Lane
 from alkstore_domain.timing import Micros
 from alkstore_domain.transitions import Extend, Outcome, Revive
 
@@ -22,8 +23,8 @@ class Claims(Protocol):
     def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
         """Claim in one statement. Takes nothing if the queue's outlook is hindered."""
 
-    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros) -> Op[list[int]]:
-        """The first ready jobs that have not expired."""
+    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros, closed: Collection[Lane]) -> Op[list[Candidate]]:
+        """The first ready jobs that have not expired, outside the closed lanes."""
 
     def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         """Claim these locked jobs."""
@@ -69,12 +70,12 @@ class Inspection(Protocol):
 
 
 class Administration(Protocol):
-    def cancel(self, queue: str, job_id: int) -> Op[bool]: ...
+    def cancel(self, queue: str, job_id: int) -> Op[list[JobRow]]: ...
     def revive(self, revival: Revive) -> Op[bool]: ...
     def last_id(self) -> Op[int]: ...
     def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]: ...
 
-    def purge(self, state: JobState, ids: Sequence[int]) -> Op[int]:
+    def purge(self, state: JobState, ids: Sequence[int]) -> Op[list[JobRow]]:
         """Delete those of the jobs that are still in this state."""
 
     def wipe(self) -> Op[None]:

@@ -57,17 +57,27 @@ expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL
 -- name: in_claim_order
 ORDER BY priority DESC, run_at, id
 
+-- name: any_keyed_ready
+EXISTS (SELECT 1 FROM {keyed_jobs} AND phase = (SELECT 'ready'))
+
 -- name: outlook
 SELECT {now},
     EXISTS (SELECT 1 FROM {ready_jobs}),
     (SELECT run_at FROM {scheduled_jobs} ORDER BY run_at LIMIT 1),
     (SELECT claim_expires_at FROM {processing_jobs} ORDER BY claim_expires_at LIMIT 1),
-    (SELECT expires_at FROM {expiring_jobs} ORDER BY expires_at LIMIT 1);
+    (SELECT expires_at FROM {expiring_jobs} ORDER BY expires_at LIMIT 1),
+    (SELECT due_at FROM {queue_vacancies} ORDER BY due_at LIMIT 1),
+    {any_keyed_ready},
+    {gate_columns}
+FROM (SELECT 1) AS one LEFT JOIN {@gates} ON queue = :queue;
 
 -- name: unhindered
 NOT EXISTS (SELECT 1 FROM {scheduled_jobs} AND run_at <= {now})
 AND NOT EXISTS (SELECT 1 FROM {processing_jobs} AND claim_expires_at <= {now})
 AND NOT EXISTS (SELECT 1 FROM {expiring_jobs} AND expires_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {queue_vacancies} AND due_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
+AND NOT {any_keyed_ready}
 
 -- name: wanted
 COALESCE(last_error <> :unless_error, TRUE)
@@ -76,7 +86,9 @@ COALESCE(last_error <> :unless_error, TRUE)
 phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id
 
 -- name: lock_ready
-SELECT id FROM {ready_jobs} AND {wanted} AND (expires_at IS NULL OR expires_at > :at)
+SELECT id, concurrency_key, concurrency_limit FROM {ready_jobs}
+AND {wanted} AND (expires_at IS NULL OR expires_at > :at)
+AND (concurrency_key IS NULL OR concurrency_limit || '/' || concurrency_key NOT IN (SELECT value FROM {each_key}))
 {in_claim_order} {limit} {skip_locked};
 
 -- name: take
@@ -168,6 +180,9 @@ DELETE FROM {@jobs} WHERE id {in_ids};
 -- name: any_jobs
 {@jobs} WHERE queue = :queue
 
+-- name: get_job
+SELECT {job_as_json} FROM {@jobs} WHERE id = :id AND queue = :queue;
+
 -- name: page
 SELECT {job_columns} FROM {variant_jobs} AND id > :after ORDER BY id {limit};
 
@@ -189,7 +204,8 @@ UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_scheduled} WHERE phase = 'sche
 UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_keyed} WHERE concurrency_key IS NOT NULL AND ended_at IS NULL
 UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_processing} WHERE phase = 'processing'
 UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_done} WHERE phase = 'done'
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_dead} WHERE phase = 'dead';
+UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_dead} WHERE phase = 'dead'
+UNION SELECT queue FROM {@gates};
 
 
 -- Administration
@@ -207,17 +223,18 @@ phase = (SELECT 'done')
 phase = (SELECT 'dead')
 
 -- name: cancel
-DELETE FROM {@jobs} WHERE id = :id AND queue = :queue AND ended_at IS NULL;
+DELETE FROM {@jobs} WHERE id = :id AND queue = :queue AND ended_at IS NULL RETURNING {unloaded_job_as_json};
 
 -- name: purge
 -- The guards are spelled so that they match no partial index, which leaves the primary key.
-DELETE FROM {@jobs} WHERE id {in_ids} AND {is_variant};
+DELETE FROM {@jobs} WHERE id {in_ids} AND {is_variant} RETURNING {unloaded_job_as_json};
 
 -- name: revive
-UPDATE {@jobs} SET
+UPDATE {@jobs} AS job SET
     phase = 'ready', attempts = :attempts, run_at = {now}, first_run_at = {now},
     expires_at = NULL, ended_at = NULL, delete_at = NULL, claimed_at = NULL, worker_id = NULL
-WHERE id = :id AND queue = :queue AND {is_dead};
+WHERE id = :id AND queue = :queue AND {is_dead}
+AND NOT EXISTS (SELECT 1 FROM {@jobs} WHERE queue = :queue AND unique_key = job.unique_key AND {has_live_key});
 
 -- name: wipe
 DELETE FROM {@variant};

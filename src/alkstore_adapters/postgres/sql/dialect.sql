@@ -25,3 +25,6 @@ FOR UPDATE
 
 -- name: greatest
 GREATEST
+
+-- name: for_share
+FOR SHARE

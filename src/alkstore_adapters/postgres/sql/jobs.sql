@@ -8,9 +8,12 @@ WHERE id = ANY (ARRAY(
 ))
 RETURNING {job_columns};
 
--- name: get_job
--- One text of JSON, which leaves a borrowed connection's loaders nothing to reinterpret.
-SELECT CAST(json_build_array({job_columns}) AS text) FROM {@jobs} WHERE id = :id AND queue = :queue;
+-- name: job_as_json
+-- One text, which leaves a borrowed connection's loaders nothing to reinterpret.
+CAST(json_build_array({job_columns}) AS text)
+
+-- name: unloaded_job_as_json
+CAST(json_build_array({job_columns_unloaded}) AS text)
 
 -- name: command
 -- A batch is a JSON object from "id/token" to that claim's command.

@@ -49,6 +49,34 @@ CREATE UNIQUE INDEX {@jobs_unique} ON {@jobs} (queue, unique_key)
 CREATE INDEX {@jobs_keyed} ON {@jobs} (queue, phase, concurrency_key, concurrency_limit, priority DESC, run_at)
     WHERE concurrency_key IS NOT NULL AND ended_at IS NULL;
 
+CREATE TABLE {@vacancies} (
+    id INTEGER PRIMARY KEY,
+    queue TEXT NOT NULL,
+    concurrency_key TEXT NOT NULL,
+    job_id INTEGER NOT NULL,
+    token INTEGER NOT NULL,
+    due_at INTEGER NOT NULL
+);
+
+CREATE INDEX {@vacancies_due} ON {@vacancies} (queue, due_at);
+CREATE INDEX {@vacancies_held} ON {@vacancies} (queue, concurrency_key) WHERE token <> 0;
+
+CREATE TABLE {@gates} (
+    queue TEXT PRIMARY KEY,
+    paused INTEGER NOT NULL DEFAULT 0,
+    rate_limit INTEGER,
+    rate_per INTEGER,
+    rate_burst INTEGER,
+    paid_at INTEGER NOT NULL DEFAULT 0,
+    remainder INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
+CREATE TABLE {@rates} (
+    name TEXT PRIMARY KEY,
+    paid_at INTEGER NOT NULL DEFAULT 0,
+    remainder INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
 CREATE TABLE {@streams} (
     name TEXT PRIMARY KEY,
     head INTEGER NOT NULL

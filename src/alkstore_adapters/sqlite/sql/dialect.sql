@@ -20,3 +20,6 @@ json_each.key + 1
 
 -- name: greatest
 max
+
+-- name: for_share
+-- Nothing, likewise.

@@ -1,0 +1,96 @@
+"""Flow control's ports, over either engine's catalog."""
+
+from collections.abc import Collection, Sequence
+
+from alkstore_adapters.common.jobs import draft_params, jobs_from_json, to_gate
+from alkstore_adapters.common.port import SqlPort, column, to_json
+from alkstore_domain.gates import OPEN, Gate
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.options import Draft
+from alkstore_domain.ports.running import Op
+from alkstore_domain.rates import Debt
+from alkstore_domain.slots import Lane, Vacancy
+from alkstore_domain.timing import Micros
+
+
+class SqlTwins(SqlPort):
+    def insert_unless_twin(self, draft: Draft, payload: str) -> Op[int | None]:
+        rows = yield self._sql["insert_unless_twin"](payload=payload, **draft_params(draft))
+        return int(rows[0][0]) if rows else None
+
+    def find(self, queue: str, key: str) -> Op[JobRow | None]:
+        return next(iter(jobs_from_json((yield self._sql["find_twin"](queue=queue, key=key)))), None)
+
+    def lock_pending(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
+        rows = yield self._sql[f"lock_pending_twin/{'share' if shared else 'update'}"](queue=queue, key=key)
+        return next(iter(jobs_from_json(rows)), None)
+
+
+class SqlSlots(SqlPort):
+    def lock_keys(self, queue: str, keys: Collection[str], now: Micros) -> Op[dict[str, int]]:
+        locked = column((yield self._sql["lock_keys"](queue=queue, keys=to_json(list(keys)))))
+        # In a later statement, whose snapshot shows what the locks' last holders committed.
+        return dict((yield self._sql["slots_taken"](queue=queue, keys=to_json(locked), at=now)))
+
+    def vacate(self, vacancies: Sequence[Vacancy]) -> Op[None]:
+        yield self._sql["vacate"](vacancies=to_json(vacancies))
+
+    def let_go(self, job: JobRow) -> Op[bool]:
+        statement = self._sql["let_go_of_slot"](queue=job.queue, key=job.concurrency_key, id=job.id, token=job.token)
+        return bool((yield statement))
+
+    def lock_vacancies(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
+        return list((yield self._sql["lock_vacancies"](queue=queue, at=now, n=limit)))
+
+    def delete_vacancies(self, ids: Sequence[int]) -> Op[None]:
+        yield self._sql["delete_vacancies"](ids=to_json(ids))
+
+    def queues_with_vacancies(self) -> Op[list[str]]:
+        return column((yield self._sql["queues_with_vacancies"]()))
+
+    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Lane]]:
+        return list(map(Lane._make, (yield self._sql["parked_lanes"](queue=queue, keys=to_json(list(keys))))))
+
+    def park(self, queue: str, lane: Lane, limit: int) -> Op[int]:
+        return self._move(queue, lane, limit, "lock_lane/ready", "make_parked")
+
+    def unpark(self, queue: str, lane: Lane, limit: int) -> Op[int]:
+        return self._move(queue, lane, limit, "lock_lane/parked", "make_ready")
+
+    def _move(self, queue: str, lane: Lane, limit: int, lock: str, write: str) -> Op[int]:
+        ids = column((yield self._sql[lock](queue=queue, key=lane.key, size=lane.limit, n=limit)))
+        if ids:
+            yield self._sql[write](ids=to_json(ids))
+        return len(ids)
+
+
+class SqlGates(SqlPort):
+    def lock(self, queue: str) -> Op[Gate]:
+        rows = yield self._sql["lock_gate"](queue=queue)
+        return to_gate(*rows[0]) if rows else OPEN
+
+    def lock_to_change(self, queue: str) -> Op[Gate]:
+        (row,) = yield self._sql["lock_gate_to_change"](queue=queue)
+        return to_gate(*row)
+
+    def store(self, queue: str, gate: Gate) -> Op[None]:
+        if gate == OPEN:
+            yield self._sql["delete_gate"](queue=queue)
+            return
+        limit, per, burst = (gate.rate.limit, gate.rate.per, gate.rate.burst) if gate.rate else (None, None, None)
+        yield self._sql["update_gate"](
+            queue=queue, paused=gate.paused, limit=limit, per=per, burst=burst, **gate.debt._asdict()
+        )
+
+
+class SqlRates(SqlPort):
+    def lock(self, name: str) -> Op[Debt]:
+        (row,) = yield self._sql["lock_rate"](name=name)
+        return Debt(*row)
+
+    def store(self, name: str, debt: Debt) -> Op[None]:
+        yield self._sql["update_rate"](name=name, **debt._asdict())
+
+    def forget_paid(self, limit: int) -> Op[int]:
+        ((any_paid,),) = yield self._sql["any_paid_rates"]()
+        return int((yield self._sql["forget_paid_rates"](n=limit))) if any_paid else 0

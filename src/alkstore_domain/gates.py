@@ -1,0 +1,40 @@
+"""A queue's gate: whether it is paused, and how fast it gives jobs out."""
+
+from attrs import evolve, frozen
+
+from alkstore_domain.rates import Debt, Rate
+from alkstore_domain.timing import Micros
+
+_NO_DEBT = Debt()
+
+
+@frozen
+class Gate:
+    paused: bool = False
+    rate: Rate | None = None
+    debt: Debt = _NO_DEBT
+
+    def allowance(self, wanted: int, now: Micros) -> int:
+        if self.paused:
+            return 0
+        return wanted if self.rate is None else min(wanted, self.rate.available(self.debt, now))
+
+    def wait(self, now: Micros) -> Micros | None:
+        """Until it lets a job through. `None` while it is paused."""
+        if self.paused:
+            return None
+        return 0 if self.rate is None else self.rate.wait(self.debt, now)
+
+    def after_claims(self, count: int, now: Micros) -> "Gate":
+        return self if self.rate is None else evolve(self, debt=self.rate.take(self.debt, now, count))
+
+    def with_pause(self, paused: bool) -> "Gate":
+        return evolve(self, paused=paused)
+
+    def with_rate(self, rate: Rate | None) -> "Gate":
+        """Programs throttle at every start, so setting the same rate again must not hand out a fresh burst."""
+        return self if rate == self.rate else Gate(self.paused, rate)
+
+
+# Nothing is stored for it, so a queue without flow control pays nothing.
+OPEN = Gate()
