@@ -178,9 +178,10 @@ def test_100_000_jobs_waiting_on_one_key_hold_up_no_other(database, sync_address
         assert (holder.id, holder.ack()) == (first, True)
         assert claim_reading_few_rows(database, store).id == second
         if database.engine == "postgres":
-            # Until autovacuum comes, claims step over the index entries that parking left dead.
-            database.connect(autocommit=True).execute(f"VACUUM {database.table('jobs')}")
-            later += f" ({claims_per_second(queue):.0f} once vacuumed)"
+            # Until maintenance vacuums, claims step over the index entries that parking left dead.
+            vacuums = "SELECT vacuum_count + autovacuum_count FROM pg_stat_user_tables WHERE schemaname = %s AND relname = 'jobs'"
+            wait_until(lambda: store.maintain() == 0 and database.execute(vacuums, [database.schema]) != [(0,)])
+            later += f" ({claims_per_second(queue):.0f} after maintenance)"
     print(f"the first claims took {', '.join(timings)} s; then {later}, against {usual:.0f} with no crowd")
 
 

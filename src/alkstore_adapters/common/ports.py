@@ -7,20 +7,22 @@ from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.schedules import SqlSchedules
 from alkstore_adapters.common.streams import SqlOffsets
 from alkstore_domain.ports.engine import Clock, Ports
-from alkstore_domain.ports.jobs import Settlement
+from alkstore_domain.ports.jobs import Settlement, Upkeep
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.notifications import Notifier
 from alkstore_domain.ports.streams import Events
 from alkstore_domain.timing import Micros, instant
 
 
-def assemble(sql: Catalog, *, settlement: Settlement, events: Events, notifier: Notifier, locks: Locks) -> Ports:
+def assemble(
+    sql: Catalog, *, settlement: Settlement, upkeep: Upkeep, events: Events, notifier: Notifier, locks: Locks
+) -> Ports:
     """An engine brings the ports that it does its own way."""
     return Ports(
         intake=jobs.SqlIntake(sql),
         claims=jobs.SqlClaims(sql),
         settlement=settlement,
-        upkeep=jobs.SqlUpkeep(sql),
+        upkeep=upkeep,
         inspection=jobs.SqlInspection(sql),
         administration=jobs.SqlAdministration(sql),
         twins=flow.SqlTwins(sql),

@@ -20,6 +20,7 @@ from alkstore_adapters.postgres.runner import PostgresRunner
 from alkstore_adapters.postgres.schema import bring_up_to_date, quote
 from alkstore_adapters.postgres.settlement import PostgresSettlement
 from alkstore_adapters.postgres.streams import PostgresEvents
+from alkstore_adapters.postgres.upkeep import PostgresUpkeep
 from alkstore_adapters.postgres.waking import PostgresWakeups
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.ports.engine import Clock
@@ -45,6 +46,7 @@ class PostgresEngine:
         self.ports = assemble(
             sql,
             settlement=PostgresSettlement(sql),
+            upkeep=PostgresUpkeep(sql, settings.schema, pooler=settings.pooler),
             events=PostgresEvents(sql),
             notifier=PostgresNotifier(sql, settings.schema),
             locks=PostgresLocks(sql),

@@ -24,6 +24,7 @@ from alkstore_adapters.sqlite.substrate.connections import Slot
 from alkstore_adapters.sqlite.substrate.errors import is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
+from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
 from alkstore_adapters.sqlite.waking import SqliteWakeups
 from alkstore_domain.errors import Busy, Closed, DatabaseError
 from alkstore_domain.ports.engine import Clock
@@ -60,6 +61,7 @@ class SqliteEngine:
         self.ports = assemble(
             sql,
             settlement=SqliteSettlement(sql),
+            upkeep=SqliteUpkeep(sql),
             events=SqlEvents(sql),
             notifier=SqliteNotifier(sql),
             locks=SqliteLocks(sql),

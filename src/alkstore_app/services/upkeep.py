@@ -47,7 +47,9 @@ def maintain(ports: Ports, ours: Container[Hold] = ()) -> Flow[int]:
     yield from until_done(partial(ports.rates.forget_paid, CHORE_BATCH))
     yield ports.notifier.prune()
     yield ports.locks.forget(FORGOTTEN_AFTER)
-    return changed + (yield from until_done(partial(ports.upkeep.prune, CHORE_BATCH)))
+    changed += yield from until_done(partial(ports.upkeep.prune, CHORE_BATCH))
+    yield ports.upkeep.tidy()
+    return changed
 
 
 def _fill_vacancies(ports: Ports, queue: str) -> Op[int]:

@@ -61,6 +61,9 @@ class Upkeep(Protocol):
     def prune(self, limit: int) -> Op[int]:
         """Delete jobs that are past their retention."""
 
+    def tidy(self) -> Op[None]:
+        """Clear away what departed jobs left in the storage, if it is slowing claims."""
+
 
 class Inspection(Protocol):
     def get(self, queue: str, job_id: int) -> Op[JobRow | None]: ...

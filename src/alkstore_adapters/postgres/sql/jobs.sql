@@ -50,3 +50,15 @@ SELECT id, token FROM held;
 UPDATE {@jobs} SET claim_expires_at = GREATEST(claim_expires_at, {now} + CAST({command} AS bigint))
 WHERE id = ANY (ARRAY(SELECT id FROM ({held_in_batch} {skip_locked}) AS held))
 RETURNING id, token;
+
+-- name: is_cluttered
+-- A table that is large, or mostly alive, takes too long to vacuum this often, and is left to autovacuum.
+SELECT 1 FROM pg_catalog.pg_class
+WHERE relname = 'jobs' AND relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = CAST(:schema AS text))
+    AND pg_has_role(relowner, 'USAGE')
+    AND pg_relation_size(oid) < 512 * 1024 * 1024
+    AND pg_stat_get_dead_tuples(oid) > GREATEST(10000, pg_stat_get_live_tuples(oid) / 10)
+    AND COALESCE(pg_stat_get_last_vacuum_time(oid) < statement_timestamp() - interval '5 seconds', TRUE);
+
+-- name: vacuum
+VACUUM (SKIP_LOCKED) {@jobs};
