@@ -55,7 +55,7 @@ def error_text(error: object) -> str:
             text = "".join(traceback.format_exception(error)).rstrip()
         else:
             text = str(error)
-    except Exception:
+    except BaseException:  # even SystemExit, if that is what its __str__ or __notes__ raises
         text = f"<unprintable {type(error).__name__}>"
     encoded = str.replace(text, "\0", "\\x00").encode(errors="backslashreplace")
     # A traceback ends with what went wrong, so that is the end to keep.

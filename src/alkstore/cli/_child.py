@@ -10,8 +10,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Coroutine, Sequence
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
@@ -73,16 +73,26 @@ def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) 
     try:
         app = load_app(assignment.app)
         configure_logging(assignment.log_level)
-        try:
-            asyncio.run(Worker(app._registry, assignment.options, link).run(link))
-        finally:
-            app.close()
+        with closing(app), asyncio.Runner() as runner:
+            try:
+                _run(runner.get_loop(), Worker(app._registry, assignment.options, link).run(link))
+                link.send("finished")
+            finally:
+                link.send("leaving")  # said beforehand: the user's tasks and threads can hold up the rest for ever
     except Exception as error:
         if not isinstance(error, AlkstoreError):
             traceback.print_exc()  # a fault in the user's own code, which they need to see
         link.send("failed", str(error) if isinstance(error, AlkstoreError) else summary(error))
         sys.exit(1)
-    link.send("finished")
+
+
+def _run(loop: asyncio.AbstractEventLoop, life: Coroutine[object, object, None]) -> None:
+    """asyncio lets these two out of any task, and so out of the loop. They belong to whoever awaits that task."""
+    task = loop.create_task(life)
+    while not task.done():
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(task)
+    task.result()
 
 
 def _follow_parent(link: Link, grace_s: float) -> None:

@@ -33,6 +33,7 @@ class _Child:
         self.is_ready = False
         self.has_finished = False
         self.failure: str | None = None
+        self.leave_by = math.inf
         self.deadlines: dict[Hold, tuple[JobRow, float]] = {}
 
     def listen(self) -> None:
@@ -47,6 +48,9 @@ class _Child:
                         self.deadlines.pop(hold, None)
                     case ("failed", message):
                         self.failure = message
+                        self.leave_by = min(self.leave_by, time.monotonic() + OVERSTAY_S)
+                    case ("leaving",):
+                        self.leave_by = time.monotonic() + OVERSTAY_S
                     case ("finished",):
                         self.has_finished = True
 
@@ -121,6 +125,10 @@ class Supervision:
             self._bury(post, child)
         elif stuck := child.overdue(max(self._grace_s, _SHORTEST_OVERRUN_S)):
             log.error("job %d is stuck past its time limit; ending process %d", stuck[0].id, child.process.pid)
+            child.process.kill()
+            child.process.join()
+        elif time.monotonic() >= child.leave_by:
+            log.warning("process %d has stopped, but a thread or task keeps it alive; ending it", child.process.pid)
             child.process.kill()
             child.process.join()
 

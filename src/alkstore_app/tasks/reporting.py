@@ -37,7 +37,7 @@ def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool)
 def summary(error: BaseException) -> str:
     try:
         text = "".join(traceback.format_exception_only(error))
-    except Exception:
+    except BaseException:  # whatever its own methods raise
         text = type(error).__name__
     return checks.error_text(text).strip()[:_LONGEST_SUMMARY]
 

@@ -5,6 +5,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from queue import SimpleQueue
 
 from alkstore_app.tasks.attempts import Attempt, JobAttempt
@@ -24,7 +25,7 @@ class Hands:
         self._context = contextvars.copy_context()
         self._supervisor = supervisor
         self._crashed = crashed
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Ending]] = set()
         self._for_threads: SimpleQueue[tuple[JobAttempt, Finished] | None] = SimpleQueue()
         self._threads = 0
         self._on_threads: set[JobAttempt] = set()
@@ -65,15 +66,18 @@ class Hands:
 
     def _make_tasks(self, attempts: Sequence[JobAttempt], finished: Finished) -> None:
         for attempt in attempts:
-            self._tasks.add(self._loop.create_task(self._await(attempt, finished), context=self._context.copy()))
+            # Not wrapped in a coroutine of ours, which a GeneratorExit from an awaited future would hit as well.
+            task = self._loop.create_task(acall(attempt, self._started), context=self._context.copy())
+            task.add_done_callback(partial(self._task_ended, attempt, finished))
+            self._tasks.add(task)
 
-    async def _await(self, attempt: JobAttempt, finished: Finished) -> None:
-        task = asyncio.current_task()
-        try:
-            self._ended(attempt, await acall(attempt, self._started), finished)
-        except Exception as error:
-            self._crashed(error)
+    def _task_ended(self, attempt: JobAttempt, finished: Finished, task: asyncio.Task[Ending]) -> None:
         self._tasks.discard(task)
+        try:
+            # A task ends as cancelled only if that came before its handler began, or as it returned.
+            self._ended(attempt, Ending("stopped") if task.cancelled() else task.result(), finished)
+        except BaseException as error:
+            self._crashed(error)
 
     def _started(self, attempt: Attempt) -> None:
         if self._supervisor is not None and isinstance(attempt, JobAttempt) and attempt.time_limit_s is not None:

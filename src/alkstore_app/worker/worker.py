@@ -110,6 +110,7 @@ class Worker:
     async def _wind_down(self) -> None:
         self._stopping.set()
         self._dispatcher.bell.ring()
+        log.info("worker %s has stopped claiming", self._dispatcher.worker_id)
         began = time.monotonic()
         await self._wait_while(lambda: time.monotonic() < began + self._grace_s)
         for held in self._dispatcher.held.copy().values():
