@@ -7,6 +7,7 @@ from alkstore_app.listeners import AsyncListener, Listener
 from alkstore_app.locks import AsyncLock, Lock
 from alkstore_app.outboxes import AsyncOutbox, Outbox
 from alkstore_app.queues import AsyncQueue, Queue
+from alkstore_app.simulation import Simulation, simulate
 from alkstore_app.stores import AsyncStore, Store
 from alkstore_app.streams import AsyncStream, Stream
 from alkstore_app.tasks.attempts import CurrentJob, current_job
@@ -70,6 +71,7 @@ __all__ = [
     "QueueStats",
     "ReservedName",
     "Schedule",
+    "Simulation",
     "Snooze",
     "Store",
     "Stream",
@@ -84,4 +86,5 @@ __all__ = [
     "current_job",
     "make_converter",
     "open",
+    "simulate",
 ]

@@ -2,8 +2,9 @@
 
 from attrs import evolve, frozen
 
+from alkstore_domain.jobs import Throttle
 from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.timing import Micros
+from alkstore_domain.timing import SECOND, Micros
 
 _NO_DEBT = Debt()
 
@@ -24,6 +25,9 @@ class Gate:
         if self.paused:
             return None
         return 0 if self.rate is None else self.rate.wait(self.debt, now)
+
+    def throttle(self) -> Throttle | None:
+        return None if self.rate is None else Throttle(self.rate.limit, self.rate.per / SECOND, self.rate.burst)
 
     def after_claims(self, count: int, now: Micros) -> "Gate":
         return self if self.rate is None else evolve(self, debt=self.rate.take(self.debt, now, count))

@@ -4,11 +4,13 @@ import sys
 
 import typer
 
+from alkstore.cli._simulate import simulate
 from alkstore.cli._worker import worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(worker)
+cli.command()(simulate)
 
 
 @cli.callback()

@@ -8,7 +8,7 @@ from typing import Any
 from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
 from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
 from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats, Throttle
+from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
 from alkstore_domain.options import Draft
 from alkstore_domain.ports.running import ATOMIC, Op, Rows
 from alkstore_domain.rates import Debt, Rate
@@ -177,9 +177,8 @@ class SqlInspection(SqlPort):
         ages = [age / SECOND for _, _, age in rows if age is not None]
         gates = yield self._sql["read_gate"](queue=queue)
         gate = to_gate(*gates[0]) if gates else OPEN
-        throttle = None if gate.rate is None else Throttle(gate.rate.limit, gate.rate.per / SECOND, gate.rate.burst)
         return QueueStats(
-            queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=gate.paused, throttle=throttle
+            queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=gate.paused, throttle=gate.throttle()
         )
 
     def queue_names(self) -> Op[list[str]]:

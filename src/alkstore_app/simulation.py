@@ -1,0 +1,206 @@
+"""A seeded discrete-event run of the pure model. It needs no database."""
+
+import heapq
+import math
+import random
+from typing import Literal, TypeVar, Unpack
+
+from attrs import frozen
+
+from alkstore_domain import checks, options, rates, timing
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.model import EMPTY, Operation, step
+from alkstore_domain.model import queues as model
+from alkstore_domain.options import Draft, QueueOpts
+from alkstore_domain.rates import Rate
+from alkstore_domain.results import accepted
+from alkstore_domain.timing import LONGEST, SECOND, Duration, Micros
+
+T = TypeVar("T")
+
+_QUEUE = "simulated"
+_MOST_JOBS = 10_000_000
+_SAMPLES = 120
+
+
+@frozen
+class Waits:
+    """Seconds from a job's arrival until its first attempt starts."""
+
+    mean: float
+    p50: float
+    p90: float
+    p99: float
+    max: float
+
+
+@frozen
+class Simulation:
+    """`backlog` has pairs of a time in seconds, and the most jobs that were pending since the time before."""
+
+    jobs: int
+    done: int
+    dead: int
+    retries: int
+    duration_s: float
+    utilization: float
+    wait_s: Waits
+    peak_backlog: int
+    backlog: tuple[tuple[float, int], ...]
+
+
+def simulate(
+    *,
+    arrival_rate: float,
+    service_time_s: Duration,
+    workers: int,
+    jobs: int = 10_000,
+    failure_rate: float = 0.0,
+    outage_at_s: Duration = 0,
+    outage_s: Duration = 0,
+    service: Literal["exponential", "constant"] = "exponential",
+    throttle_per_s: float | None = None,
+    seed: int = 0,
+    **queue_options: Unpack[QueueOpts],
+) -> Simulation:
+    """Run `jobs` jobs to their end. They arrive at random, `arrival_rate` a second on average.
+
+    `workers` is how many run at once, in all processes together. An attempt fails with `failure_rate`, and always if
+    it ends during the outage of whatever the handler depends on. Workers renew their claims, so none lapses.
+    """
+    if service not in ("exponential", "constant"):
+        raise InvalidArgument(f'service must be "exponential" or "constant", not {service!r}')
+    jobs = checks.integer("jobs", jobs, 1, _MOST_JOBS)
+    stamps = accepted(options.stamp(**queue_options))
+    stamps = stamps._replace(visibility_timeout=LONGEST, done_retention=0)
+    outage_at = timing.nonnegative_duration("outage_at_s", outage_at_s)
+    throttle = None
+    if throttle_per_s is not None:
+        throttle = accepted(rates.rate(1, 1 / _number("throttle_per_s", throttle_per_s, 1e-6, 1e6), 1))
+    scenario = _Scenario(
+        draft=accepted(options.draft(_QUEUE, stamps)),
+        jobs=jobs,
+        gap=SECOND / _number("arrival_rate", arrival_rate, 1e-6, 1e6),
+        service_time=timing.positive_duration("service_time_s", service_time_s),
+        varies=service == "exponential",
+        workers=checks.integer("workers", workers, 1, checks.INT32_MAX),
+        failure_rate=_number("failure_rate", failure_rate, 0, 1),
+        outage=range(outage_at, outage_at + timing.nonnegative_duration("outage_s", outage_s)),
+        throttle=throttle,
+    )
+    return _Run(scenario, checks.integer("seed", seed)).to_the_end()
+
+
+def _number(label: str, value: object, low: float, high: float) -> float:
+    if not isinstance(value, int | float) or isinstance(value, bool) or not low <= value <= high:
+        raise InvalidArgument(f"{label} must be a number from {low:g} to {high:g}, not {value!r}")
+    return value
+
+
+@frozen
+class _Scenario:
+    draft: Draft
+    jobs: int
+    gap: float
+    service_time: Micros
+    varies: bool
+    workers: int
+    failure_rate: float
+    outage: range
+    throttle: Rate | None
+
+
+class _Run:
+    def __init__(self, scenario: _Scenario, seed: int) -> None:
+        self._scenario = scenario
+        # Apart, so that runs which differ only in their workers see the same arrivals.
+        self._arrivals, self._chance = random.Random(f"arrivals {seed}"), random.Random(f"attempts {seed}")
+        self._state = EMPTY
+        self._now: Micros = 0
+        self._running: list[tuple[Micros, JobRow]] = []
+        self._waits: list[Micros] = []
+        self._backlog: list[tuple[Micros, int]] = []
+        self._pending = self._done = self._dead = self._retries = self._busy_time = 0
+
+    def to_the_end(self) -> Simulation:
+        scenario = self._scenario
+        self._step(model.SetThrottle(_QUEUE, scenario.throttle))
+        arrive = model.Enqueue(scenario.draft, ("null",))
+        to_arrive, arrival, look = scenario.jobs, self._next_arrival(), math.inf
+        while self._done + self._dead < scenario.jobs:
+            finish = self._running[0][0] if self._running else math.inf
+            self._now = int(min(arrival, finish, look))
+            if self._now == finish:
+                self._finish(heapq.heappop(self._running)[1])
+            elif self._now == arrival:
+                self._step(arrive)
+                self._pending += 1
+                to_arrive -= 1
+                arrival = self._next_arrival() if to_arrive else math.inf
+            look = self._start_what_can()
+            if not self._backlog or self._backlog[-1][1] != self._pending:
+                self._backlog.append((self._now, self._pending))
+        return self._summary()
+
+    def _step(self, operation: Operation[T], draw: float = 0.0) -> T:
+        self._state, outcome = step(self._state, operation, self._now, draw)
+        return outcome
+
+    def _next_arrival(self) -> float:
+        return self._now + round(self._arrivals.expovariate(1) * self._scenario.gap)
+
+    def _start_what_can(self) -> float:
+        """Returns when an idle worker would look again."""
+        scenario = self._scenario
+        idle = scenario.workers - len(self._running)
+        if not idle or not self._pending:
+            return math.inf
+        claims = self._step(model.Claim(_QUEUE, idle))
+        self._pending -= len(claims)
+        for claim in claims:
+            if claim.attempts == 1:
+                self._waits.append(self._now - claim.created_at)
+            takes = round(scenario.service_time * (self._chance.expovariate(1) if scenario.varies else 1))
+            self._busy_time += takes
+            heapq.heappush(self._running, (self._now + takes, claim))
+        wait = model.outlook(self._state, _QUEUE, self._now).wait() if self._pending and len(claims) < idle else None
+        return math.inf if wait is None else self._now + wait
+
+    def _finish(self, claim: JobRow) -> None:
+        if self._now not in self._scenario.outage and self._chance.random() >= self._scenario.failure_rate:
+            self._step(model.Ack(claim))
+            self._done += 1
+            return
+        self._step(model.Retry(claim, "failed"), self._chance.random())
+        if self._state.jobs[claim.id].phase == "dead":
+            self._dead += 1
+        else:
+            self._retries += 1
+            self._pending += 1
+
+    def _summary(self) -> Simulation:
+        waits, duration = sorted(self._waits), max(1, self._now)
+        p50, p90, p99, longest = (waits[math.ceil(len(waits) * share) - 1] / SECOND for share in (0.5, 0.9, 0.99, 1))
+        return Simulation(
+            jobs=self._scenario.jobs,
+            done=self._done,
+            dead=self._dead,
+            retries=self._retries,
+            duration_s=duration / SECOND,
+            utilization=self._busy_time / (duration * self._scenario.workers),
+            wait_s=Waits(sum(waits) / len(waits) / SECOND, p50, p90, p99, longest),
+            peak_backlog=max(pending for _, pending in self._backlog),
+            backlog=_peaks(self._backlog, duration),
+        )
+
+
+def _peaks(changes: list[tuple[Micros, int]], duration: Micros) -> tuple[tuple[float, int], ...]:
+    peaks, position, level = [], 0, 0
+    for sample in range(1, _SAMPLES + 1):
+        until, peak = duration * sample / _SAMPLES, level
+        while position < len(changes) and changes[position][0] <= until:
+            level = changes[position][1]
+            peak, position = max(peak, level), position + 1
+        peaks.append((until / SECOND, peak))
+    return tuple(peaks)

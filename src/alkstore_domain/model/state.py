@@ -1,0 +1,117 @@
+"""Everything that a store holds, as one immutable value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from rpds import HashTrieMap
+
+from alkstore_domain.claiming import claim_order
+from alkstore_domain.gates import OPEN, Gate
+from alkstore_domain.jobs import JobRow
+from alkstore_domain.model import heap
+from alkstore_domain.model.heap import Heap
+from alkstore_domain.rates import Debt
+from alkstore_domain.schedules import ScheduleRow
+from alkstore_domain.slots import Vacancy
+from alkstore_domain.streams import EventRow
+from alkstore_domain.timing import Micros
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Agenda(NamedTuple):
+    """One queue. An entry in its heaps counts only while it holds the job's current row."""
+
+    ready: Heap = None
+    scheduled: Heap = None
+    leases: Heap = None
+    expiries: Heap = None
+    gate: Gate = OPEN
+    # Slots of jobs that were deleted while they ran.
+    occupied: tuple[Vacancy, ...] = ()
+
+
+class Log(NamedTuple):
+    head: int = 0
+    events: tuple[EventRow, ...] = ()
+    offsets: HashTrieMap[str, int] = HashTrieMap()
+
+
+class HeldLock(NamedTuple):
+    fence: int
+    expires_at: Micros
+
+
+class State(NamedTuple):
+    jobs: HashTrieMap[int, JobRow] = HashTrieMap()
+    delete_at: HashTrieMap[int, Micros] = HashTrieMap()
+    agendas: HashTrieMap[str, Agenda] = HashTrieMap()
+    rates: HashTrieMap[str, Debt] = HashTrieMap()
+    logs: HashTrieMap[str, Log] = HashTrieMap()
+    locks: HashTrieMap[str, HeldLock] = HashTrieMap()
+    schedules: HashTrieMap[str, ScheduleRow] = HashTrieMap()
+    last_id: int = 0
+    # Tokens and fences are drawn from it.
+    counter: int = 0
+
+    def agenda(self, queue: str) -> Agenda:
+        return self.agendas.get(queue) or _NO_AGENDA
+
+    def with_agenda(self, queue: str, agenda: Agenda) -> State:
+        return self._replace(agendas=self.agendas.insert(queue, agenda))
+
+    def with_job(self, job: JobRow) -> State:
+        ready, scheduled, leases, expiries, gate, occupied = self.agenda(job.queue)
+        if job.phase == "ready":
+            ready = heap.push(ready, _Entry(claim_order(job), job))
+        elif job.phase == "scheduled":
+            scheduled = heap.push(scheduled, _Entry(job.run_at, job))
+        elif job.phase == "processing":
+            leases = heap.push(leases, _Entry(job.claim_expires_at, job))
+        if job.expires_at is not None and job.phase in ("ready", "scheduled"):
+            expiries = heap.push(expiries, _Entry(job.expires_at, job))
+        agenda = Agenda(ready, scheduled, leases, expiries, gate, occupied)
+        return State(self.jobs.insert(job.id, job), self.delete_at, self.agendas.insert(job.queue, agenda), *self[3:])
+
+    def without_job(self, job_id: int) -> State:
+        return State(self.jobs.remove(job_id), self.delete_at.discard(job_id), *self[2:])
+
+    def first(self, entries: Heap) -> tuple[JobRow | None, Heap]:
+        """The first job that still counts, and the heap with it on top."""
+        while entries is not None:
+            job: JobRow = entries[0].job
+            if self._is_current(job):
+                return job, entries
+            entries = heap.pop(entries)[1]
+        return None, None
+
+    def running(self, queue: str) -> Iterator[JobRow]:
+        claimed: Iterator[JobRow] = (entry.job for entry in heap.entries(self.agenda(queue).leases))
+        return (job for job in claimed if self._is_current(job))
+
+    def _is_current(self, job: JobRow) -> bool:
+        return self.jobs.get(job.id) is job
+
+    def jobs_of(self, queue: str) -> list[JobRow]:
+        return sorted(job for job in self.jobs.values() if job.queue == queue)
+
+
+class _Entry:
+    __slots__ = ("job", "order")
+
+    def __init__(self, order: Any, job: JobRow) -> None:
+        self.order = order
+        self.job = job
+
+    def __lt__(self, other: _Entry) -> bool:
+        return bool(self.order < other.order)
+
+
+_NO_AGENDA = Agenda()
+EMPTY = State()
+
+
+class Operation(Protocol[T_co]):
+    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, T_co]: ...
