@@ -1,10 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test demo lint
+.PHONY: test demo lint chaos
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
+
+chaos: FAULTS ?= 500
+chaos: SEED ?= 1729
+chaos: .venv/.dev
+	CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) $(BIN)/pytest -n 2 -raP tests/chaos/test_chaos.py $(ARGS)
 
 demo: .venv/.base
 	$(BIN)/python examples/orders.py
@@ -25,3 +30,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
 	touch $@ .venv/.base
+
+.PHONY: verify
+STEPS ?= 1000000
+verify: .venv/.dev
+	ALKSTORE_VERIFY=1 ALKSTORE_MODEL_STEPS=$(STEPS) $(BIN)/pytest -n 2 --maxschedchunk 1 -rP tests/model tests/domain

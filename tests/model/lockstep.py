@@ -1,0 +1,87 @@
+"""The model and real stores, moved together. Any difference in an outcome is an AssertionError."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from alkstore.testing import reset
+from alkstore_domain import timing
+from alkstore_domain.jobs import STATE_OF
+from alkstore_domain.model import EMPTY, step
+
+# Ninety minutes before the clocks go back in Berlin.
+START = timing.instant("start", datetime(2030, 10, 26, 23, 30, tzinfo=UTC))
+
+
+class Dials:
+    """The clock and the random draw, which the model and every store share."""
+
+    micros = START
+    draw = 0.0
+
+    def now(self):
+        return timing.to_datetime(self.micros)
+
+
+class Replica:
+    """A real store, and what it calls the things that the model knows by number."""
+
+    def __init__(self, name, store):
+        reset(store)
+        self.name = name
+        self.store = store
+        self.queues = {name: store.queue(name) for name in "ab"}
+        self.model_ids = {}
+        self.claims = {}
+        self.locks = {}
+
+    def real_id(self, model_id):
+        return next((real for real, known in self.model_ids.items() if known == model_id), 0)
+
+    def learn(self, real_ids):
+        """Ids differ, since Postgres skips some. They must be new and rising, which makes them comparable."""
+        for real in real_ids:
+            if real not in self.model_ids:
+                assert real > max(self.model_ids, default=0), f"{self.name} gave out id {real} again"
+                self.model_ids[real] = len(self.model_ids) + 1
+        return [self.model_ids[real] for real in real_ids]
+
+    def seen(self, job):
+        return visible(job._row._replace(id=self.model_ids[job.id]))
+
+
+def visible(row):
+    return row._replace(phase=STATE_OF[row.phase], token=bool(row.token))
+
+
+class _RollBack(Exception):
+    pass
+
+
+class Lockstep:
+    def __init__(self, stores, dials):
+        dials.micros = START
+        self.dials = dials
+        self.state = EMPTY
+        self.replicas = [Replica(name, store) for name, store in stores.items()]
+
+    def do(self, operation, real, expect=lambda outcome: outcome, tx="none"):
+        """`real(replica, tx)` must return what `expect` makes of the model's outcome."""
+        state, outcome = step(self.state, operation, self.dials.micros, self.dials.draw)
+        for replica in self.replicas:
+            if tx == "none":
+                got = real(replica, None)
+            else:
+                known = dict(replica.model_ids)
+                with suppress(_RollBack), replica.store.transaction() as transaction:
+                    got = real(replica, transaction)
+                    if tx == "rollback":
+                        replica.model_ids = known
+                        raise _RollBack
+            assert got == expect(outcome), f"{replica.name} differs from the model on {operation}"
+        if tx != "rollback":
+            self.state = state
+        return outcome
+
+    def agree(self, what, expected, real):
+        for replica in self.replicas:
+            assert real(replica) == expected, f"{replica.name} differs from the model on {what}"
