@@ -35,3 +35,7 @@ $(BIN)/python:
 STEPS ?= 1000000
 verify: .venv/.dev
 	ALKSTORE_VERIFY=1 ALKSTORE_MODEL_STEPS=$(STEPS) $(BIN)/pytest -n 2 --maxschedchunk 1 -rP tests/model tests/domain
+
+.PHONY: mutate
+mutate: .venv/.dev
+	$(BIN)/python -m tests.mutation $(ARGS)

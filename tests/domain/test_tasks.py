@@ -4,7 +4,7 @@ import pytest
 
 from alkstore import CodecError, Fail, InvalidArgument, Snooze
 from alkstore_domain.results import accepted
-from alkstore_domain.tasks import Ending, conclude, consumer_delay, envelope, open_envelope
+from alkstore_domain.tasks import TASK_DEFAULTS, Ending, conclude, consumer_delay, envelope, open_envelope
 from alkstore_domain.timing import DAY, SECOND
 from alkstore_domain.transitions import Delete
 from tests.domain.rows import job_row
@@ -72,3 +72,7 @@ def test_a_consumers_backoff_is_a_jobs_and_never_gives_up():
     delays = [consumer_delay(ending, failures, 0.5) for failures in [0, 1, 10**6]]
     assert delays[:2] == [concluded(ending, attempts=attempts).delay for attempts in [1, 2]]
     assert 0 < delays[0] < delays[1] < delays[2]
+
+
+def test_a_task_has_a_short_lease_and_keeps_its_result_for_a_day():
+    assert TASK_DEFAULTS == (3, 30 * SECOND, 5 * SECOND, None, DAY)

@@ -1,0 +1,59 @@
+from itertools import pairwise
+
+import pytest
+
+from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order, plan_claim
+from alkstore_domain.errors import InvalidName
+from alkstore_domain.gates import OPEN, Gate
+from alkstore_domain.rates import Debt, Rate
+from alkstore_domain.results import accepted
+from tests.domain.rows import job_row
+
+IDLE = Outlook(100, False, None, None, None, None, False, OPEN)
+PAUSED = Gate(paused=True)
+OPENS_IN_7 = Gate(False, Rate(1, 10, 1), Debt(107, 0))
+
+
+def test_a_plan_passes_over_lapsed_jobs_only_when_asked_to():
+    assert accepted(plan_claim("q", 2, "w", 7)) == ClaimPlan("q", 2, "w", 7, None)
+    assert accepted(plan_claim("q", -1, None, 7, lapsed_too=False)) == ClaimPlan("q", 0, None, 7, "claim expired")
+
+
+def test_a_blank_worker_id_is_refused():
+    with pytest.raises(InvalidName, match=r"^worker_id must"):
+        accepted(plan_claim("q", 1, " ", 7))
+
+
+def test_the_order_is_highest_priority_then_earliest_then_lowest_id():
+    jobs = [
+        job_row(id=9, priority=1, run_at=9),
+        job_row(id=8, run_at=1),
+        job_row(id=1, run_at=2),
+        job_row(id=2, run_at=2),
+    ]
+    assert all(claim_order(earlier) < claim_order(later) for earlier, later in pairwise(jobs))
+
+
+@pytest.mark.parametrize(
+    ("seen", "hindered", "wait", "held_back"),
+    [
+        ({}, False, None, False),
+        ({"has_ready": True}, False, 0, True),
+        ({"has_ready": True, "has_keyed_ready": True}, True, 0, True),
+        ({"has_ready": True, "gate": PAUSED}, True, None, False),
+        ({"has_ready": True, "gate": OPENS_IN_7}, True, 7, True),
+        ({"next_run_at": 99}, True, 0, True),
+        ({"next_run_at": 100}, True, 0, True),
+        ({"next_run_at": 101}, False, 1, False),
+        ({"next_run_at": 109, "gate": OPENS_IN_7}, True, 9, False),
+        ({"next_run_at": 105, "next_vacancy": 103}, False, 3, False),
+        ({"next_vacancy": 100}, True, 0, True),
+        ({"next_deadline": 90}, True, 0, False),
+        ({"next_expiry": 100}, True, 0, False),
+        ({"next_deadline": 105, "next_expiry": 104, "next_run_at": 106}, False, 4, False),
+        ({"next_deadline": 105, "has_ready": True, "gate": PAUSED}, True, 5, False),
+    ],
+)
+def test_what_a_claimer_makes_of_a_queue(seen, hindered, wait, held_back):
+    outlook = IDLE._replace(**seen)
+    assert (outlook.hindered(), outlook.wait(), outlook.is_held_back()) == (hindered, wait, held_back)

@@ -1,0 +1,50 @@
+import pytest
+
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.rates import Debt, Rate, rate, take_slot
+from alkstore_domain.results import accepted
+from alkstore_domain.timing import LONGEST, SECOND
+
+# A slot lasts 3⅓ microseconds, so any rounding shows.
+THIRDS = Rate(limit=3, per=10, burst=2)
+
+
+def test_no_debt_is_paid_at_the_start_of_time():
+    assert Debt() == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("debt", "available", "wait", "after_one_more"),
+    [
+        (Debt(), 2, 0, (103, 1)),
+        (Debt(100, 0), 2, 0, (103, 1)),
+        (Debt(100, 1), 1, 0, (103, 2)),
+        (Debt(103, 1), 1, 0, (106, 2)),
+        (Debt(103, 2), 0, 1, (107, 0)),
+        (Debt(106, 2), 0, 4, (110, 0)),
+        (Debt(200, 0), 0, 97, (203, 1)),
+        (Debt(103, 50), 0, 1, (107, 0)),  # A remainder that was stored under a higher limit.
+    ],
+)
+def test_slots_are_counted_to_a_fraction_of_a_microsecond(debt, available, wait, after_one_more):
+    assert (THIRDS.available(debt, 100), THIRDS.wait(debt, 100)) == (available, wait)
+    assert THIRDS.take(debt, 100, 1) == after_one_more
+    assert take_slot(THIRDS, debt, 100) == (wait, debt if wait else after_one_more)
+
+
+def test_several_slots_cost_their_sum():
+    assert THIRDS.take(Debt(), 100, 2) == (106, 2)
+
+
+def test_a_rate_may_be_one_at_a_time_or_take_a_century_to_earn_back():
+    assert accepted(rate(1, 2, 1)) == Rate(1, 2 * SECOND, 1)
+    assert accepted(rate(3, LONGEST // SECOND, 3)) == Rate(3, LONGEST, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "blamed"),
+    [((0, 1, 1), "limit"), ((1, 0, 1), "per"), ((1, 1, 0), "burst"), ((3, LONGEST // SECOND, 4), "burst")],
+)
+def test_a_bad_rate_is_refused_by_name(arguments, blamed):
+    with pytest.raises(InvalidArgument, match=f"^{blamed} must"):
+        accepted(rate(*arguments))
