@@ -4,7 +4,7 @@ A test for one engine or API narrows the fixture: `@pytest.mark.parametrize("eng
 """
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,12 +14,18 @@ import pytest
 import alkstore
 from tests.support.blocking import BackgroundLoop
 from tests.support.databases import PostgresDatabase, SqliteDatabase
+from tests.support.pgbouncer import behind_pgbouncer, find_pgbouncer
 from tests.support.postgres import Cluster, find_binaries
 
 CONTRACT_SUITE = Path(__file__).parent / "contract"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pgbouncer", action="store_true", help="run the contract suite's Postgres through PgBouncer")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "direct: needs a session of its own on Postgres, so --pgbouncer leaves it alone")
     config.addinivalue_line(
         "markers", "contract(version, adr): the contract version and the ADR that added this guarantee"
     )
@@ -48,6 +54,11 @@ def require_postgres_binaries(alternative=""):
     if find_binaries() is None:
         reason = f"POSTGRES IS NOT TESTED: install its server, with pg_config on PATH{alternative}"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require_pgbouncer():
+    if find_pgbouncer() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PGBOUNCER IS NOT TESTED: install it")
 
 
 @pytest.fixture(scope="session")
@@ -94,11 +105,20 @@ def sqlite_database(tmp_path):
 
 
 @pytest.fixture
-def postgres_database(postgres_server, postgres_admin):
+def through_pgbouncer(request):
+    return request.config.getoption("--pgbouncer") and CONTRACT_SUITE in request.path.parents
+
+
+@pytest.fixture
+def postgres_database(request, postgres_server, postgres_admin, through_pgbouncer):
+    pooled = through_pgbouncer and not request.node.get_closest_marker("direct")
+    if pooled:
+        require_pgbouncer()
     database = PostgresDatabase(postgres_server)
     postgres_admin.execute(f"CREATE SCHEMA {database.user_schema}")
-    yield database
-    database.close()
+    with behind_pgbouncer(database) if pooled else nullcontext():
+        yield database
+        database.close()
     postgres_admin.execute(f"DROP SCHEMA IF EXISTS {database.user_schema}, {database.schema} CASCADE")
 
 

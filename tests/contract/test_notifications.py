@@ -166,6 +166,7 @@ def test_a_closed_listener_ends_iteration_and_refuses_to_receive(store, listener
 
 
 @pytest.mark.parametrize("engine", ["postgres"])
+@pytest.mark.direct
 def test_behind_a_pooler_listening_needs_a_direct_connection(open_store, database):
     pooled = open_store(pooler=True)
     with pytest.raises(InvalidArgument, match="listen_url"):

@@ -66,6 +66,7 @@ def test_without_migrate_a_missing_schema_is_an_error_that_names_the_option(open
     assert open_store(migrate=False).queue("emails").claim().id == job_id
 
 
+@pytest.mark.direct
 def test_a_current_schema_runs_no_ddl_and_takes_no_write_lock(open_store, store, queue, database):
     queue.enqueue("x")
     with store.transaction() as tx:
@@ -210,6 +211,7 @@ class TestPostgres:
                 open_store(url, busy_timeout_s=0.1)
             assert password not in "".join(traceback.format_exception(failure.value))
 
+    @pytest.mark.direct
     def test_close_leaves_no_connection_behind(self, open_store, database):
         named = f"SELECT pid FROM pg_stat_activity WHERE application_name = '{database.schema}'"
         with open_store(f"{database.url}&application_name={database.schema}") as store:
@@ -228,6 +230,7 @@ class TestPostgres:
         waiter = start_waiting(queue.claim, timeout=None)
         assert open_store().queue("emails").enqueue("x") == waiter.result().id
 
+    @pytest.mark.direct
     def test_a_listen_url_is_where_the_store_listens(self, open_store, database):
         direct = f"{database.url}&application_name={database.schema}"
         queue = open_store(pooler=True, listen_url=direct).queue("emails")

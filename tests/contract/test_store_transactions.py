@@ -169,6 +169,7 @@ class TestSqlite:
 
 
 @pytest.mark.parametrize("engine", ["postgres"])
+@pytest.mark.direct
 def test_our_transactions_are_read_committed_whatever_the_servers_default(open_store, database):
     store = open_store(with_settings(database.url, default_transaction_isolation="serializable"))
     with store.transaction() as tx:
@@ -176,6 +177,7 @@ def test_our_transactions_are_read_committed_whatever_the_servers_default(open_s
 
 
 @pytest.mark.parametrize("engine", ["postgres"])
+@pytest.mark.direct
 def test_our_single_statements_are_read_committed_too(open_store, database):
     store = open_store(with_settings(database.url, default_transaction_isolation="serializable"))
     queue = store.queue("emails")

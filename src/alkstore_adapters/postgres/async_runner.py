@@ -37,7 +37,7 @@ class AsyncPostgresRunner:
 
     async def run_borrowed(self, op: Op[T], connection: object) -> T:
         self._hub.check_open()
-        return await arun_borrowed(op, connection, self._hints)
+        return await arun_borrowed(op, connection, self._hints, pooler=self._connector.pooler)
 
     async def begin(self) -> "AsyncPostgresSession":
         pool = self._pool

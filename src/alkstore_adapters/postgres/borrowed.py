@@ -29,24 +29,26 @@ _STANDARD_LOADERS = {
 _BY_ITSELF = Brackets(["BEGIN ISOLATION LEVEL READ COMMITTED"], ["COMMIT"], ["ROLLBACK"])
 
 
-def run_borrowed(op: Op[T], connection: object, hints: Hints) -> T:
+def run_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: bool) -> T:
     if not isinstance(connection, psycopg.Connection):
         if orms.is_sync_orm(connection):
             return _through_orm(op, hints, connection)
         raise unusable(connection, "a sync Postgres store", "psycopg, SQLAlchemy or Django")
+    execute = partial(_execute, connection, pooler)
     try:
-        return play(_script(op, "$n", connection.autocommit, connection, hints), partial(_execute, connection))
+        return play(_script(op, "$n", connection.autocommit, connection, hints), execute)
     except psycopg.Error as error:
         raise translate(error) from error
 
 
-async def arun_borrowed(op: Op[T], connection: object, hints: Hints) -> T:
+async def arun_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: bool) -> T:
     if not isinstance(connection, psycopg.AsyncConnection):
         if orms.is_async_orm(connection):
             return await orms.in_greenlet(connection, partial(_through_orm, op, hints))
         raise unusable(connection, "an async Postgres store", "the asyncio API of psycopg or SQLAlchemy")
+    execute = partial(_aexecute, connection, pooler)
     try:
-        return await aplay(_script(op, "$n", connection.autocommit, connection, hints), partial(_aexecute, connection))
+        return await aplay(_script(op, "$n", connection.autocommit, connection, hints), execute)
     except psycopg.Error as error:
         raise translate(error) from error
 
@@ -73,18 +75,20 @@ def _script(op: Op[T], style: Style, autocommit: bool, driver: Any, hints: Hints
     return result
 
 
-def _execute(connection: psycopg.Connection[Any], sql: str, arguments: Sequence[Any] | None) -> Any:
+def _execute(connection: psycopg.Connection[Any], pooler: bool, sql: str, arguments: Sequence[Any] | None) -> Any:
     with _plain(psycopg.RawCursor(connection, row_factory=tuple_row)) as cursor:
         # The end of a nested pipeline waits for our answer, and leaves the caller's running.
         with connection.pipeline() if connection.pgconn.pipeline_status else nullcontext():
-            cursor.execute(sql, arguments)
+            cursor.execute(sql, arguments, prepare=False if pooler else None)
         return cursor.rowcount if cursor.description is None else cursor.fetchall()
 
 
-async def _aexecute(connection: psycopg.AsyncConnection[Any], sql: str, arguments: Sequence[Any] | None) -> Any:
+async def _aexecute(
+    connection: psycopg.AsyncConnection[Any], pooler: bool, sql: str, arguments: Sequence[Any] | None
+) -> Any:
     async with _plain(psycopg.AsyncRawCursor(connection, row_factory=tuple_row)) as cursor:
         async with connection.pipeline() if connection.pgconn.pipeline_status else nullcontext():
-            await cursor.execute(sql, arguments)
+            await cursor.execute(sql, arguments, prepare=False if pooler else None)
         return cursor.rowcount if cursor.description is None else await cursor.fetchall()
 
 

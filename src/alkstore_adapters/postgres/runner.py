@@ -37,7 +37,7 @@ class PostgresRunner:
 
     def run_borrowed(self, op: Op[T], connection: object) -> T:
         self._hub.check_open()
-        return run_borrowed(op, connection, self._hints)
+        return run_borrowed(op, connection, self._hints, pooler=self._connector.pooler)
 
     def begin(self) -> "PostgresSession":
         pool = self._pool

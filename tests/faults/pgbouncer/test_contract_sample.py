@@ -1,0 +1,12 @@
+"""A sample of the contract suite, through PgBouncer. `pytest tests/contract --pgbouncer` runs all of it."""
+
+# ruff: noqa: F401
+
+from tests.contract.test_callers_connection import test_get_job_sees_the_callers_uncommitted_writes
+from tests.contract.test_claiming import test_threads_sharing_a_handle_never_hold_one_job_twice
+from tests.contract.test_locks import test_a_waiter_gets_the_lock_when_any_store_releases_it
+from tests.contract.test_notifications import listener, test_every_listener_of_every_store_hears_a_notification
+from tests.contract.test_schedules import test_rival_schedulers_fire_each_boundary_once
+from tests.contract.test_store_transactions import test_a_job_and_the_users_row_appear_together_at_commit
+from tests.contract.test_streams import stream, test_live_readers_and_a_replay_see_one_gapless_order
+from tests.contract.test_waiting import test_a_waiter_wakes_on_a_commit_from_any_connection

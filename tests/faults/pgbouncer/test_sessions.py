@@ -1,0 +1,34 @@
+"""Behind a pooler a session belongs to everyone, so we may neither rely on it nor leave anything in it."""
+
+from tests.support.pgbouncer import SERVER_CONNECTIONS
+
+STATE = """
+SELECT name FROM pg_prepared_statements
+UNION ALL SELECT name FROM pg_settings
+    WHERE source = 'session' AND name NOT IN ('search_path', 'application_name', 'client_encoding')
+UNION ALL SELECT pg_listening_channels()
+UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+"""
+
+
+def test_one_connection_of_ours_moves_between_sessions(open_store):
+    store, sessions = open_store(pool_size=1), set()
+    for _ in range(SERVER_CONNECTIONS):
+        with store.transaction() as tx:
+            sessions.update(tx.execute("SELECT pg_backend_pid()"))
+    assert len(sessions) > 1
+
+
+def test_nothing_is_left_in_any_session_even_through_the_callers_connection(live_store, connect, database):
+    queue, stream, caller = live_store.queue("emails"), live_store.stream("orders"), connect()
+    for number in range(12):  # psycopg prepares a statement on its sixth use
+        queue.enqueue(number, tx=caller, unique_key="key", concurrency_key="key")
+        stream.publish(number, tx=caller)
+        caller.commit()
+        assert queue.claim().ack()
+        assert stream.head() == number + 1
+        assert live_store.try_lock("leader", 30).release()
+
+    # Each open transaction pins another session.
+    for _ in range(2 * SERVER_CONNECTIONS):
+        assert database.connect().execute(STATE).fetchall() == []
