@@ -72,6 +72,13 @@ class Cluster:
         self.stop(mode)
         self.start()
 
+    def forbid_writes(self, pids):
+        """These processes of the server can no longer write to any file. Their replacements can."""
+        for pid in pids:
+            # Unchecked, because the first refused write takes the other processes down with it.
+            command = ["prlimit", f"--pid={pid}", "--fsize=0", "--core=0"]
+            subprocess.run(command, capture_output=True, check=False, **self._account)
+
     def remove(self):
         try:
             self.stop("immediate")

@@ -52,10 +52,24 @@ class Proxy:
         with self._lock:
             self._stalling = False
 
+    def resume(self):
+        """Deliver, late, all that was held back."""
+        with self._lock:
+            self._stalling = False
+            for link in self._links:
+                link.stalled = False
+                for end in (link.client, link.server):
+                    if end not in self._selector.get_map():
+                        self._selector.register(end, selectors.EVENT_READ, link)
+
     def lose_commit_reply(self, marker):
         """Cut the next connection to send `marker`, once the server commits and before the client hears."""
         with self._lock:
             self._marker = marker
+
+    @property
+    def is_waiting_for_marker(self):
+        return self._marker is not None
 
     def __enter__(self):
         self._thread.start()
