@@ -77,9 +77,14 @@ class PostgresDatabase(Database):
     def table(self, name):
         return f'"{self.schema}".{name}'
 
+    @property
+    def _driver_options(self):
+        """Behind a pooler, an application must not prepare its own statements either."""
+        return {"prepare_threshold": None} if self.options.get("pooler") else {}
+
     async def aconnect(self, **options):
         """The caller closes it, on its own loop."""
-        return await psycopg.AsyncConnection.connect(self.url, **options)
+        return await psycopg.AsyncConnection.connect(self.url, **self._driver_options | options)
 
     def _connect(self, **options):
-        return psycopg.connect(self.url, **options)
+        return psycopg.connect(self.url, **self._driver_options | options)

@@ -20,8 +20,8 @@ def test_one_connection_of_ours_moves_between_sessions(open_store):
 
 
 def test_nothing_is_left_in_any_session_even_through_the_callers_connection(live_store, connect, database):
-    queue, stream, caller = live_store.queue("emails"), live_store.stream("orders"), connect()
-    for number in range(12):  # psycopg prepares a statement on its sixth use
+    queue, stream, caller = live_store.queue("emails"), live_store.stream("orders"), connect(prepare_threshold=5)
+    for number in range(12):  # with its default threshold, psycopg prepares a statement on its sixth use
         queue.enqueue(number, tx=caller, unique_key="key", concurrency_key="key")
         stream.publish(number, tx=caller)
         caller.commit()
