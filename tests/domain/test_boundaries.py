@@ -100,3 +100,9 @@ def test_cron_boundaries_strictly_increase_and_ignore_the_phase(fields, zone_nam
     boundaries = following(spec, zone, after, 5)
     assert all(earlier < later for earlier, later in pairwise([after, *boundaries]))
     assert next_boundary(spec, zone, after, phase) == boundaries[0]
+
+
+@pytest.mark.parametrize("spec", ["", "* * * *", "* * * * * * *", "@sometimes"])
+def test_the_wrong_number_of_fields_is_answered_with_the_right_forms(spec):
+    with pytest.raises(InvalidArgument, match="five cron fields, six with seconds first"):
+        next_boundary(spec, UTC, 0, 0)
