@@ -3,6 +3,7 @@
 import os
 from typing import Unpack
 
+from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
 from alkstore_app.shells import AsyncShell, Shell
 from alkstore_app.stores import AsyncStore, Store
@@ -37,10 +38,6 @@ def find_engine(url: Url, settings: Settings) -> Engine:
     listen_at = None if settings.listen_url is None else accepted(locate(settings.listen_url))
     if isinstance(listen_at, SqlitePath):
         raise InvalidArgument("listen_url must be a postgresql:// URL")
-    try:
+    with needing("postgres", "a Postgres URL"):
         from alkstore_adapters.postgres.engine import PostgresEngine
-    except ImportError as error:
-        raise InvalidArgument(
-            f"a Postgres URL needs the postgres extra: pip install 'alkstore[postgres]' ({error})"
-        ) from error
     return PostgresEngine(place.url, listen_at.url if listen_at else None, settings)

@@ -23,7 +23,7 @@ from alkstore_domain.codec import Codec
 from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs import QueueStats
 from alkstore_domain.notifications import notification
-from alkstore_domain.options import OUTBOX_DEFAULTS, EnqueueOpts, QueueOpts, stamp
+from alkstore_domain.options import OUTBOX_DEFAULTS, OUTBOX_PREFIX, EnqueueOpts, QueueOpts, stamp
 from alkstore_domain.ports.running import Op
 from alkstore_domain.results import accepted
 from alkstore_domain.schedules import Schedule
@@ -49,7 +49,7 @@ class _BaseStore(Generic[S]):
         return QueueService(self._ports, checks.name("queue name", name), stamps, self._codec(type_))
 
     def _outbox(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
-        queue = f"{checks.RESERVED_PREFIX}outbox:{checks.name('outbox name', name)}"
+        queue = OUTBOX_PREFIX + checks.name("outbox name", name)
         return QueueService(self._ports, queue, accepted(stamp(OUTBOX_DEFAULTS, **options)), self._codec(type_))
 
     def _stream(self, name: str, type_: object) -> StreamService[Any]:

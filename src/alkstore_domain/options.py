@@ -50,6 +50,7 @@ QUEUE_DEFAULTS = Stamps(
 )
 
 
+OUTBOX_PREFIX = f"{checks.RESERVED_PREFIX}outbox:"
 OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
 
 

@@ -25,5 +25,7 @@ def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -
     pending = range(stored.revision + 1, library + 1)
     if pending and not migrate:
         found = f"is at revision {stored.revision}, not {library}" if stored.revision else "does not exist"
-        raise DatabaseError(f"the alkstore schema {found}; open the store once with migrate=True")
+        raise DatabaseError(
+            f"the alkstore schema {found}; run `alkstore migrate`, or open the store once with migrate=True"
+        )
     return pending

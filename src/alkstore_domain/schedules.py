@@ -37,12 +37,16 @@ class Firing:
     schedule: ScheduleRow
 
 
-@decision
-def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: Draft, payload: str) -> ScheduleRow:
-    """A schedule that is known to fire, and has yet to be registered."""
+def check_spec(spec: str, zone: tzinfo) -> None:
     if not isinstance(spec, str) or not spec.isascii() or "\0" in spec:
         raise InvalidArgument(f"the schedule must be ASCII text, such as '0 3 * * *', not {spec!r}")
     next_boundary(spec, zone, 0, 0)
+
+
+@decision
+def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: Draft, payload: str) -> ScheduleRow:
+    """A schedule that is known to fire, and has yet to be registered."""
+    check_spec(spec, zone)
     catch_up = checks.integer("catch_up", catch_up, 1, MOST_CATCH_UP)
     return ScheduleRow(checks.name("schedule name", name), spec, tz, catch_up, job, payload)
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from alkstore_app.tasks.app import BaseApp
 from alkstore_app.tasks.reporting import summary
-from alkstore_app.worker.options import WorkerOptions
+from alkstore_app.worker.options import Pulse, WorkerOptions
 from alkstore_app.worker.worker import LAST_CALL_S, Worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.jobs import JobRow
@@ -52,6 +52,9 @@ class Link:
 
     def ready(self) -> None:
         self.send("ready")
+
+    def pulse(self, pulse: Pulse) -> None:
+        self.send("pulse", pulse)
 
     def started(self, job: JobRow, time_limit_s: float) -> None:
         # Said beforehand: a handler that is stuck while it holds the GIL lets no thread speak afterwards.

@@ -7,6 +7,7 @@ from typing import Annotated
 import attrs
 import typer
 
+from alkstore.cli._printing import JsonOption
 from alkstore_app import simulation
 from alkstore_app.simulation import Simulation
 
@@ -32,7 +33,7 @@ def simulate(
     throttle: Annotated[float | None, typer.Option(help="The most claims a second.")] = None,
     service: Annotated[Service, typer.Option(help="How the attempts' times vary.")] = Service.EXPONENTIAL,
     seed: int = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Try a load and a queue's options on a model, with no database."""
     result = simulation.simulate(

@@ -4,20 +4,25 @@ import logging
 import math
 import multiprocessing
 import signal
+import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 
 from alkstore.cli._child import OVERSTAY_S, Assignment, work
+from alkstore_app.worker.options import Pulse
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.jobs import Hold, JobRow
+from alkstore_domain.operations import Fate
 
 log = logging.getLogger("alkstore.worker")
 
 # Not fork: a child must inherit no connection, thread or lock.
 _SPAWN = multiprocessing.get_context("spawn")
 _TICK_S = 0.2
+_PULSE_MISSED_S = 10.0
 _FIRST_RESTART_S = 0.05
 _LAST_RESTART_S = 5.0
 # Even with no grace, a handler that was cancelled at its limit gets a moment to unwind.
@@ -34,6 +39,8 @@ class _Child:
         self.has_finished = False
         self.failure: str | None = None
         self.leave_by = math.inf
+        self.pulse = Pulse(False, 0, {})
+        self.pulsed_at = -math.inf
         self.deadlines: dict[Hold, tuple[JobRow, float]] = {}
 
     def listen(self) -> None:
@@ -42,6 +49,8 @@ class _Child:
                 match self.pipe.recv():
                     case ("ready",):
                         self.is_ready = True
+                    case ("pulse", pulse):
+                        self.pulse, self.pulsed_at = pulse, time.monotonic()
                     case ("started", job, time_limit_s):
                         self.deadlines[job.hold] = job, time.monotonic() + time_limit_s
                     case ("ended", hold):
@@ -76,6 +85,9 @@ class Supervision:
         self._signals = 0
         self._kill_at = math.inf
         self._has_worked = False
+        self._restarts = 0
+        self._past_totals: Counter[tuple[str, Fate]] = Counter()
+        self._counting = threading.Lock()
         self._failure: str | None = None
 
     def run(self) -> None:
@@ -91,6 +103,16 @@ class Supervision:
                 wait([*(child.pipe for child in children), *(child.process.sentinel for child in children)], _TICK_S)
         if self._failure is not None:
             raise AlkstoreError(self._failure)
+
+    def vitals(self) -> tuple[Pulse, int, int]:
+        """All of the processes' pulses as one, how many are up, and how many were replaced. For any thread."""
+        with self._counting:
+            children, totals = self._children(), self._past_totals.copy()
+        fresh = [child.pulse for child in children if time.monotonic() - child.pulsed_at < _PULSE_MISSED_S]
+        for child in children:
+            totals.update(child.pulse.totals)
+        is_healthy = 0 < len(self._posts) == sum(pulse.is_healthy for pulse in fresh)
+        return Pulse(is_healthy, sum(pulse.running for pulse in fresh), totals), len(children), self._restarts
 
     def _on_signal(self, *_: object) -> None:
         self._signals += 1
@@ -136,7 +158,9 @@ class Supervision:
         pid, code = child.process.pid, child.process.exitcode
         child.pipe.close()
         child.process.close()
-        post.child = None
+        with self._counting:  # a counter must never be seen to fall
+            post.child = None
+            self._past_totals.update(child.pulse.totals)
         why = child.failure or f"exit code {code}"
         if self._kill_at != math.inf or (child.has_finished and self._assignment.options.burst):
             self._posts.remove(post)
@@ -144,6 +168,7 @@ class Supervision:
             self._failure = self._failure or child.failure or f"the worker could not start: {why}"
         else:
             log.warning("process %d has ended (%s); replacing it", pid, why)
+            self._restarts += 1
             # Only now that no copy of them runs may these jobs be retried.
             post.timed_out = [*post.timed_out, *child.overdue(0)]
             post.start_at = time.monotonic() + post.restart_s

@@ -1,11 +1,14 @@
 """`alkstore worker`."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from alkstore.cli._child import Assignment, configure_logging
+from alkstore.cli._connecting import UrlOption
+from alkstore.cli._serving import serve_metrics
 from alkstore.cli._supervisor import Supervision
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
 
@@ -26,9 +29,19 @@ def worker(
     processes: Annotated[int, typer.Option(min=1, max=1024, help="Worker processes to keep running.")] = 1,
     grace: Annotated[float, typer.Option(help="Seconds that running jobs get to finish at a stop.")] = DEFAULT_GRACE_S,
     burst: Annotated[bool, typer.Option("--burst", help="Exit when nothing is ready or running.")] = False,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /metrics and /health on this port.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(help="The address for those.")] = "127.0.0.1",
+    url: UrlOption = None,
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
 ) -> None:
     """Run an app's tasks and consumers, fire its schedules, and do maintenance."""
     assignment = Assignment(app, worker_options(queue, concurrency, grace, burst), log_level.upper())
     configure_logging(assignment.log_level)
-    Supervision(assignment, processes).run()
+    if url is not None:
+        os.environ["ALKSTORE_URL"] = url  # for an app that names no database of its own
+    supervision = Supervision(assignment, processes)
+    if metrics_port is not None:
+        serve_metrics(metrics_host, metrics_port, supervision.vitals)
+    supervision.run()

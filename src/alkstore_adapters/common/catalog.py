@@ -16,7 +16,19 @@ from alkstore_domain.timing import Micros
 Style: TypeAlias = Literal["?", "%s", "$n"]
 _Params: TypeAlias = dict[str, Any]
 
-COMMON_TABLES = ("jobs", "vacancies", "gates", "rates", "streams", "events", "consumers", "locks", "schedules")
+COMMON_TABLES = (
+    "jobs",
+    "vacancies",
+    "gates",
+    "rates",
+    "streams",
+    "events",
+    "consumers",
+    "locks",
+    "schedules",
+    "workers",
+    "history",
+)
 
 _ENTRY = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"--.*")

@@ -16,10 +16,12 @@ from alkstore_domain.slots import Candidate, Lane
 from alkstore_domain.timing import SECOND, Micros
 from alkstore_domain.transitions import Delete, Extend, Outcome, Revive
 
+_PREVIEWED = {"payload": "substr(payload, 1, 300)", "result": "NULL"}
 JOB_FRAGMENTS = {
     "job_columns": ", ".join(JobRow._fields),
     # For chores, which decide on a thousand jobs at a time and have no use for their payloads.
     "job_columns_unloaded": ", ".join("''" if name == "payload" else name for name in JobRow._fields),
+    "job_columns_previewed": ", ".join(_PREVIEWED.get(name, name) for name in JobRow._fields),
 }
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
@@ -182,7 +184,10 @@ class SqlInspection(SqlPort):
         )
 
     def queue_names(self) -> Op[list[str]]:
-        return sorted(column((yield self._sql["queue_names"]())))
+        names = set(column((yield self._sql["gated_queues"]())))
+        for index in ("ready", "scheduled", "keyed", "processing", "done", "dead"):
+            names.update(column((yield self._sql[f"queue_names/{index}"]())))
+        return sorted(names)
 
 
 class SqlAdministration(SqlPort):

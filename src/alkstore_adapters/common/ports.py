@@ -4,18 +4,27 @@ from collections.abc import Callable
 
 from alkstore_adapters.common import flow, jobs
 from alkstore_adapters.common.catalog import Catalog
+from alkstore_adapters.common.operations import SqlRoster, SqlSurvey
 from alkstore_adapters.common.schedules import SqlSchedules
 from alkstore_adapters.common.streams import SqlOffsets
 from alkstore_domain.ports.engine import Clock, Ports
 from alkstore_domain.ports.jobs import Settlement, Upkeep
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.notifications import Notifier
+from alkstore_domain.ports.operations import Examination
 from alkstore_domain.ports.streams import Events
 from alkstore_domain.timing import Micros, instant
 
 
 def assemble(
-    sql: Catalog, *, settlement: Settlement, upkeep: Upkeep, events: Events, notifier: Notifier, locks: Locks
+    sql: Catalog,
+    *,
+    settlement: Settlement,
+    upkeep: Upkeep,
+    events: Events,
+    notifier: Notifier,
+    locks: Locks,
+    examination: Examination,
 ) -> Ports:
     """An engine brings the ports that it does its own way."""
     return Ports(
@@ -34,6 +43,9 @@ def assemble(
         notifier=notifier,
         locks=locks,
         schedules=SqlSchedules(sql),
+        roster=SqlRoster(sql),
+        survey=SqlSurvey(sql),
+        examination=examination,
     )
 
 

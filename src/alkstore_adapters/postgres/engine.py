@@ -13,6 +13,7 @@ from alkstore_adapters.common.ports import assemble, read_micros
 from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.errors import first_line, translate
+from alkstore_adapters.postgres.examination import PostgresExamination
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.locks import PostgresLocks
 from alkstore_adapters.postgres.notifications import PostgresNotifier
@@ -50,6 +51,7 @@ class PostgresEngine:
             events=PostgresEvents(sql),
             notifier=PostgresNotifier(sql, settings.schema),
             locks=PostgresLocks(sql),
+            examination=PostgresExamination(sql, settings.schema),
         )
         self._settings = settings
         self._connector = Connector(url, settings)

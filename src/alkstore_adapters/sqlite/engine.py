@@ -15,6 +15,7 @@ from alkstore_adapters.common.ports import assemble, read_micros
 from alkstore_adapters.common.streams import SqlEvents
 from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
 from alkstore_adapters.sqlite.errors import FAILURES
+from alkstore_adapters.sqlite.examination import SqliteExamination
 from alkstore_adapters.sqlite.locks import SqliteLocks
 from alkstore_adapters.sqlite.notifications import Feed, SqliteNotifier
 from alkstore_adapters.sqlite.runner import SqliteRunner
@@ -65,6 +66,7 @@ class SqliteEngine:
             events=SqlEvents(sql),
             notifier=SqliteNotifier(sql),
             locks=SqliteLocks(sql),
+            examination=SqliteExamination(sql, path),
         )
         self._hub = Hub()
         self._runners: list[SqliteRunner] = []
@@ -185,5 +187,5 @@ def _why(path: str, error: BaseException) -> str:
     if not os.path.isdir(os.path.dirname(path) or "."):
         return "its folder does not exist"
     if not os.path.exists(path) and os.access(os.path.dirname(path) or ".", os.W_OK):
-        return "it does not exist; open the store once with migrate=True"
+        return "it does not exist; check the path, or create it with `alkstore migrate` or migrate=True"
     return str(error)

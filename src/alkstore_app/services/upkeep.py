@@ -10,6 +10,7 @@ from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH
 from alkstore_domain.jobs import Hold
 from alkstore_domain.locks import FORGOTTEN_AFTER
+from alkstore_domain.operations import HISTORY_KEPT, WORKER_KEPT
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.ports.waking import Topic
@@ -46,6 +47,7 @@ def maintain(ports: Ports, ours: Container[Hold] = ()) -> Flow[int]:
         yield from until_done(partial(_fill_vacancies, ports, queue))
     yield from until_done(partial(ports.rates.forget_paid, CHORE_BATCH))
     yield ports.notifier.prune()
+    yield ports.roster.forget(WORKER_KEPT, HISTORY_KEPT)
     yield ports.locks.forget(FORGOTTEN_AFTER)
     changed += yield from until_done(partial(ports.upkeep.prune, CHORE_BATCH))
     yield ports.upkeep.tidy()

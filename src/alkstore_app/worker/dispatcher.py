@@ -4,7 +4,7 @@ It has a thread of its own, so a handler that blocks the event loop cannot leave
 """
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from alkstore_domain import transitions, worker
 from alkstore_domain.claiming import plan_claim
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.jobs import Hold, JobRow
+from alkstore_domain.operations import Fate, fate
 from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.results import accepted
@@ -33,6 +34,7 @@ from alkstore_domain.tasks import Ending
 from alkstore_domain.transitions import Outcome
 
 _RETRY_DEFERRED_S = 0.1
+_STALLED_AFTER_S = 10.0
 _CHECK_CONSUMERS_S = 0.02
 
 
@@ -48,11 +50,15 @@ class Finished(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, registry: Registry, shell: Shell, hands: Hands, options: WorkerOptions, stop: Stop) -> None:
+    def __init__(
+        self, registry: Registry, shell: Shell, hands: Hands, options: WorkerOptions, stop: Stop, worker_id: str
+    ) -> None:
         # From a job's claim until its outcome is written.
         self.held: dict[Hold, Held] = {}
         self.bell = Bell()
-        self.worker_id = chance.default_worker_id()
+        self.totals: Counter[tuple[str, Fate]] = Counter()
+        self._turned_at = time.monotonic()
+        self._worker_id = worker_id
         self._registry = registry
         self._shell = shell
         self._hands = hands
@@ -71,6 +77,10 @@ class Dispatcher:
     @property
     def running(self) -> int:
         return len(self.held) - len(self._arriving) - len(self._unwritten) - len(self._deferred)
+
+    @property
+    def is_healthy(self) -> bool:
+        return not self._outage.is_on and time.monotonic() - self._turned_at < _STALLED_AFTER_S
 
     def finished(self, attempt: JobAttempt, ending: Ending) -> None:
         """For any thread."""
@@ -94,7 +104,7 @@ class Dispatcher:
 
     def _turn(self, others_are_quiet: Callable[[], bool]) -> bool:
         self._shell.engine.check_open()
-        now = time.monotonic()
+        self._turned_at = now = time.monotonic()
         self._collect(now)
         busy = len(self.held) - len(self._unwritten) - len(self._deferred)
         step = worker.step(
@@ -153,7 +163,9 @@ class Dispatcher:
             written = yield from settle_unlocked(ports, [finished.outcome for finished in self._unwritten])
         if claim is None:
             return written, NotYet(), 0
-        plan = accepted(plan_claim(claim.source.queue, claim.n, self.worker_id, chance.new_token(), claim.suspects_too))
+        plan = accepted(
+            plan_claim(claim.source.queue, claim.n, self._worker_id, chance.new_token(), claim.suspects_too)
+        )
         found = yield from try_claim(ports, plan, claim.source.hopeful, self.held)
         if isinstance(found, NotYet):
             return written, found, 0
@@ -175,7 +187,15 @@ class Dispatcher:
             if self._on_trial is not None and self._on_trial[0] == hold:
                 self._on_trial = None
                 self._sources.look_at_all()
-            report(*finished, held=hold in written.done)
+            is_written = hold in written.done
+            self._count(finished, is_written)
+            report(*finished, held=is_written)
+
+    def _count(self, finished: Finished, is_written: bool) -> None:
+        if not is_written and finished.attempt.acked:  # by its handler, in the user's transaction
+            self.totals[finished.attempt.row.queue, "done"] += 1
+        elif is_written and (end := fate(finished.outcome)) is not None:
+            self.totals[finished.attempt.row.queue, end] += 1
 
     def _start(self, jobs: Sequence[JobRow]) -> None:
         self._looked_since_quiet = False

@@ -1,11 +1,12 @@
 """A worker's options, and its link to whatever supervises its process."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from alkstore_domain import checks, timing
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs import JobRow
+from alkstore_domain.operations import Fate
 from alkstore_domain.timing import SECOND, Duration
 
 DEFAULT_CONCURRENCY = 10
@@ -31,6 +32,14 @@ def worker_options(queues: Iterable[str] | None, concurrency: int, grace: Durati
     )
 
 
+class Pulse(NamedTuple):
+    """`totals` counts attempts by queue and fate, since the start."""
+
+    is_healthy: bool
+    running: int
+    totals: Mapping[tuple[str, Fate], int]
+
+
 class Supervisor(Protocol):
     """Something outside the process, which can end it. Any thread may call it."""
 
@@ -38,5 +47,6 @@ class Supervisor(Protocol):
         """The jobs for which this process's predecessor was ended."""
 
     def ready(self) -> None: ...
+    def pulse(self, pulse: Pulse) -> None: ...
     def started(self, job: JobRow, time_limit_s: float) -> None: ...
     def ended(self, job: JobRow) -> None: ...

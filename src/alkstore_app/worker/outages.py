@@ -25,6 +25,10 @@ class Outage:
         seconds, self._pace = self._pace.next(None)
         return seconds
 
+    @property
+    def is_on(self) -> bool:
+        return self._said_at is not None
+
     def over(self) -> None:
         if self._said_at is not None:
             self._said_at, self._pace = None, _FIRST_WAIT

@@ -19,14 +19,17 @@ from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.reporting import log
 from alkstore_app.worker.dispatcher import Dispatcher
 from alkstore_app.worker.hands import Hands
-from alkstore_app.worker.options import Supervisor, WorkerOptions
+from alkstore_app.worker.options import Pulse, Supervisor, WorkerOptions
 from alkstore_app.worker.outages import Outage
+from alkstore_app.worker.presence import Presence
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
 from alkstore_domain.jobs import Hold
+from alkstore_domain.operations import CHECK_IN_EVERY_S
 from alkstore_domain.tasks import Ending, envelope
 
 _CHECK_STOP_S = 0.1
 _CHECK_CLAIMS_S = 1.0
+_PULSE_S = 1.0
 # How long handlers that were told to stop, and their last writes, are given to do so.
 LAST_CALL_S = 2.0
 
@@ -34,6 +37,7 @@ LAST_CALL_S = 2.0
 class Worker:
     _shell: Shell
     _dispatcher: Dispatcher
+    _presence: Presence
 
     def __init__(self, registry: Registry, options: WorkerOptions, supervisor: Supervisor | None = None) -> None:
         """Under a supervisor, stuck handlers are left behind, since the process is about to end."""
@@ -47,6 +51,8 @@ class Worker:
         self._working: set[str] = set()  # the threads that a shutdown waits for
         self._grace_s = options.grace_s
         self._signalled = False
+        self._pulse_at = 0.0
+        self._upkeep_outage = Outage("maintenance")
         self._crash: BaseException | None = None
 
     async def run(self, stop: Stop | None) -> None:
@@ -80,6 +86,7 @@ class Worker:
         try:
             self._start(hands, scheduler)
             while not (self._stopping.is_set() or self._signalled or (stop is not None and stop.is_set())):
+                self._report_pulse()
                 await self._bell.wait(_CHECK_STOP_S)
         except BaseException:
             self._grace_s = 0
@@ -92,14 +99,17 @@ class Worker:
 
     def _start(self, hands: Hands, scheduler: ScheduleService) -> None:
         registry, shell, options = self._registry, self._shell, self._options
-        self._dispatcher = dispatcher = Dispatcher(registry, shell, hands, options, self._stopping)
+        queues = list(options.queues or registry.queues())
+        self._presence = Presence(shell, queues, registry.tasks, options.concurrency)
+        self._dispatcher = dispatcher = Dispatcher(
+            registry, shell, hands, options, self._stopping, self._presence.record.id
+        )
         self._consumers = [Consumption(registry, each, shell, hands.invoke) for each in registry.consumers.values()]
         if self._supervisor is not None:
             for job in self._supervisor.timed_out():
                 dispatcher.finished(dispatcher.adopt(job), Ending("timed out"))
             self._supervisor.ready()
-        queues = list(options.queues or registry.queues())
-        log.info("worker %s serves %r, %d at a time", dispatcher.worker_id, queues, options.concurrency)
+        log.info("worker %s serves %r, %d at a time", self._presence.record.id, queues, options.concurrency)
         self._spawn("dispatcher", self._dispatch, awaited=True)
         for number, consumer in enumerate(self._consumers):
             self._spawn(f"consumer-{number}", partial(self._persevere, "a consumer", consumer.run), awaited=True)
@@ -107,10 +117,17 @@ class Worker:
         if not options.burst:
             self._spawn("scheduler", partial(self._persevere, "the scheduler", scheduler.run))
 
+    def _report_pulse(self) -> None:
+        """From the event loop, so that pulses stop if it does."""
+        if self._supervisor is not None and time.monotonic() >= self._pulse_at:
+            self._pulse_at, dispatcher = time.monotonic() + _PULSE_S, self._dispatcher
+            is_healthy = dispatcher.is_healthy and not self._upkeep_outage.is_on
+            self._supervisor.pulse(Pulse(is_healthy, dispatcher.running, dict(dispatcher.totals)))
+
     async def _wind_down(self) -> None:
         self._stopping.set()
         self._dispatcher.bell.ring()
-        log.info("worker %s has stopped claiming", self._dispatcher.worker_id)
+        log.info("worker %s has stopped claiming", self._presence.record.id)
         began = time.monotonic()
         await self._wait_while(lambda: time.monotonic() < began + self._grace_s)
         for held in self._dispatcher.held.copy().values():
@@ -124,7 +141,7 @@ class Worker:
         await self._wait_while(lambda: time.monotonic() < told + LAST_CALL_S)
         if left := len(self._dispatcher.held):
             log.warning("stopping with %d jobs unsettled; their claims will lapse", left)
-        log.info("worker %s has stopped", self._dispatcher.worker_id)
+        log.info("worker %s has stopped", self._presence.record.id)
 
     async def _wait_while(self, condition: Callable[[], bool]) -> None:
         while self._working and condition():
@@ -159,6 +176,12 @@ class Worker:
     def _dispatch(self) -> None:
         self._dispatcher.run(self._consumers_are_quiet)
         self._stopping.set()
+        with suppress(DatabaseError):  # then it shows as lost for a while
+            self._check_in(leaving=True)
+
+    def _check_in(self, *, leaving: bool = False) -> None:
+        running = [job_id for job_id, _ in self._dispatcher.held.copy()]
+        self._presence.check_in(dict(self._dispatcher.totals), running, leaving=leaving)
 
     def _consumers_are_quiet(self) -> bool:
         return not any(
@@ -175,11 +198,14 @@ class Worker:
                 self._stopping.wait(outage.failed(error))
 
     def _keep_up(self) -> None:
-        outage, maintain_at = Outage("maintenance"), 0.0
+        outage, maintain_at, check_in_at = self._upkeep_outage, 0.0, 0.0
         seen: set[Hold] = set()
         while True:
             try:
                 seen = self._notice_cancels(seen)
+                if time.monotonic() >= check_in_at:
+                    self._check_in()
+                    check_in_at = time.monotonic() + CHECK_IN_EVERY_S
                 if time.monotonic() >= maintain_at and not self._stopping.is_set():
                     self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
                     maintain_at = time.monotonic() + MAINTAIN_EVERY_S

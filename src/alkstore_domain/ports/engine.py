@@ -8,6 +8,7 @@ from attrs import frozen
 from alkstore_domain.ports import flow, jobs
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.notifications import Notifier, Switchboard
+from alkstore_domain.ports.operations import Examination, Roster, Survey
 from alkstore_domain.ports.running import AsyncRunner, Runner
 from alkstore_domain.ports.schedules import Schedules
 from alkstore_domain.ports.streams import Events, Offsets
@@ -35,6 +36,9 @@ class Ports:
     notifier: Notifier
     locks: Locks
     schedules: Schedules
+    roster: Roster
+    survey: Survey
+    examination: Examination
 
 
 class Engine(Protocol):

@@ -8,6 +8,27 @@ SELECT {now};
 LIMIT CAST(:n AS bigint)
 
 
+-- The conditions of the partial indexes, which a query must repeat to use them
+
+-- name: in_ready_index
+phase = 'ready'
+
+-- name: in_scheduled_index
+phase = 'scheduled'
+
+-- name: in_processing_index
+phase = 'processing'
+
+-- name: in_done_index
+phase = 'done'
+
+-- name: in_dead_index
+phase = 'dead'
+
+-- name: in_keyed_index
+concurrency_key IS NOT NULL AND ended_at IS NULL
+
+
 -- Adding jobs
 
 -- name: due
@@ -37,13 +58,13 @@ INSERT INTO {@jobs} (
 -- Claiming
 
 -- name: ready_jobs
-{@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+{@jobs} {by jobs_ready} WHERE queue = :queue AND {in_ready_index}
 
 -- name: scheduled_jobs
-{@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled'
+{@jobs} {by jobs_scheduled} WHERE queue = :queue AND {in_scheduled_index}
 
 -- name: processing_jobs
-{@jobs} {by jobs_processing} WHERE queue = :queue AND phase = 'processing'
+{@jobs} {by jobs_processing} WHERE queue = :queue AND {in_processing_index}
 
 -- name: can_expire
 expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL
@@ -52,7 +73,7 @@ expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL
 {@jobs} {by jobs_expiring} WHERE queue = :queue AND {can_expire}
 
 -- name: keyed_jobs
-{@jobs} {by jobs_keyed} WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL
+{@jobs} {by jobs_keyed} WHERE queue = :queue AND {in_keyed_index}
 
 -- name: in_claim_order
 ORDER BY priority DESC, run_at, id
@@ -169,10 +190,10 @@ DELETE FROM {@jobs} WHERE id {in_ids};
 -- Looking
 
 -- name: done_jobs
-{@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
+{@jobs} {by jobs_done} WHERE queue = :queue AND {in_done_index}
 
 -- name: dead_jobs
-{@jobs} {by jobs_dead} WHERE queue = :queue AND phase = 'dead'
+{@jobs} {by jobs_dead} WHERE queue = :queue AND {in_dead_index}
 
 -- name: pending_jobs
 {@jobs} WHERE queue = :queue AND {is_pending}
@@ -199,13 +220,17 @@ UNION ALL SELECT 'done', count(*), NULL FROM {done_jobs}
 UNION ALL SELECT 'dead', count(*), NULL FROM {dead_jobs};
 
 -- name: queue_names
-SELECT DISTINCT queue FROM {@jobs} {by jobs_ready} WHERE phase = 'ready'
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_scheduled} WHERE phase = 'scheduled'
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_keyed} WHERE concurrency_key IS NOT NULL AND ended_at IS NULL
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_processing} WHERE phase = 'processing'
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_done} WHERE phase = 'done'
-UNION SELECT DISTINCT queue FROM {@jobs} {by jobs_dead} WHERE phase = 'dead'
-UNION SELECT queue FROM {@gates};
+-- Hops from one name to the next, without reading the jobs between.
+WITH RECURSIVE names (name) AS (
+    SELECT (SELECT min(queue) FROM {@jobs} {by jobs_variant} WHERE {in_variant_index})
+    UNION ALL
+    SELECT (SELECT min(queue) FROM {@jobs} {by jobs_variant} WHERE {in_variant_index} AND queue > name)
+    FROM names WHERE name IS NOT NULL
+)
+SELECT name FROM names WHERE name IS NOT NULL;
+
+-- name: gated_queues
+SELECT queue FROM {@gates};
 
 
 -- Administration

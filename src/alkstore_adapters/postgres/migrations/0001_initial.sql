@@ -152,4 +152,22 @@ CREATE TABLE {@schedules} (
 
 CREATE INDEX schedules_due ON {@schedules} (next_fire_at) WHERE NOT paused;
 
+CREATE TABLE {@workers} (
+    started_at bigint NOT NULL,
+    seen_at bigint NOT NULL,
+    id text COLLATE "C" PRIMARY KEY,
+    description text NOT NULL
+);
+
+CREATE TABLE {@history} (
+    minute bigint NOT NULL,
+    done bigint NOT NULL,
+    retried bigint NOT NULL,
+    dead bigint NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, minute)
+);
+
+CREATE INDEX history_by_minute ON {@history} (minute);
+
 INSERT INTO {@meta} (revision, oldest_usable) VALUES (1, 1);

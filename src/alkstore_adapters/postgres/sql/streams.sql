@@ -14,3 +14,6 @@ WITH taken AS (
 )
 INSERT INTO {@events} (stream, place, key, created_at, payload)
 SELECT :stream, CAST(:after AS bigint) + row_number() OVER (ORDER BY id), key, created_at, payload FROM taken;
+
+-- name: and_staged_streams
+UNION SELECT stream FROM {@staged_events}

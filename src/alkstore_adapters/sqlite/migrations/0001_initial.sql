@@ -132,4 +132,22 @@ CREATE TABLE {@schedules} (
 
 CREATE INDEX {@schedules_due} ON {@schedules} (next_fire_at) WHERE NOT paused;
 
+CREATE TABLE {@workers} (
+    id TEXT PRIMARY KEY,
+    started_at INTEGER NOT NULL,
+    seen_at INTEGER NOT NULL,
+    description TEXT NOT NULL
+);
+
+CREATE TABLE {@history} (
+    queue TEXT NOT NULL,
+    minute INTEGER NOT NULL,
+    done INTEGER NOT NULL,
+    retried INTEGER NOT NULL,
+    dead INTEGER NOT NULL,
+    PRIMARY KEY (queue, minute)
+) WITHOUT ROWID;
+
+CREATE INDEX {@history_by_minute} ON {@history} (minute);
+
 INSERT INTO {@meta} (revision, oldest_usable) VALUES (1, 1);

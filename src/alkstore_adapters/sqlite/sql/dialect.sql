@@ -23,3 +23,6 @@ max
 
 -- name: for_share
 -- Nothing, likewise.
+
+-- name: and_staged_streams
+-- Nothing is staged here.

@@ -1,0 +1,89 @@
+"""`alkstore stats` and `alkstore queues`."""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import Annotated
+
+import attrs
+import typer
+from rich.live import Live
+
+from alkstore._views import age, gate_text
+from alkstore.cli._connecting import Connect, connecting
+from alkstore.cli._printing import JsonOption, print_json, print_table, say, table
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs import QueueStats
+
+group = typer.Typer(help="Pause, resume and throttle queues.", no_args_is_help=True, rich_markup_mode=None)
+
+_HEADINGS = ("QUEUE", "READY", "SCHEDULED", "PROCESSING", "DONE", "DEAD", "OLDEST READY", "GATE")
+
+
+@connecting()
+def stats(
+    connect: Connect,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on until Ctrl-C.")] = False,
+    interval: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds between looks.")] = 2,
+    as_json: JsonOption = False,
+) -> None:
+    """How many jobs each queue holds."""
+    store = connect().store
+    if watch and not as_json and sys.stdout.isatty():
+        with Live(auto_refresh=False) as live:
+            while True:
+                live.update(table(_HEADINGS, _rows(store.queues().values())), refresh=True)
+                time.sleep(interval)
+    while True:
+        queues = store.queues().values()
+        if as_json:
+            print_json([attrs.asdict(queue) for queue in queues])
+        else:
+            print_table(_HEADINGS, _rows(queues), "No queue holds a job.")
+        if not watch:
+            return
+        time.sleep(interval)
+
+
+def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
+    return [
+        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), gate_text(q))
+        for q in queues
+    ]
+
+
+@group.command()
+@connecting()
+def pause(connect: Connect, queue: str) -> None:
+    """It goes on accepting jobs, and gives none out."""
+    connect().queue(queue).pause()
+    say(f"Paused {queue!r}.")
+
+
+@group.command()
+@connecting()
+def resume(connect: Connect, queue: str) -> None:
+    """End a pause."""
+    connect().queue(queue).resume()
+    say(f"Resumed {queue!r}.")
+
+
+@group.command()
+@connecting()
+def throttle(
+    connect: Connect,
+    queue: str,
+    limit: Annotated[int | None, typer.Argument(help="Claims in each period.")] = None,
+    per: Annotated[float, typer.Option(help="The period, in seconds.")] = 1,
+    burst: Annotated[int, typer.Option(help="Claims that may come at once.")] = 1,
+    off: Annotated[bool, typer.Option("--off", help="Remove the throttle.")] = False,
+) -> None:
+    """Limit how fast all workers together claim."""
+    if off == (limit is not None):
+        raise InvalidArgument("give a limit, or --off")
+    if limit is None:
+        connect().queue(queue).unthrottle()
+        say(f"Removed the throttle from {queue!r}.")
+    else:
+        connect().queue(queue).throttle(limit, per, burst=burst)
+        say(f"Throttled {queue!r} to {limit} in {per:g} s.")

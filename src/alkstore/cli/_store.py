@@ -1,0 +1,78 @@
+"""The commands about a whole store: `locks`, `workers`, `migrate` and `doctor`."""
+
+from typing import Annotated
+
+import attrs
+import typer
+
+from alkstore._opening import find_engine
+from alkstore._opening import open as open_store
+from alkstore._views import age, lock_view, worker_view
+from alkstore.cli._connecting import Connect, SchemaOption, UrlOption, connecting, required
+from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
+from alkstore_domain.diagnosis import Finding
+from alkstore_domain.errors import DatabaseError
+from alkstore_domain.results import accepted
+from alkstore_domain.settings import check_settings
+from alkstore_domain.timing import SECOND
+
+
+@connecting()
+def locks(connect: Connect, as_json: JsonOption = False) -> None:
+    """The locks that are held: the first 1,000, by name."""
+    operator = connect()
+    now = operator.now()
+    views = [lock_view(lock, now) for lock in operator.locks()]
+    if as_json:
+        return print_json(views)
+    rows = [(v["name"], v["fence"], short_time(v["expires_at"]), "expired" if v["expired"] else "held") for v in views]
+    return print_table(("NAME", "FENCE", "EXPIRES", "STATE"), rows, "No locks are held.")
+
+
+@connecting()
+def workers(connect: Connect, as_json: JsonOption = False) -> None:
+    """The worker processes, and what they serve."""
+    operator = connect()
+    records, now = operator.workers(), operator.now()
+    if as_json:
+        return print_json([worker_view(worker, now) for worker in records])
+    rows = [
+        (
+            *(w.host, w.pid, "live" if w.is_live(now) else "lost", f"{age((now - w.seen_at) / SECOND)} ago"),
+            *(f"{len(w.running)}/{w.concurrency}", ", ".join(w.queues), len(w.tasks)),
+        )
+        for w in records
+    ]
+    return print_table(("HOST", "PID", "STATE", "SEEN", "RUNNING", "QUEUES", "TASKS"), rows, "No workers.")
+
+
+def migrate(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the SQL, and connect to nothing.")] = False,
+    since: Annotated[int, typer.Option(min=0, help="With --sql: the revision that the schema has now.")] = 0,
+    url: UrlOption = None,
+    schema: SchemaOption = "alkstore",
+) -> None:
+    """Create or upgrade alkstore's tables."""
+    if sql:
+        engine = find_engine(required(url), accepted(check_settings(schema=schema)))
+        print("\n".join(engine.ports.examination.migration_scripts()[since:]), end="")
+    else:
+        open_store(required(url), schema=schema, pooler=True).close()  # that mode works with a pooler and without
+        say("The schema is up to date.")
+
+
+@connecting()
+def doctor(connect: Connect, as_json: JsonOption = False) -> None:
+    """Say what is wrong, and the cure. Exits 1 if there is a problem."""
+    try:
+        findings = connect().diagnose()
+    except DatabaseError as error:
+        findings = [Finding("schema", "problem", str(error), "`alkstore migrate` creates or upgrades the schema.")]
+    if as_json:
+        print_json([attrs.asdict(finding) for finding in findings])
+    for finding in () if as_json else findings:
+        say(f"{finding.level:<8} {finding.check:<8} {finding.message}")
+        if finding.cure is not None:
+            say(f"{'':<18}{finding.cure}")
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(1)

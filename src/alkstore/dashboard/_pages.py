@@ -1,0 +1,105 @@
+"""The pages. Starlette runs these on threads, so they may block."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from alkstore import _metrics
+from alkstore._views import iso, job_view, lock_view, schedule_view, worker_view
+from alkstore.dashboard._rendering import chart, render
+from alkstore_app.operating import MOST_LOCKS, Operator, boundaries
+from alkstore_domain.errors import AlkstoreError, InvalidArgument
+from alkstore_domain.jobs import JobState
+from alkstore_domain.schedules import Schedule
+from alkstore_domain.timing import instant
+
+_PAGE = 50
+_CHART_MINUTES = 60
+
+
+def operator_of(request: Request) -> Operator:
+    operator: Operator = request.app.state.operator
+    return operator
+
+
+def number(label: str, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise HTTPException(400, f"{label} must be a whole number.") from None
+
+
+def queues(request: Request) -> Response:
+    operator = operator_of(request)
+    stats, now = list(operator.store.queues().values()), operator.now()
+    # A queue that deletes what it finishes may hold nothing, and still be busy.
+    served = {queue for worker in operator.workers() for queue in worker.queues} - {queue.name for queue in stats}
+    stats = sorted([*stats, *(operator.queue(name).stats() for name in served)], key=lambda queue: queue.name)
+    charts = {queue.name: chart(operator.history(queue.name, _CHART_MINUTES)) for queue in stats}
+    live = sum(worker.is_live(now) for worker in operator.workers())
+    return render(request, "queues", queues=stats, charts=charts, live_workers=live)
+
+
+def queue(request: Request) -> Response:
+    operator, query = operator_of(request), request.query_params
+    stats = operator.queue(query.get("name", "")).stats()
+    state, after = query.get("state", JobState.PENDING), number("after", query.get("after", "0"))
+    jobs = operator.previews(stats.name, state, after, _PAGE + 1)
+    return render(
+        request,
+        "queue",
+        queue=stats,
+        chart=chart(operator.history(stats.name, _CHART_MINUTES)),
+        state=state,
+        after=after,
+        jobs=[job_view(job, preview=True) for job in jobs[:_PAGE]],
+        has_more=len(jobs) > _PAGE,
+        now=operator.now(),
+    )
+
+
+def job(request: Request) -> Response:
+    operator = operator_of(request)
+    found = operator.job(number("The job's id", request.query_params.get("id", "")))
+    return render(request, "job", job=job_view(found), now=operator.now())
+
+
+def streams(request: Request) -> Response:
+    return render(request, "streams", streams=operator_of(request).streams())
+
+
+def schedules(request: Request) -> Response:
+    operator = operator_of(request)
+    views = [schedule_view(each) | {"later": _later_fires(each)} for each in operator.store.schedules()]
+    return render(request, "schedules", schedules=views, now=operator.now())
+
+
+def _later_fires(schedule: Schedule) -> list[str]:
+    try:
+        return list(map(iso, boundaries(schedule.spec, schedule.tz, instant("next fire", schedule.next_fire_at), 2)))
+    except InvalidArgument:  # a zone that this host lacks
+        return []
+
+
+def locks(request: Request) -> Response:
+    operator = operator_of(request)
+    now = operator.now()
+    return render(request, "locks", locks=[lock_view(lock, now) for lock in operator.locks()], most=MOST_LOCKS, now=now)
+
+
+def workers(request: Request) -> Response:
+    operator = operator_of(request)
+    now = operator.now()
+    return render(request, "workers", workers=[worker_view(worker, now) for worker in operator.workers()], now=now)
+
+
+def metrics(request: Request) -> Response:
+    return Response(_metrics.of_store(operator_of(request)), media_type=_metrics.CONTENT_TYPE)
+
+
+def health(request: Request) -> Response:
+    try:
+        operator_of(request).now()
+    except AlkstoreError:
+        return PlainTextResponse("unhealthy\n", 503)
+    return PlainTextResponse("ok\n")

@@ -1,0 +1,141 @@
+"""What the command line and the dashboard need, beyond what programs use."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Unpack
+
+from alkstore_app import chance
+from alkstore_app.queues import Queue
+from alkstore_app.services.queues import add_jobs
+from alkstore_app.services.schedules import find_zone
+from alkstore_app.stores import Store
+from alkstore_domain import checks, diagnosis, options
+from alkstore_domain.diagnosis import Demand, Finding
+from alkstore_domain.errors import AlkstoreError, JobNotFound
+from alkstore_domain.formulas import next_boundary
+from alkstore_domain.jobs import Job, JobState, job_state
+from alkstore_domain.operations import MINUTE, Counts, LockRecord, StreamRecord, WorkerRecord, minute_of
+from alkstore_domain.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
+from alkstore_domain.results import accepted
+from alkstore_domain.schedules import check_spec
+from alkstore_domain.timing import Micros
+
+MOST_LOCKS = 1000
+_ADDED_AT_ONCE = 5000
+_JOBS_SAMPLED = 200
+_PROBE_WAIT_S = 3
+_TASK_NAME = re.compile(r'\{"task":("(?:[^"\\]|\\.)*")')
+
+
+class Operator:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._run = store._shell.run
+        self._ports = store._ports
+
+    def now(self) -> Micros:
+        return self._run(self._ports.upkeep.now())
+
+    def queue(self, name: str, **opts: Unpack[QueueOpts]) -> Queue[Any]:
+        """By the name that `store.queues()` shows, so an outbox's too."""
+        if isinstance(name, str) and name.startswith(OUTBOX_PREFIX):
+            return self.store.outbox(name.removeprefix(OUTBOX_PREFIX), **opts).queue
+        return self.store.queue(name, **opts)
+
+    def queue_names(self) -> list[str]:
+        return self._run(self._ports.inspection.queue_names())
+
+    def job(self, job_id: int) -> Job[Any]:
+        queue = self._run(self._ports.survey.queue_of(checks.integer("id", job_id)))
+        job = None if queue is None else self.queue(queue).get_job(job_id)
+        if job is None:
+            raise JobNotFound(f"there is no job {job_id}; it may have been cancelled, or be done and no longer kept")
+        return job
+
+    def previews(self, queue: str, state: JobState | str | None, after: int, limit: int) -> list[Job[Any]]:
+        """Jobs whose payloads are cut short, so that a page is small whatever they hold. See `payload_text`."""
+        wanted = None if state is None else job_state(state)
+        page = self._ports.survey.previews(
+            self.queue(queue).name, wanted, checks.integer("after", after), checks.count("limit", limit)
+        )
+        return [Job(row, self.store._codec(None)) for row in self._run(page)]
+
+    def enqueue_encoded(
+        self, queue: Queue[Any], payloads: Sequence[str], opts: EnqueueOpts, added: Callable[[int], object]
+    ) -> list[int]:
+        """All or nothing. `added` hears of each part."""
+        draft = accepted(options.draft(queue.name, queue._service.stamps, **opts))
+        ids: list[int] = []
+        with self.store.transaction() as tx:
+            for start in range(0, len(payloads), _ADDED_AT_ONCE):
+                part = list(payloads[start : start + _ADDED_AT_ONCE])
+                ids += self._run(add_jobs(self._ports, draft, part), tx)
+                added(len(part))
+        return ids
+
+    def history(self, queue: str, minutes: int) -> dict[Micros, Counts]:
+        """Every minute up to this one, oldest first."""
+        last = minute_of(self.now())
+        span = range(last - (minutes - 1) * MINUTE, last + 1, MINUTE)
+        stored = self._run(self._ports.roster.history(queue, span[0]))
+        return {minute: stored.get(minute, Counts()) for minute in span}
+
+    def workers(self) -> list[WorkerRecord]:
+        return self._run(self._ports.roster.workers())
+
+    def locks(self) -> list[LockRecord]:
+        return self._run(self._ports.survey.locks(MOST_LOCKS))
+
+    def streams(self) -> list[StreamRecord]:
+        records = []
+        for name in self._run(self._ports.survey.stream_names()):
+            stream = self.store.stream(name)
+            oldest, head = stream.read_since(0, limit=1), stream.head()
+            records.append(StreamRecord(name, head, head - oldest[0].offset + 1 if oldest else 0, stream.consumers()))
+        return records
+
+    def diagnose(self) -> list[Finding]:
+        return [
+            *diagnosis.check_engine(self._run(self._ports.examination.facts())),
+            diagnosis.check_listening(self._probe_listening()),
+            *diagnosis.check_workers(list(self._demands()), self.workers(), self.now()),
+        ]
+
+    def _probe_listening(self) -> str | None:
+        channel = f"alkstore doctor {chance.new_token()}"
+        try:
+            with self.store.listen(channel) as listener:
+                self.store.notify(channel)
+                return None if listener.recv(timeout=_PROBE_WAIT_S) else "a notification did not arrive"
+        except AlkstoreError as error:
+            return str(error)
+
+    def _demands(self) -> Iterator[Demand]:
+        for name, stats in self.store.queues().items():
+            if stats.ready and not stats.paused:
+                payloads = self._run(self._ports.survey.next_ready(name, _JOBS_SAMPLED))
+                for task in dict.fromkeys(map(task_name, payloads)) or [None]:
+                    yield Demand(f"{stats.ready:,} ready jobs", name, task)
+        for schedule in self.store.schedules():
+            if not schedule.paused:
+                yield Demand(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
+
+
+def payload_text(job: Job[Any]) -> str:
+    """As it is stored, so even one that cannot be decoded."""
+    return job._row.payload
+
+
+def task_name(payload: str) -> str | None:
+    """From the start of a payload, which is all that a preview has."""
+    match = _TASK_NAME.match(payload)
+    return None if match is None else str(json.loads(match[1]))
+
+
+def boundaries(spec: str, tz: str, after: Micros, count: int) -> list[Micros]:
+    zone, found = find_zone(tz), [after]
+    check_spec(spec, zone)
+    for _ in range(count):
+        found.append(next_boundary(spec, zone, found[-1], after))
+    return found[1:]

@@ -1,0 +1,51 @@
+"""A worker's entry in the roster, and its counts. They are written now and then, so they cost nothing per job."""
+
+import os
+import socket
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from attrs import evolve
+
+from alkstore_app import chance
+from alkstore_app.shells import Shell
+from alkstore_domain.operations import FATES, Counts, Fate, WorkerRecord, minute_of
+from alkstore_domain.ports.running import ATOMIC, Op
+
+_MOST_RUNNING_SHOWN = 1000
+
+
+class Presence:
+    def __init__(self, shell: Shell, queues: Sequence[str], tasks: Iterable[str], concurrency: int) -> None:
+        self._shell = shell
+        # Host and pid repeat in containers, and one process may run two workers.
+        worker_id = f"{chance.default_worker_id()}:{chance.new_token() % 16**6:06x}"
+        self.record = WorkerRecord(
+            worker_id, socket.gethostname(), os.getpid(), concurrency, list(queues), sorted(tasks), []
+        )
+        self._written: Counter[tuple[str, Fate]] = Counter()
+        self._writing = threading.Lock()
+        self._has_left = False
+
+    def check_in(
+        self, totals: Mapping[tuple[str, Fate], int], running: Iterable[int], *, leaving: bool = False
+    ) -> None:
+        """`totals` counts from the worker's start."""
+        with self._writing:
+            if not self._has_left:
+                self._has_left = leaving
+                new = Counter(totals) - self._written
+                self._shell.run(self._write(new, sorted(running)[:_MOST_RUNNING_SHOWN], leaving))
+                self._written += new
+
+    def _write(self, new: Counter[tuple[str, Fate]], running: list[int], leaving: bool) -> Op[None]:
+        ports = self._shell.ports
+        if new:
+            yield ATOMIC
+            counts = {queue: Counts(*(new[queue, fate] for fate in FATES)) for queue, _ in new}
+            yield from ports.roster.add_counts(minute_of((yield from ports.upkeep.now())), counts)
+        if leaving:
+            yield from ports.roster.check_out(self.record.id)
+        else:
+            yield from ports.roster.check_in(evolve(self.record, running=running))

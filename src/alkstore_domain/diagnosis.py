@@ -1,0 +1,117 @@
+"""`alkstore doctor`: from facts about a store to what is wrong with it, and the cure."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from attrs import frozen
+
+from alkstore_domain.checks import RESERVED_PREFIX
+from alkstore_domain.operations import WorkerRecord
+from alkstore_domain.revisions import SchemaRevision
+from alkstore_domain.timing import SECOND, Micros
+
+_LARGEST_WAL_BYTES = 128 * 1024 * 1024
+_OLDEST_TRANSACTION: Micros = 600 * SECOND
+# The releases that fixed the race: one, and two that were patched into older lines.
+_WAL_RESET_FIXED = (3, 51, 3)
+_WAL_RESET_BACKPORTS = ((3, 50, 7), (3, 44, 6))
+
+
+@frozen
+class Finding:
+    check: str
+    level: Literal["ok", "warning", "problem"]
+    message: str
+    cure: str | None = None
+
+
+class OldTransaction(NamedTuple):
+    pid: int
+    age: Micros
+
+
+@frozen
+class EngineFacts:
+    """Each engine gives those that it has."""
+
+    schema: SchemaRevision
+    library_revision: int
+    sqlite_version: tuple[int, ...] | None = None
+    wal_bytes: int | None = None
+    has_vacuum: bool = False
+    oldest_transaction: OldTransaction | None = None
+
+
+class Demand(NamedTuple):
+    """Work that needs a worker: the ready jobs of a queue, or a schedule. `task` is what its payload names."""
+
+    what: str
+    queue: str
+    task: str | None
+
+
+def check_engine(facts: EngineFacts) -> Iterator[Finding]:
+    if facts.schema.revision == facts.library_revision:
+        yield Finding("schema", "ok", f"at revision {facts.schema.revision}")
+    else:
+        message = f"at revision {facts.schema.revision}, which is newer than this library's {facts.library_revision}"
+        yield Finding("schema", "warning", message, "Finish the upgrade of alkstore on every host.")
+    if facts.sqlite_version is not None:
+        yield _check_sqlite(facts.sqlite_version)
+    if facts.wal_bytes is not None:
+        size = f"{facts.wal_bytes / 2**20:,.1f} MiB"
+        if facts.wal_bytes > _LARGEST_WAL_BYTES:
+            cure = "End the read transaction that some connection keeps open. The WAL shrinks after the next writes."
+            yield Finding("wal", "problem", f"has grown to {size}", cure)
+        else:
+            yield Finding("wal", "ok", size)
+    if facts.has_vacuum:
+        yield _check_vacuum(facts.oldest_transaction)
+
+
+def _check_sqlite(version: tuple[int, ...]) -> Finding:
+    name = ".".join(map(str, version))
+    if version >= _WAL_RESET_FIXED or any(
+        version[:2] == fixed[:2] and version >= fixed for fixed in _WAL_RESET_BACKPORTS
+    ):
+        return Finding("sqlite", "ok", name)
+    message = f"{name} is reported to have a rare race between a WAL reset and a commit"
+    return Finding("sqlite", "warning", message, "Use a Python whose SQLite is 3.51.3 or later, 3.50.7 or 3.44.6.")
+
+
+def _check_vacuum(oldest: OldTransaction | None) -> Finding:
+    if oldest is None or oldest.age < _OLDEST_TRANSACTION:
+        return Finding("vacuum", "ok", "no old transaction holds it back")
+    message = f"backend {oldest.pid} has held a transaction for {oldest.age // SECOND:,} s, so claims get ever slower"
+    return Finding("vacuum", "problem", message, f"End it, if need be with SELECT pg_terminate_backend({oldest.pid}).")
+
+
+def check_listening(failure: str | None) -> Finding:
+    if failure is None:
+        return Finding("listen", "ok", "a notification arrived")
+    cure = "Behind a pooler, give a direct connection as listen_url. Until then, workers find jobs only by polling."
+    return Finding("listen", "problem", failure, cure)
+
+
+def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
+    live = [worker for worker in workers if worker.is_live(now)]
+    findings = [finding for demand in demands if (finding := _check_demand(demand, live))]
+    yield from findings or [Finding("workers", "ok", f"{len(live)} live, and nothing waits for one")]
+
+
+def _check_demand(demand: Demand, live: Sequence[WorkerRecord]) -> Finding | None:
+    serving = [worker for worker in live if demand.queue in worker.queues]
+    if demand.task is None:
+        if serving:
+            return None
+        # Code that calls `claim` or runs an outbox does not register, so this may be as it should.
+        consumer = "outbox.run()" if demand.queue.startswith(RESERVED_PREFIX) else "your own consumer"
+        message = f"{demand.what}: no live worker serves queue {demand.queue!r}"
+        return Finding("workers", "warning", message, f"Check that {consumer} is running.")
+    if not serving:
+        message = f"{demand.what}: no live worker serves queue {demand.queue!r}"
+        return Finding("workers", "problem", message, "Start one: alkstore worker module:app")
+    if any(demand.task in worker.tasks for worker in serving):
+        return None
+    message = f"{demand.what}: no live worker on queue {demand.queue!r} knows task {demand.task!r}"
+    return Finding("workers", "problem", message, "Deploy the code that has it, or remove the jobs or the schedule.")

@@ -1,0 +1,41 @@
+"""The storage behind the command line and the dashboard."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from alkstore_domain.diagnosis import EngineFacts
+from alkstore_domain.jobs import JobRow, JobState
+from alkstore_domain.operations import Counts, LockRecord, WorkerRecord
+from alkstore_domain.ports.running import Op
+from alkstore_domain.timing import Micros
+
+
+class Roster(Protocol):
+    """The workers, and what they have done in each minute."""
+
+    def check_in(self, worker: WorkerRecord) -> Op[None]: ...
+    def check_out(self, worker_id: str) -> Op[None]: ...
+    def workers(self) -> Op[list[WorkerRecord]]: ...
+    def add_counts(self, minute: Micros, counts: Mapping[str, Counts]) -> Op[None]: ...
+    def history(self, queue: str, since: Micros) -> Op[dict[Micros, Counts]]: ...
+    def forget(self, workers_after: Micros, history_after: Micros) -> Op[None]: ...
+
+
+class Survey(Protocol):
+    def queue_of(self, job_id: int) -> Op[str | None]: ...
+
+    def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
+        """A page of jobs whose payloads are cut short, and which have no results."""
+
+    def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
+        """The starts of the payloads of the jobs that are next to be claimed."""
+
+    def locks(self, limit: int) -> Op[list[LockRecord]]: ...
+    def stream_names(self) -> Op[list[str]]: ...
+
+
+class Examination(Protocol):
+    def facts(self) -> Op[EngineFacts]: ...
+
+    def migration_scripts(self) -> list[str]:
+        """Needs no connection."""
