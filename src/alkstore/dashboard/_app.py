@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -22,6 +22,7 @@ from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 
 _SHORTEST_TOKEN = 16
 _PAGES = ("queue", "job", "streams", "schedules", "locks", "workers", "metrics", "health")
+_STATIC = StaticFiles(packages=[("alkstore.dashboard", "static")])
 
 
 def create_app(
@@ -43,7 +44,7 @@ def create_app(
             Route("/", _pages.queues),
             *(Route(f"/{page}", getattr(_pages, page)) for page in _PAGES),
             *(Route(path, partial(act, action), methods=["POST"]) for path, action in ACTIONS.items()),
-            Mount("/static", StaticFiles(packages=[("alkstore.dashboard", "static")])),
+            Route("/static/{name}", _static),
         ],
         middleware=[Middleware(Guard, token, list(allowed_hosts))],
         exception_handlers={HTTPException: _error_page, AlkstoreError: _error_page},
@@ -52,8 +53,15 @@ def create_app(
     return app
 
 
+async def _static(request: Request) -> Response:
+    """Not a Mount, which would add its own path to the links of an error page."""
+    return await _STATIC.get_response(request.path_params["name"], request.scope)
+
+
 def _error_page(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return render(request, "error", error.status_code, message=error.detail)
+        response = render(request, "error", error.status_code, message=error.detail)
+        response.headers.update(error.headers or {})
+        return response
     status = 404 if isinstance(error, JobNotFound) else 400 if isinstance(error, InvalidArgument) else 503
     return render(request, "error", status, message=f"{str(error)[:1].upper()}{str(error)[1:]}.")

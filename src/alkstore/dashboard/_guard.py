@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 CSRF_COOKIE = "alkstore_csrf"
 
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self';"
@@ -50,8 +51,10 @@ class Guard:
 
     def _refusal(self, request: HTTPConnection) -> PlainTextResponse | None:
         is_local = request.client is None or is_loopback(request.client.host)
-        if self._token is None and not is_local:
-            return PlainTextResponse("Without a token, the dashboard answers only on loopback.", 403)
+        # A proxy on this host makes every client look local.
+        is_proxied = any(header in request.headers for header in _PROXY_HEADERS)
+        if self._token is None and (is_proxied or not is_local):
+            return PlainTextResponse("Without a token, the dashboard answers only on loopback, and no proxy.", 403)
         if request.scope["path"].removeprefix(request.scope.get("root_path", "")) == "/health":
             return None  # a probe has no password, and knows the host only by its address
         # Any site can point a name of its own at 127.0.0.1, so a local peer proves nothing by itself.

@@ -82,6 +82,6 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         **values,
     )
     response = HTMLResponse(page, status)
-    if CSRF_COOKIE not in request.cookies:
+    if csrf != request.cookies.get(CSRF_COOKIE):
         response.set_cookie(CSRF_COOKIE, csrf, path=link(request, "/"), httponly=True, samesite="lax")
     return response

@@ -4,7 +4,7 @@ const stale = document.getElementById("stale");
 let shown = main.innerHTML;
 
 const isInUse = () =>
-  document.hidden || !getSelection().isCollapsed || main.querySelector(":focus, :active, details[open]");
+  document.hidden || !getSelection().isCollapsed || main.querySelector(":focus-visible, :active, details[open]");
 
 async function refresh() {
   const response = await fetch(location.href);
@@ -21,7 +21,7 @@ async function keepCurrent() {
   const began = performance.now();
   if (!isInUse()) stale.hidden = await refresh().then(() => true, () => false);
   // A slow database is asked less often.
-  setTimeout(keepCurrent, Math.max(2000, 10 * (performance.now() - began)));
+  setTimeout(keepCurrent, Math.min(30000, Math.max(2000, 10 * (performance.now() - began))));
 }
 
 if (!main.querySelector("[role=alert]")) setTimeout(keepCurrent, 2000);

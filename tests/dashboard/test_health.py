@@ -1,0 +1,28 @@
+"""The database goes away under a running dashboard."""
+
+import alkstore
+from alkstore.dashboard import create_app
+from tests.support.waiting import wait_until
+
+
+def test_health_fails_when_the_file_is_deleted(visit, sqlite_database):
+    with alkstore.open(sqlite_database.url) as store:
+        visitor = visit(create_app(store))
+        assert visitor.get("/health").status == 200
+
+        sqlite_database.path.unlink()
+
+        wait_until(lambda: visitor.get("/health").status == 503, interval=0.05)
+        assert (visitor.get("/").status, visitor.get("/metrics").status) == (503, 503)
+
+
+def test_health_fails_while_the_server_is_down(visit, own_cluster):
+    with alkstore.open(own_cluster.url, busy_timeout_s=1) as store:
+        visitor = visit(create_app(store))
+        assert visitor.get("/health").status == 200
+
+        own_cluster.stop()
+        assert (visitor.get("/health").status, visitor.get("/").status) == (503, 503)
+
+        own_cluster.start()
+        wait_until(lambda: visitor.get("/health").status == 200, interval=0.05)
