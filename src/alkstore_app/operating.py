@@ -12,14 +12,14 @@ from alkstore_app.services.schedules import find_zone
 from alkstore_app.stores import Store
 from alkstore_domain import checks, diagnosis, options
 from alkstore_domain.diagnosis import Demand, Finding
-from alkstore_domain.errors import AlkstoreError, JobNotFound
+from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import Job, JobState, job_state
 from alkstore_domain.operations import MINUTE, Counts, LockRecord, StreamRecord, WorkerRecord, minute_of
 from alkstore_domain.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.results import accepted
 from alkstore_domain.schedules import check_spec
-from alkstore_domain.timing import Micros
+from alkstore_domain.timing import Micros, to_datetime
 
 MOST_LOCKS = 1000
 _ADDED_AT_ONCE = 5000
@@ -116,7 +116,7 @@ class Operator:
             if stats.ready and not stats.paused:
                 payloads = self._run(self._ports.survey.next_ready(name, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)) or [None]:
-                    yield Demand(f"{stats.ready:,} ready jobs", name, task)
+                    yield Demand(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
         for schedule in self.store.schedules():
             if not schedule.paused:
                 yield Demand(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
@@ -136,6 +136,10 @@ def task_name(payload: str) -> str | None:
 def boundaries(spec: str, tz: str, after: Micros, count: int) -> list[Micros]:
     zone, found = find_zone(tz), [after]
     check_spec(spec, zone)
-    for _ in range(count):
-        found.append(next_boundary(spec, zone, found[-1], after))
+    try:
+        for _ in range(count):
+            found.append(next_boundary(spec, zone, found[-1], after))
+        to_datetime(found[-1]).astimezone(zone)
+    except OverflowError:
+        raise InvalidArgument(f"{count} fires of {spec!r} go past the year 9999; ask for fewer") from None
     return found[1:]

@@ -95,7 +95,8 @@ def check_listening(failure: str | None) -> Finding:
 
 def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
     live = [worker for worker in workers if worker.is_live(now)]
-    findings = [finding for demand in demands if (finding := _check_demand(demand, live))]
+    # A queue that nobody serves is one finding, however many tasks wait in it.
+    findings = list(dict.fromkeys(finding for demand in demands if (finding := _check_demand(demand, live))))
     yield from findings or [Finding("workers", "ok", f"{len(live)} live, and nothing waits for one")]
 
 

@@ -1,9 +1,10 @@
 """The command tree, and how it reports an error."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -15,6 +16,9 @@ from alkstore.cli._enqueue import enqueue
 from alkstore.cli._simulate import simulate
 from alkstore.cli._worker import worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
+
+# Typer does not export it, and its releases keep it in different modules.
+_UsageError: Any = typer.BadParameter.__base__
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -54,9 +58,23 @@ def _root(
         os.environ["ALKSTORE_URL"] = url  # where each command, and a worker's app, looks for it
 
 
-def run() -> None:
+def run() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
-        cli(prog_name="alkstore")
+        sys.exit(cli(prog_name="alkstore", standalone_mode=False) or 0)
     except AlkstoreError as error:
-        print(f"alkstore: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InvalidArgument) else 1)
+        _fail(str(error), 2 if isinstance(error, InvalidArgument) else 1)
+    except typer.Abort:
+        _fail("nothing was changed", 1)
+    except _UsageError as error:
+        if type(error).__name__ == "NoArgsIsHelpError":
+            error.show()
+            sys.exit(2)
+        command = "alkstore" if error.ctx is None else error.ctx.command_path
+        _fail(f"{error.format_message()} (see `{command} --help`)", 2)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print(f"alkstore: {printable(' '.join(line.strip() for line in message.splitlines()))}", file=sys.stderr)
+    sys.exit(code)

@@ -1,10 +1,8 @@
 """`alkstore enqueue`."""
 
-import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
 
@@ -48,7 +46,7 @@ def enqueue(
     if payload is None and unique_key is not None:
         raise InvalidArgument("--unique-key takes one payload; with it, every line after the first would be dropped")
     # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
-    payloads = list(_read(file or "-")) if payload is None else [_encode(payload, "the payload")]
+    payloads = list(_read("-" if file is None else file)) if payload is None else [_encode(payload, "the payload")]
     options = EnqueueOpts(
         delay=delay,
         priority=priority,
@@ -69,8 +67,8 @@ def enqueue(
 
 def _read(path: str) -> Iterator[str]:
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as source:
-            lines = io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")
+        source = sys.stdin.fileno() if path == "-" else path
+        with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=path != "-") as lines:
             for number, line in enumerate(iter(partial(lines.readline, _LONGEST_LINE + 1), ""), 1):
                 if len(line) > _LONGEST_LINE:
                     raise InvalidArgument(f"line {number} is longer than any payload may be; nothing was enqueued")
@@ -83,11 +81,13 @@ def _read(path: str) -> Iterator[str]:
 def _encode(text: str, where: str) -> str:
     try:
         text.encode()
+        if "\0" in text:  # UTF-16 with no BOM is valid UTF-8
+            raise UnicodeError
         return Codec[object]().encode(json.loads(text))
     except UnicodeError:
         problem = "is not UTF-8; save the file in that encoding"
     except json.JSONDecodeError as error:
         problem = f"is not JSON ({error.msg} at column {error.pos + 1})"
     except (AlkstoreError, ValueError, RecursionError) as error:
-        problem = f"cannot be a payload ({error})"
+        problem = f"was refused ({error})"
     raise InvalidArgument(f"{where} {problem}; nothing was enqueued")

@@ -7,7 +7,7 @@ import typer
 
 from alkstore._views import job_view, pretty, printable
 from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, YesOption, confirm, print_json, print_table, say, short_time
+from alkstore.cli._printing import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
 from alkstore_app.operating import Operator
 from alkstore_app.queues import Queue
 from alkstore_domain.errors import AlkstoreError, JobNotFound
@@ -32,7 +32,9 @@ def list_jobs(
     """A page of jobs, by id."""
     operator = connect()
     names = operator.queue_names() if queue is None else [queue]
-    jobs = sorted((job for name in names for job in operator.previews(name, state, after, limit)), key=lambda j: j.id)
+    jobs = sorted(
+        (job for name in names for job in operator.previews(name, state, after, limit + 1)), key=lambda j: j.id
+    )
     views = [job_view(job, preview=True) for job in jobs[:limit]]
     if as_json:
         return print_json(views)
@@ -40,13 +42,14 @@ def list_jobs(
         (
             *(job["id"], job["queue"], job["state"], f"{job['attempts']}/{job['max_attempts']}"),
             *(short_time(job["run_at"]), job["task"] or job["payload_preview"][:_CELL]),
-            (job["last_error"] or "").rpartition("\n")[2][:_CELL],
+            (job["last_error"] or "").rstrip().rpartition("\n")[2][:_CELL],
         )
         for job in views
     ]
-    return print_table(
-        ("ID", "QUEUE", "STATE", "ATTEMPTS", "RUN AT", "TASK OR PAYLOAD", "LAST ERROR"), rows, "No jobs."
-    )
+    print_table(("ID", "QUEUE", "STATE", "ATTEMPTS", "RUN AT", "TASK OR PAYLOAD", "LAST ERROR"), rows, "No jobs.")
+    if len(jobs) > limit:
+        typer.echo(f"There are more: --after {views[-1]['id']}", err=True)
+    return None
 
 
 @group.command()
@@ -114,6 +117,6 @@ def purge(
     stats = handle.stats()
     count = stats.ready + stats.scheduled if state is JobState.PENDING else getattr(stats, state)
     if count:
-        confirm(f"Delete {count:,} {state} jobs from {queue!r}?", yes)
+        confirm(f"Delete {counted(count, f'{state} job')} from {queue!r}?", yes)
     deleted = handle.purge(state) if count else 0
-    say(f"Deleted {deleted:,} jobs.", as_json, {"deleted": deleted})
+    say(f"Deleted {counted(deleted, 'job')}.", as_json, {"deleted": deleted})

@@ -44,6 +44,10 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]], if_em
         say(if_empty)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def short_time(iso: str | None) -> str:
     return "" if iso is None else f"{iso[:10]} {iso[11:19]}Z"
 

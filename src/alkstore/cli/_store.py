@@ -11,7 +11,7 @@ from alkstore._views import age, lock_view, worker_view
 from alkstore.cli._connecting import Connect, SchemaOption, UrlOption, connecting, required
 from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
 from alkstore_domain.diagnosis import Finding
-from alkstore_domain.errors import DatabaseError
+from alkstore_domain.errors import DatabaseError, InvalidArgument
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import check_settings
 from alkstore_domain.timing import SECOND
@@ -55,7 +55,12 @@ def migrate(
     """Create or upgrade alkstore's tables."""
     if sql:
         engine = find_engine(required(url), accepted(check_settings(schema=schema)))
-        print("\n".join(engine.ports.examination.migration_scripts()[since:]), end="")
+        scripts = engine.ports.examination.migration_scripts()
+        if since > len(scripts):
+            raise InvalidArgument(f"--since is {since}, but the latest revision is {len(scripts)}")
+        print("\n".join(scripts[since:]), end="")
+    elif since:
+        raise InvalidArgument("--since goes with --sql; without them, the schema's revision is looked up")
     else:
         open_store(required(url), schema=schema, pooler=True).close()  # that mode works with a pooler and without
         say("The schema is up to date.")
@@ -67,7 +72,7 @@ def doctor(connect: Connect, as_json: JsonOption = False) -> None:
     try:
         findings = connect().diagnose()
     except DatabaseError as error:
-        findings = [Finding("schema", "problem", str(error), "`alkstore migrate` creates or upgrades the schema.")]
+        findings = [Finding("database", "problem", str(error))]  # the error names its own cure
     if as_json:
         print_json([attrs.asdict(finding) for finding in findings])
     for finding in () if as_json else findings:

@@ -8,7 +8,7 @@ import typer
 
 from alkstore._views import event_view
 from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, YesOption, confirm, print_json, print_table, say, short_time
+from alkstore.cli._printing import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
 
 group = typer.Typer(help="Look at streams, and trim them.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -60,4 +60,4 @@ def trim(connect: Connect, stream: str, offset: int, yes: YesOption = False, as_
     warning = f" These consumers have not read them all: {', '.join(map(repr, behind))}." if behind else ""
     confirm(f"Delete the events of {stream!r} up to offset {through}?{warning}", yes)
     deleted = handle.trim_to(through)
-    say(f"Deleted {deleted:,} events.", as_json, {"deleted": deleted})
+    say(f"Deleted {counted(deleted, 'event')}.", as_json, {"deleted": deleted})

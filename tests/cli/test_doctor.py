@@ -1,0 +1,65 @@
+"""`alkstore doctor`, with real faults. Those that take long to provoke are in tests/domain/test_diagnosis.py."""
+
+import json
+import os
+
+import pytest
+
+from alkstore_app.operating import Operator
+from alkstore_app.worker.presence import Presence
+
+
+def examine(cli, check, *arguments):
+    code, out, _ = cli("doctor", "--json", *arguments)
+    findings = json.loads(out)
+    assert code == any(finding["level"] == "problem" for finding in findings)
+    return [(finding["level"], finding["message"]) for finding in findings if finding["check"] == check]
+
+
+def test_a_sound_store(cli, live_store, engine):
+    checks = [finding["check"] for finding in cli.json("doctor")]
+    assert checks == ["schema", *(["sqlite", "wal"] if engine == "sqlite" else ["vacuum"]), "listen", "workers"]
+    assert "a notification arrived" in cli.ok("doctor")
+
+
+def test_a_newer_schema(cli, database, live_store):
+    database.execute(f"UPDATE {database.table('meta')} SET revision = 99")
+    assert examine(cli, "schema")[0][0] == "warning"
+    database.execute(f"UPDATE {database.table('meta')} SET oldest_usable = 99")
+    assert "upgrade alkstore" in examine(cli, "database")[0][1]
+    assert "migrate" not in cli("doctor").out
+
+
+def test_work_that_no_live_worker_knows(cli, live_store):
+    queue = live_store.queue("mail")
+    queue.enqueue_many([{"task": "send"}, {"task": "gone"}])
+    assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker serves queue 'mail'")]
+    assert "Start one" in cli("doctor").out
+    Presence(live_store._shell, ["mail"], ["send"], 1).check_in({}, [])
+    assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker on queue 'mail' knows task 'gone'")]
+    queue.pause()
+    live_store.schedule("nightly", "0 3 * * *", "reports", {"task": "report"})
+    assert examine(cli, "workers") == [("problem", "schedule 'nightly': no live worker serves queue 'reports'")]
+    live_store.pause_schedule("nightly")
+    assert examine(cli, "workers") == [("ok", "1 live, and nothing waits for one")]
+
+
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_an_oversized_wal(cli, database, live_store):
+    os.truncate(f"{database.path}-wal", 200 * 2**20)
+    assert examine(cli, "wal") == [("problem", "has grown to 200.0 MiB")]
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_a_pooler_with_no_direct_connection(cli, database, live_store):
+    assert examine(cli, "listen", "--pooler")[0][0] == "problem"
+    assert examine(cli, "listen", "--pooler", "--listen-url", database.url)[0][0] == "ok"
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_the_oldest_transaction_is_found(database, live_store):
+    operator, connection = Operator(live_store), database.connect()
+    connection.execute("SELECT txid_current()")
+    oldest = operator._run(operator._ports.examination.facts()).oldest_transaction
+    assert oldest.pid == connection.info.backend_pid
+    assert oldest.age > 0

@@ -1,0 +1,77 @@
+"""`alkstore enqueue`."""
+
+from datetime import timedelta
+
+import pytest
+
+from alkstore_domain.codec import LARGEST_PAYLOAD
+
+LINES = '{"to": "é\u2028"}\n[1, 2]\nnull\n'
+PAYLOADS = [{"to": "é\u2028"}, [1, 2], None]
+SAVED = [
+    LINES.encode(),
+    LINES.encode("utf-8-sig"),
+    LINES.rstrip("\n").encode(),
+    LINES.replace("\n", "\r\n").encode(),
+    LINES.replace("\n", "\r").encode(),
+    f"\n{LINES}".replace("\n", " \n\t\n").encode(),
+]
+
+
+def test_one_payload_with_every_option(cli, open_store):
+    options = "--delay 60 --priority 7 --expires 600 --max-attempts 9 --done-retention 30"
+    keys = "--unique-key u --concurrency-key c --concurrency-limit 2"
+    (job_id,) = cli.json("enqueue", "mail", '{"order": 42}', *options.split(), *keys.split())["ids"]
+    job = open_store().queue("mail").get_job(job_id)
+    assert (job.payload, job.priority, job.max_attempts, job.done_retention_s) == ({"order": 42}, 7, 9, 30)
+    assert (job.unique_key, job.concurrency_key, job.concurrency_limit) == ("u", "c", 2)
+    assert job.run_at - job.created_at == timedelta(seconds=60)
+    assert job.expires_at > job.run_at
+    assert cli.ok("enqueue", "mail", 2, "--unique-key", "u") == f"Enqueued job {job_id}.\n"
+
+
+def test_lines_are_read_however_they_were_saved(cli, live_store, tmp_path):
+    path, queue = tmp_path / "jobs.jsonl", live_store.queue("mail")
+    for content in SAVED:
+        path.write_bytes(content)
+        for added in (cli.json("enqueue", "mail", "--file", path), cli.json("enqueue", "mail", stdin=content)):
+            assert [queue.get_job(job_id).payload for job_id in added["ids"]] == PAYLOADS, content
+    assert cli.ok("enqueue", "mail", "-f", "-", stdin=b"\n") == "Enqueued 0 jobs.\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b'1\r\n\r\n{"a": }\r\n4', "line 3 is not JSON"),
+        (b"1\nNaN", "line 2 was refused"),
+        (b"1\n" + b"[" * 100_000, "line 2 was refused"),
+        (b'1\n"' + b"a" * LARGEST_PAYLOAD + b'"', "line 2 was refused"),
+        (b"1\n" + b"1" * (2 * LARGEST_PAYLOAD + 1), "line 2 is longer"),
+        ('1\n"é"'.encode("cp1252"), "line 2 is not UTF-8"),
+        (LINES.encode("utf-16"), "line 1 is not UTF-8"),
+        ("1\n2\n".encode("utf-16-le"), "line 1 is not UTF-8"),
+    ],
+    ids=["syntax", "nan", "deep", "large", "endless", "cp1252", "utf-16", "utf-16-no-bom"],
+)
+def test_a_bad_line_is_named_before_the_database_is_touched(bare, tmp_path, content, said):
+    assert said in bare.error(2, "enqueue", "mail", "--url", tmp_path / "app.db", stdin=content)
+    assert not (tmp_path / "app.db").exists()
+
+
+def test_a_failure_after_the_first_part_adds_nothing(cli, database, live_store):
+    lines = "".join(f"{number}\n" for number in range(5001)).encode()
+    jobs = database.table("jobs")
+    database.execute(f"CREATE UNIQUE INDEX one_of_each ON {jobs} (payload)")
+    cli.error(1, "enqueue", "mail", stdin=lines + b"0\n")
+    assert live_store.queues() == {}
+    assert cli.ok("enqueue", "mail", stdin=lines) == "Enqueued 5,001 jobs.\n"
+    assert live_store.queue("mail").stats().ready == 5001
+
+
+def test_mistakes(bare, tmp_path):
+    assert "not both" in bare.error(2, "enqueue", "mail", 1, "--file", "-")
+    assert "give a payload" in bare.error(2, "enqueue", "mail", typed="")
+    assert "the payload is not JSON" in bare.error(2, "enqueue", "mail", "{order: 42}")
+    assert "--unique-key" in bare.error(2, "enqueue", "mail", "--unique-key", "u", stdin=b"1\n2\n")
+    for path in (tmp_path, tmp_path / "missing", ""):
+        assert "cannot read" in bare.error(2, "enqueue", "mail", "--file", path)
