@@ -39,3 +39,14 @@ verify: .venv/.dev
 .PHONY: mutate
 mutate: .venv/.dev
 	$(BIN)/python -m tests.mutation $(ARGS)
+
+.PHONY: bench
+# litequeue needs 3.12. On 3.11 pip would quietly take an old release of it.
+BENCH_PYTHON ?= python3.12
+bench: bench/.venv/.ready
+	bench/.venv/bin/python -m bench $(ARGS)
+
+bench/.venv/.ready: pyproject.toml bench/requirements.txt
+	$(BENCH_PYTHON) -m venv bench/.venv
+	bench/.venv/bin/python -m pip install --quiet --disable-pip-version-check -e '.[postgres]' -r bench/requirements.txt
+	touch $@

@@ -12,6 +12,8 @@ SETTINGS = """
 listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 max_connections = 200
+"""
+QUICK_AND_UNSAFE = """
 shared_buffers = 64MB
 fsync = off
 full_page_writes = off
@@ -38,7 +40,8 @@ def free_port():
 class Cluster:
     """Running inside its `with` block, and removed after it. Restarts keep the port and the data."""
 
-    def __init__(self):
+    def __init__(self, *, durable=False):
+        self._settings = SETTINGS if durable else SETTINGS + QUICK_AND_UNSAFE
         self.port = free_port()
         self._root = Path(tempfile.mkdtemp(prefix="alkstore-postgres-"))
         self._data = self._root / "data"
@@ -60,7 +63,7 @@ class Cluster:
         if not self._data.exists():
             self._run("initdb", "--username=postgres", "--auth=trust", "-E", "UTF8", "--no-locale", "-N")
             with (self._data / "postgresql.conf").open("a") as settings:
-                settings.write(SETTINGS)
+                settings.write(self._settings)
         self._run("pg_ctl", "start", "--wait", f"--log={self._log}", f"--options=-p {self.port}")
 
     def stop(self, mode="fast"):

@@ -1,0 +1,1 @@
+"""`make bench`: alkstore beside its peers, through their public APIs."""

@@ -1,0 +1,52 @@
+"""Runs the plan, and writes the figures into the docs."""
+
+import argparse
+import json
+import re
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import psycopg
+
+from bench import plan, report
+from bench.workload import SPAWN
+from tests.support.postgres import Cluster
+
+RESULTS = Path(__file__).parent / ".results.json"
+
+
+def measure(trial, admin, cluster):
+    with tempfile.TemporaryDirectory() as folder:
+        url = str(Path(folder) / "bench.db")
+        if trial.engine == "Postgres":
+            admin.execute("CREATE DATABASE bench")
+            url = cluster.url.rpartition("/")[0] + "/bench"
+        try:
+            with ProcessPoolExecutor(1, SPAWN) as process:
+                return process.submit(trial.run, url).result()
+        finally:
+            admin.execute("DROP DATABASE IF EXISTS bench WITH (FORCE)")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("--only", default="", help="run the trials that match this pattern, and keep the other figures")
+    parser.add_argument("--rounds", type=int, default=plan.ROUNDS)
+    options = parser.parse_args()
+    trials = [trial for trial in plan.repeated() * options.rounds + plan.once() if re.search(options.only, trial.key)]
+    results = json.loads(RESULTS.read_text()) if options.only and RESULTS.exists() else {}
+    results |= {trial.key: [] for trial in trials}
+    with Cluster(durable=True) as cluster, psycopg.connect(cluster.url, autocommit=True) as admin:
+        for trial in trials:
+            results[trial.key].append(figure := measure(trial, admin, cluster))
+            print(trial.key, f"{figure:,.2f}" if isinstance(figure, int | float) else figure, flush=True)
+            RESULTS.write_text(json.dumps(results))
+        server = admin.execute("SHOW server_version").fetchone()[0].split()[0]
+    is_whole = all(len(results.get(trial.key, ())) >= plan.ROUNDS for trial in plan.repeated())
+    if is_whole and all(results.get(trial.key) for trial in plan.once()):
+        report.write(results, server)
+
+
+if __name__ == "__main__":
+    main()

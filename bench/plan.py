@@ -1,0 +1,92 @@
+"""What is measured, and the targets."""
+
+import importlib
+from typing import NamedTuple
+
+
+class Trial(NamedTuple):
+    """One call of `module.function(url, *arguments)`, in a new process and an empty database."""
+
+    engine: str
+    module: str
+    function: str
+    arguments: tuple = ()
+
+    @property
+    def key(self):
+        return " ".join(map(str, (self.engine, self.module, self.function, *self.arguments)))
+
+    def run(self, url):
+        return getattr(importlib.import_module(f"bench.{self.module}"), self.function)(url, *self.arguments)
+
+
+class Race(NamedTuple):
+    """The first rival is the one that the target names. A latency's target is a ceiling."""
+
+    engine: str
+    work: str
+    function: str
+    rivals: tuple
+    target: float
+
+    @property
+    def is_latency(self):
+        return self.function == "latency"
+
+    def trial(self, library):
+        return Trial(self.engine, f"contenders.{library}", self.function)
+
+
+ENGINES = ("SQLite", "Postgres")
+RACES = (
+    Race("SQLite", "enqueue, one per commit", "enqueue_one", ("huey", "litequeue"), 1.0),
+    Race("SQLite", "enqueue, 1,000 per commit", "enqueue_batch", ("litequeue",), 2.5),
+    Race("SQLite", "claim + ack, by 1", "claim_one", ("litequeue",), 1.3),
+    Race("SQLite", "a worker drains 20,000", "drain", ("huey",), 2.0),
+    Race("SQLite", "enqueue to handler, p50", "latency", ("huey",), 1 / 40),
+    Race("Postgres", "enqueue, one per commit", "enqueue_one", ("pgqueuer", "procrastinate"), 1.4),
+    Race("Postgres", "enqueue, 1,000 per commit", "enqueue_batch", ("pgqueuer", "procrastinate"), 2.5),
+    Race("Postgres", "claim + ack, by 1", "claim_one", ("pgqueuer",), 2.0),
+    Race("Postgres", "claim + ack, by 100", "claim_hundred", ("pgqueuer",), 2.0),
+    Race("Postgres", "a worker drains 20,000", "drain", ("pgqueuer", "procrastinate"), 2.0),
+    Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate"), 1.0),
+)
+CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 1_000_000))
+PRODUCERS = tuple(Trial("Postgres", "solo", "producers", (wake,)) for wake in (True, False))
+IMPORT = Trial("SQLite", "solo", "import_ms")
+CHURN = Trial("Postgres", "solo", "churn", (5,))
+ROUNDS = 5
+
+# What is measured on both engines, with no target.
+ALONE = {
+    "Worker at its defaults, sync handlers": ("contenders.alkstore", "drain_at_defaults", ("sync",)),
+    "Worker at its defaults, async handlers": ("contenders.alkstore", "drain_at_defaults", ("async",)),
+    **{f"Tuned worker processes: {count}": ("solo", "workers", (count,)) for count in (1, 2, 4)},
+    "Stream: publish, one per commit": ("solo", "stream", ("publish one",)),
+    "Stream: publish, 1,000 per commit": ("solo", "stream", ("publish many",)),
+    "Stream: read": ("solo", "stream", ("read",)),
+}
+FULL_SYNC = {
+    f'`synchronous="full"`: {work}': Trial("SQLite", "contenders.alkstore", function, ("full",))
+    for work, function in (("enqueue", "enqueue_one"), ("claim + ack", "claim_one"), ("tuned worker", "drain"))
+}
+
+
+def behind(engine, crowd):
+    return Trial(engine, "solo", "behind", (*crowd, ROUNDS))
+
+
+def footprint(engine):
+    return Trial(engine, "solo", "footprint", (20,))
+
+
+def repeated():
+    """One round. Contenders take turns within it, so that the machine's moods fall on all alike."""
+    races = [race.trial(library) for race in RACES for library in ("alkstore", *race.rivals)]
+    alone = [Trial(engine, *trial) for trial in ALONE.values() for engine in ENGINES]
+    return [*races, *PRODUCERS, *alone, *FULL_SYNC.values(), IMPORT]
+
+
+def once():
+    """These are long, or hold their own rounds."""
+    return [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), CHURN]

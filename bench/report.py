@@ -1,0 +1,107 @@
+"""From the figures to the tables and the chart of docs/performance.md."""
+
+import os
+import platform
+import re
+import sqlite3
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+from bench import plan
+
+DOCS = Path(__file__).parents[1] / "docs"
+LIBRARIES = ("huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
+
+
+def write(results, server):
+    def figure(trial):
+        return median(results[trial.key])
+
+    sections = {
+        "machine": machine(server),
+        "peers": peers(figure),
+        "scale": scale(results, figure),
+        "alone": alone(figure),
+    }
+    page = (DOCS / "performance.md").read_text()
+    for name, text in sections.items():
+        page = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _, text=text: f"{text}\n", page)
+    (DOCS / "performance.md").write_text(page)
+    chart(figure)
+    print("\n\n".join(sections.values()))
+
+
+def table(*rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+
+
+def verdict(is_met):
+    return "yes" if is_met else "**no**"
+
+
+def machine(server):
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return (
+        f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}, {platform.system()}."
+        f" Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, Postgres {server}.\n"
+        + ", ".join(f"{library} {version(library)}" for library in LIBRARIES)
+        + "."
+    )
+
+
+def peers(figure):
+    rows = []
+    for race in plan.RACES:
+        show = ("{:,.2f} ms" if race.is_latency else "{:,.0f}/s").format
+        ours, *theirs = (figure(race.trial(library)) for library in ("alkstore", *race.rivals))
+        ratio = ours / theirs[0]
+        rivals = "; ".join(f"{name} {show(value)}" for name, value in zip(race.rivals, theirs, strict=True))
+        target = f"{'≤' if race.is_latency else '≥'} {race.target:g}"
+        is_met = ratio <= race.target if race.is_latency else ratio >= race.target
+        rows.append((f"{race.engine}: {race.work}", show(ours), rivals, f"{ratio:.3g}", target, verdict(is_met)))
+    return table(("Work", "alkstore", "Peers", "Ratio to the first", "Target", "Met"), *rows)
+
+
+def scale(results, figure):
+    rows = []
+    for crowd in plan.CROWDS:
+        ratios = [median(results[plan.behind(engine, crowd).key][0]) for engine in plan.ENGINES]
+        work = f"Claim + ack behind {crowd[1]:,} {crowd[0]} jobs, to the same with 1,000"
+        rows.append((work, *(f"{ratio:.2f}" for ratio in ratios), "≥ 0.7", verdict(min(ratios) >= 0.7)))
+    ratio = figure(plan.PRODUCERS[0]) / figure(plan.PRODUCERS[1])
+    rows.append(
+        ("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}", "≥ 0.8", verdict(ratio >= 0.8))
+    )
+    minutes = results[plan.CHURN.key][0]
+    ratio = minutes[-1] / minutes[0]
+    rows.append(("Steady churn, the fifth minute to the first", "", f"{ratio:.2f}", "≥ 0.8", verdict(ratio >= 0.8)))
+    for work, key, limit in (("An idle worker, % of a core", "idle %", 0.5), ("A worker's memory, MB", "MB", 80)):
+        values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
+        rows.append((work, *(f"{value:.2g}" for value in values), f"≤ {limit}", verdict(max(values) <= limit)))
+    return table(("Work", *plan.ENGINES, "Target", "Met"), *rows)
+
+
+def alone(figure):
+    rows = [
+        (work, *(f"{figure(plan.Trial(engine, *trial)):,.0f}/s" for engine in plan.ENGINES))
+        for work, trial in plan.ALONE.items()
+    ]
+    rows += [(work, f"{figure(trial):,.0f}/s", "") for work, trial in plan.FULL_SYNC.items()]
+    return table(("Work", *plan.ENGINES), *rows) + f"\n\n`import alkstore` takes {figure(plan.IMPORT):.0f} ms."
+
+
+def chart(figure):
+    from matplotlib.figure import Figure
+
+    races = [race for race in reversed(plan.RACES) if not race.is_latency]
+    ratios = [figure(race.trial("alkstore")) / figure(race.trial(race.rivals[0])) for race in races]
+    picture = Figure(figsize=(9, 4), layout="constrained")
+    axes = picture.subplots()
+    labels = [f"{race.engine}: {race.work} ({race.rivals[0]})" for race in races]
+    axes.bar_label(axes.barh(labels, ratios, color="#2f6f8f", height=0.6), fmt="%.1f", padding=4)
+    axes.axvline(1, color="#555", linewidth=1, linestyle="--")
+    axes.set_xlabel("alkstore's throughput, as a multiple of the peer's")
+    axes.spines[["top", "right"]].set_visible(False)
+    picture.savefig(DOCS / "performance.png", dpi=110)

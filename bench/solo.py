@@ -1,0 +1,155 @@
+"""What is measured of alkstore alone."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+
+import psutil
+
+import alkstore
+from bench.contenders.alkstore import TUNED_CONCURRENCY, claim_and_ack, make_app, work
+from bench.workload import BATCH, BATCHES, DRAINED, PAYLOAD, SINGLES, Stopwatch, Tally, child
+
+_FILL = 20_000
+_FORK = multiprocessing.get_context("fork")
+
+idle_app = alkstore.App()
+
+
+def _fill(queue, count, **options):
+    for start in range(0, count, _FILL):
+        queue.enqueue_many([PAYLOAD] * min(_FILL, count - start), **options)
+
+
+def behind(url, crowd, count, rounds):
+    """Claim + ack beside a crowd, over the same in a store of 1,000 jobs. The two take turns."""
+    elsewhere = {"schema": "plain"} if "://" in url else {}
+    with (
+        alkstore.open(url, synchronous="normal") as store,
+        alkstore.open(url if elsewhere else f"{url}.plain", synchronous="normal", **elsewhere) as plain,
+    ):
+        kept = store.queue("q", done_retention_s=86_400, visibility_timeout_s=86_400)
+        _fill(kept, count, **({"delay": 86_400} if crowd == "delayed" else {}))
+        while crowd in ("running", "done") and (claims := kept.claim_batch(_FILL)):
+            if crowd == "done":
+                kept.ack_batch(claims)
+                store.maintain()  # as a worker would
+        ratios = []
+        for _ in range(rounds):
+            rates = []
+            for each in (store, plain):
+                each.maintain()
+                _fill(each.queue("q"), 1000, priority=1)
+                rates.append(claim_and_ack(each.queue("q"), 1000))
+            ratios.append(rates[0] / rates[1])
+    return ratios
+
+
+def _produce(url, wake_workers, gate, counts):
+    with alkstore.open(url, wake_workers=wake_workers) as store:
+        queue, count = store.queue("q"), 0
+        queue.enqueue(PAYLOAD)
+        gate.wait()
+        until = time.monotonic() + 1
+        while time.monotonic() < until:
+            queue.enqueue(PAYLOAD)
+            count += 1
+    counts.put(count)
+
+
+def producers(url, wake_workers):
+    alkstore.open(url).close()
+    gate, counts = _FORK.Barrier(16), _FORK.Queue()
+    processes = [_FORK.Process(target=_produce, args=(url, wake_workers, gate, counts)) for _ in range(16)]
+    for process in processes:
+        process.start()
+    return sum(counts.get(timeout=60) for _ in processes)
+
+
+def _drain_share(url, pipe):
+    app, _ = make_app(url, tally := Tally(), done_retention_s=0)
+    pipe.send("ready")
+    pipe.recv()
+    work(app, burst=True, concurrency=TUNED_CONCURRENCY)
+    pipe.send(tally.times)
+
+
+def workers(url, count):
+    app, task = make_app(url, tally := Tally(), done_retention_s=0)
+    task.enqueue_many([PAYLOAD] * DRAINED)
+    app.close()
+    with ExitStack() as stack:
+        pipes = [stack.enter_context(child(_drain_share, url)) for _ in range(count)]
+        for pipe in pipes:
+            pipe.recv()
+        for pipe in pipes:
+            pipe.send("go")
+        for pipe in pipes:
+            tally.times += pipe.recv()
+    return tally.rate(DRAINED)
+
+
+def stream(url, work):
+    with alkstore.open(url, synchronous="normal") as store:
+        events, size = store.stream("s"), 1 if work == "publish one" else BATCH
+        count = SINGLES // 3 if size == 1 else BATCH * BATCHES
+        with Stopwatch(count) as watch:
+            for _ in range(count // size):
+                events.publish_many([PAYLOAD] * size)
+        if work == "read":
+            with Stopwatch(count) as watch:
+                assert sum(bool(event.payload) for event in events.subscribe(timeout=0)) == count
+    return watch.rate
+
+
+def import_ms(_url):
+    code = "import time; t = time.perf_counter(); import alkstore; print(time.perf_counter() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
+
+
+@idle_app.task(name="noop")
+async def noop(user, action, note):
+    pass
+
+
+def footprint(url, seconds):
+    """`alkstore worker` at its defaults: all of its processes' idle share of a core, and the worker's peak MB."""
+    command = [sys.executable, "-m", "alkstore", "worker", "bench.solo:idle_app", "--log-level=warning"]
+    with idle_app.override(url), psutil.Popen(command, env={**os.environ, "ALKSTORE_URL": url}) as supervisor:
+        try:
+            noop.enqueue_many([PAYLOAD] * DRAINED)[-1].result(timeout=120)
+            family = [supervisor, *supervisor.children()]
+            megabytes = max(process.memory_info().rss for process in family) / 1e6
+            time.sleep(2)
+            before = _cpu_s(family)
+            time.sleep(seconds)
+            return {"idle %": (_cpu_s(family) - before) / seconds * 100, "MB": megabytes}
+        finally:
+            supervisor.terminate()
+
+
+def _cpu_s(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def churn(url, minutes):
+    """Jobs a second in each minute, with a worker that is never short of work and deletes each job."""
+    app, task = make_app(url, tally := Tally(), done_retention_s=0)
+    stop, began, rates, sent, counted = threading.Event(), time.monotonic(), [], 0, 0
+    worker = threading.Thread(target=work, args=(app,), kwargs={"stop": stop, "concurrency": TUNED_CONCURRENCY})
+    worker.start()
+    while len(rates) < minutes:
+        if sent - len(tally.times) < 5 * BATCH:
+            sent += len(task.enqueue_many([PAYLOAD] * BATCH))
+        else:
+            time.sleep(0.01)
+        if time.monotonic() - began >= 60 * (len(rates) + 1):
+            rates.append((len(tally.times) - counted) / 60)
+            counted = len(tally.times)
+    stop.set()
+    worker.join()
+    return rates
