@@ -4,6 +4,7 @@ A test for one engine or API narrows the fixture: `@pytest.mark.parametrize("eng
 """
 
 import os
+import signal
 from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,6 +26,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "direct: needs a session of its own on Postgres, so --pgbouncer leaves it alone")
     config.addinivalue_line(
         "markers", "contract(version, adr): the contract version and the ADR that added this guarantee"

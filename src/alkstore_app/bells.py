@@ -24,8 +24,9 @@ class Bell(_Rings):
 
     def ring(self, named: bool = False) -> None:
         self._named |= named
-        with suppress(RuntimeError):  # already ringing
-            self._silent.release()
+        if self._silent.locked():
+            with suppress(RuntimeError):  # another thread rang first
+                self._silent.release()
 
     def wait(self, seconds: float) -> bool | None:
         return self._take() if self._silent.acquire(timeout=max(seconds, 0)) else None

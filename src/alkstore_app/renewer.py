@@ -14,10 +14,12 @@ from attrs import define
 
 from alkstore_app.bells import Bell
 from alkstore_domain.errors import Closed, DatabaseError
+from alkstore_domain.jobs import JobRow
 from alkstore_domain.locks import LockLease
 from alkstore_domain.pacing import renewal_interval_s
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.transitions import Extend
+from alkstore_domain.results import accepted
+from alkstore_domain.transitions import heartbeat
 
 log = logging.getLogger("alkstore")
 
@@ -28,7 +30,7 @@ _STOP_WAIT_S = 0.5
 
 @define(eq=False)
 class Kept:
-    renewal: Extend | LockLease
+    renewal: JobRow | LockLease
     on_lost: Callable[[], object] | None
     interval_s: float
     renew_at: float
@@ -43,11 +45,11 @@ class Renewer:
         self._bell = Bell()
         self._wakes_at = math.inf
 
-    def keep(self, renewal: Extend | LockLease, on_lost: Callable[[], object] | None = None) -> Kept:
+    def keep(self, renewal: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Kept:
         """`on_lost` is called on the renewer's thread."""
         if os.getpid() not in self._threads:
             self._start()
-        interval_s = renewal_interval_s(renewal.lease if isinstance(renewal, Extend) else renewal.ttl)
+        interval_s = renewal_interval_s(renewal.visibility_timeout if isinstance(renewal, JobRow) else renewal.ttl)
         kept = Kept(renewal, on_lost, interval_s, time.monotonic() + interval_s)
         self._kept.add(kept)
         if kept.renew_at < self._wakes_at:
@@ -94,7 +96,7 @@ class Renewer:
         now, ports = time.monotonic(), self._engine.ports
         # Those that are nearly due come along, so that one commit serves many.
         due = [kept for kept in self._kept.copy() if kept.renew_at - kept.interval_s / 4 <= now]
-        claims = {kept: kept.renewal for kept in due if isinstance(kept.renewal, Extend)}
+        claims = {kept: accepted(heartbeat(kept.renewal)) for kept in due if isinstance(kept.renewal, JobRow)}
         if claims:
             written = self._runner.run(ports.settlement.extend_unlocked(list(claims.values())))
             for kept, extension in claims.items():

@@ -18,6 +18,7 @@ LARGEST_PAYLOAD = 16 * 1024 * 1024
 # Far inside the recursion limit, so that what one process writes, any other can read.
 DEEPEST_NESTING = 100
 
+_STRINGS = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -25,8 +26,15 @@ def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+# `JSONEncoder.encode` builds this anew for each call, which takes longer than encoding a small payload.
+_json_parts = vars(json.encoder)["c_make_encoder"](
+    None, json.JSONEncoder().default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, False
+)
 _from_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+
+def _to_json(plain: object) -> str:
+    return "".join(_json_parts(plain, 0))
 
 
 def to_text(plain: object) -> str:
@@ -77,7 +85,7 @@ class Codec(Generic[T]):
         return plain
 
     def from_plain(self, plain: object) -> T:
-        if self.type is None:
+        if self.type is None or (type(plain) is self.type and self.converter is STRICT and self.type in _SCALARS):
             return cast(T, plain)
         try:
             return cast(T, self.converter.structure(plain, self.type))
@@ -94,6 +102,8 @@ class Codec(Generic[T]):
         if depth == 0:
             raise CodecError(f"the payload has a cycle, or nests deeper than {DEEPEST_NESTING} levels")
         if kind is dict:
+            if _SCALARS.issuperset(map(type, value.values())) and _STRINGS.issuperset(map(type, value)):
+                return value
             plain = {
                 key if type(key) is str else self._key(key, typed): (
                     item if type(item) in _SCALARS else self._plain(item, depth - 1, typed)

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from attrs import field, frozen
@@ -87,6 +86,8 @@ class Job(Generic[T]):
 
     _row: JobRow
     _codec: Codec[T] = field(eq=False)
+    # Not a `cached_property`, which on a class with slots costs more than decoding.
+    _decoded: list[T] = field(factory=list, init=False, eq=False)
 
     @property
     def id(self) -> int:
@@ -96,9 +97,11 @@ class Job(Generic[T]):
     def queue(self) -> str:
         return self._row.queue
 
-    @cached_property
+    @property
     def payload(self) -> T:
-        return self._codec.decode(self._row.payload)
+        if not self._decoded:
+            self._decoded.append(self._codec.decode(self._row.payload))
+        return self._decoded[0]
 
     @property
     def state(self) -> JobState:

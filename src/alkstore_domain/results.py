@@ -20,6 +20,6 @@ def decision(decide: Callable[P, T]) -> Callable[P, Decision[T]]:
 
 def accepted(outcome: Decision[T]) -> T:
     """The decided value. A refusal is raised."""
-    if isinstance(outcome, Failure):
+    if type(outcome) is Failure:
         raise outcome.failure()
     return outcome.unwrap()

@@ -60,9 +60,9 @@ def open_envelope(payload: object) -> Call:
 
 
 def conclude(job: JobRow, task: str, ending: Ending, draw: float) -> Decision[Outcome]:
+    if ending.how == "returned":
+        return transitions.ack(job, ending.result)
     match ending:
-        case Ending("returned", result):
-            return transitions.ack(job, result)
         case Ending("raised", error=Snooze(delay=delay)):
             return transitions.release(job, delay)
         case Ending("raised", error=Fail(reason=reason)):

@@ -250,7 +250,7 @@ def test_hostile_text_stays_text(cli, live_store):
 def test_ids_beyond_a_double_stay_exact(cli, database, queue):
     queue.enqueue(0)
     if database.engine == "sqlite":
-        database.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = ?", [2**53, database.table("jobs")])
+        database.execute(f"UPDATE {database.table('meta')} SET job_id_floor = {2**53}")
     else:
         database.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [database.table("jobs"), 2**53])
     big = 2**53 + 1

@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 
 import alkstore
@@ -75,7 +76,7 @@ def test_on_postgres(postgres_database, clock, statistics, path):
             walk(child)
 
     with closing(Connector(postgres_database.url, check_settings().unwrap()).connect()) as connection:
-        cursor = connection.own_cursor
+        cursor = psycopg.RawCursor(connection)
 
         def execute(sql, arguments):
             with connection.transaction(force_rollback=True):

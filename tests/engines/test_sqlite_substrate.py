@@ -1,4 +1,5 @@
 import queue
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -97,4 +98,6 @@ def test_no_write_starts_with_a_common_table_expression():
     """`sqlite3` would not open the caller's transaction for one, so it would survive their rollback."""
     entries = catalog()._entries
     assert len(entries) > 20
-    assert not [name for name, sql in entries.items() if sql.startswith("WITH") and catalog()[name].writes]
+    assert not [
+        name for name, sql in entries.items() if sql.startswith("WITH") and re.search("INSERT|UPDATE|DELETE", sql)
+    ]

@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import closing, suppress
 from datetime import timedelta
 
+import psycopg
 import pytest
 
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
@@ -139,7 +140,7 @@ def claim_reading_few_rows(database, store):
         assert len(steps) < 5000
         return job
     with closing(Connector(database.url, check_settings().unwrap()).connect()) as connection, connection.transaction():
-        (job,) = play(script(claim, "$n", ALREADY_ATOMIC, set()), executor(connection.own_cursor))
+        (job,) = play(script(claim, "$n", ALREADY_ATOMIC, set()), executor(psycopg.RawCursor(connection)))
         ((rows,),) = connection.execute(
             "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"
             " WHERE schemaname = %s AND relname = 'jobs'",
@@ -179,8 +180,8 @@ def test_100_000_jobs_waiting_on_one_key_hold_up_no_other(database, sync_address
         assert claim_reading_few_rows(database, store).id == second
         if database.engine == "postgres":
             # Until maintenance vacuums, claims step over the index entries that parking left dead.
-            vacuums = "SELECT vacuum_count + autovacuum_count FROM pg_stat_user_tables WHERE schemaname = %s AND relname = 'jobs'"
-            wait_until(lambda: store.maintain() == 0 and database.execute(vacuums, [database.schema]) != [(0,)])
+            vacuums = "SELECT vacuum_count + autovacuum_count FROM pg_stat_user_tables WHERE relid = %s::regclass"
+            wait_until(lambda: store.maintain() == 0 and database.execute(vacuums, [database.table("jobs")]) != [(0,)])
             later += f" ({claims_per_second(queue):.0f} after maintenance)"
     print(f"the first claims took {', '.join(timings)} s; then {later}, against {usual:.0f} with no crowd")
 

@@ -60,10 +60,18 @@ class Query:
         self._template = template
         self._dialect = dialect
         self._now = dialect.now if "now" in _PARAMETER.findall(template) else None
+        self._with_nulls: dict[frozenset[str], Query] = {}
         self._rendered: dict[Style, tuple[str, Callable[[_Params], Sequence[Any]]]] = {}
 
     def __call__(self, **params: Any) -> "Statement":
         return Statement(self, params)
+
+    def with_nulls(self, names: frozenset[str]) -> "Query":
+        """The same, with these parameters written in as NULL. Drivers are slow to bind one."""
+        if names not in self._with_nulls:
+            template = _PARAMETER.sub(lambda match: "NULL" if match[1] in names else match[0], self._template)
+            self._with_nulls[names] = Query(template, self._dialect)
+        return self._with_nulls[names]
 
     def bind(self, params: _Params, style: Style) -> tuple[str, Sequence[Any]]:
         text, arguments = self._rendered.get(style) or self._render(style)

@@ -15,7 +15,7 @@ from alkstore_domain.timing import Micros
 
 class SqlTwins(SqlPort):
     def insert_unless_twin(self, draft: Draft, payload: str) -> Op[int | None]:
-        rows = yield self._sql["insert_unless_twin"](payload=payload, **draft_params(draft))
+        rows = yield self._sql["insert_unless_twin/inline"](payload=payload, **draft_params(draft))
         return int(rows[0][0]) if rows else None
 
     def find(self, queue: str, key: str) -> Op[JobRow | None]:

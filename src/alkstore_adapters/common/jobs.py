@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
+from alkstore_adapters.common.catalog import Query, Statement
 from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
 from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
 from alkstore_domain.gates import OPEN, Gate
@@ -42,16 +43,24 @@ def to_gate(paused: int | None, limit: int | None, per: Micros, burst: int, paid
 
 
 class SqlIntake(SqlPort):
+    # A handle gives the same draft again and again.
+    _last: tuple[Draft, Query, dict[str, Any]] | None = None
+
     def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
-        params = draft_params(draft)
+        if (last := self._last) is None or last[0] is not draft:
+            params = draft_params(draft)
+            nulls = frozenset(name for name, value in params.items() if value is None)
+            last = self._last = draft, self._sql["insert_job/inline"].with_nulls(nulls), params
+        _, insert_job, params = last
         if len(payloads) == 1:
-            return column((yield self._sql["insert_job"](payload=payloads[0], **params)))
+            ((job_id,),) = yield Statement(insert_job, {**params, "payload": payloads[0]})
+            return [job_id]
         parts = list(chunks(payloads))
         if len(parts) > 1:
             yield ATOMIC
         ids: list[int] = []
         for part in parts:
-            ids += column((yield self._sql["insert_jobs"](payloads=self._pack(part), **params)))
+            ids += column((yield self._sql["insert_jobs/hoisted"](payloads=self._pack(part), **params)))
         return sorted(ids)  # given out in order, but RETURNING promises none
 
 
@@ -81,7 +90,7 @@ class SqlClaims(SqlPort):
         return Outlook._make((*row[:7], to_gate(*row[7:])))
 
     def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
-        rows = yield self._sql["take_unhindered"](
+        rows = yield self._sql["take_one_unhindered" if plan.n == 1 else "take_unhindered"](
             queue=plan.queue, n=plan.n, unless_error=plan.unless_error, worker_id=plan.worker_id, token=plan.token
         )
         return _in_claim_order(rows)

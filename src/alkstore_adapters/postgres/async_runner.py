@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from psycopg.pq import ExecStatus
-
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.scripts import aplay
 from alkstore_adapters.postgres.borrowed import arun_borrowed
@@ -84,7 +82,4 @@ class AsyncPostgresSession:
 
 
 async def _execute(connection: AsyncConnection, sql: str, arguments: Sequence[Any] | None) -> Any:
-    cursor = connection.own_cursor
-    await cursor.execute(sql, arguments, prepare=arguments is not None)
-    assert cursor.pgresult is not None
-    return await cursor.fetchall() if cursor.pgresult.status == ExecStatus.TUPLES_OK else cursor.rowcount
+    return await connection.wait(connection.wire.exchange(sql, arguments))

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
-from psycopg.types.numeric import Int8Dumper
 from psycopg.waiting import wait_async
 
 from alkstore_adapters.common.scripts import Brackets
+from alkstore_adapters.postgres.wire import Wire
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.settings import Settings
 
@@ -53,7 +53,7 @@ def _unless_silent(exchange: Generator[Any, Any, T], limit_s: float | None) -> G
 
 class Connection(psycopg.Connection[Any]):
     silence_limit_s: float | None = None
-    own_cursor: psycopg.RawCursor[Any]
+    wire: Wire
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         return super().wait(_unless_silent(gen, self.silence_limit_s), *args, **kwargs)
@@ -61,7 +61,7 @@ class Connection(psycopg.Connection[Any]):
 
 class AsyncConnection(psycopg.AsyncConnection[Any]):
     silence_limit_s: float | None = None
-    own_cursor: psycopg.AsyncRawCursor[Any]
+    wire: Wire
 
     async def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
         """Unlike psycopg's, this outlasts a second cancel, which would leave the statement running unseen."""
@@ -120,7 +120,6 @@ class Connector:
     def connect(self) -> Connection:
         connection = Connection.connect(autocommit=True, **self._parameters)
         try:
-            connection.own_cursor = psycopg.RawCursor(connection)
             self._prepare(connection)
             if self._setup:
                 connection.execute(self._setup, prepare=False)
@@ -132,7 +131,6 @@ class Connector:
     async def aconnect(self) -> AsyncConnection:
         connection = await AsyncConnection.connect(autocommit=True, **self._parameters)
         try:
-            connection.own_cursor = psycopg.AsyncRawCursor(connection)
             self._prepare(connection)
             if self._setup:
                 await connection.execute(self._setup, prepare=False)
@@ -143,10 +141,8 @@ class Connector:
 
     def _prepare(self, connection: Connection | AsyncConnection) -> None:
         connection.silence_limit_s = self.silence_limit_s
-        if self.pooler:
-            connection.prepare_threshold = None
-        # By default an int's type depends on its size, and each mix of types is prepared separately.
-        connection.own_cursor.adapters.register_dumper(int, Int8Dumper)
+        connection.prepare_threshold = None
+        connection.wire = Wire(connection, prepare=not self.pooler)
 
 
 def _set(command: str, settings: Mapping[str, object]) -> str:

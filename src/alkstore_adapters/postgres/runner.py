@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from psycopg.pq import ExecStatus
-
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.scripts import play
 from alkstore_adapters.postgres.borrowed import run_borrowed
@@ -83,7 +81,4 @@ class PostgresSession:
 
 
 def _execute(connection: Connection, sql: str, arguments: Sequence[Any] | None) -> Any:
-    cursor = connection.own_cursor
-    cursor.execute(sql, arguments, prepare=arguments is not None)
-    assert cursor.pgresult is not None
-    return cursor.fetchall() if cursor.pgresult.status == ExecStatus.TUPLES_OK else cursor.rowcount
+    return connection.wait(connection.wire.exchange(sql, arguments))

@@ -9,6 +9,8 @@ from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import Op
 from alkstore_domain.transitions import Delete, Extend, Outcome
 
+_DELETE = ()
+
 
 class PostgresSettlement(SqlSettlement):
     def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]:
@@ -21,15 +23,18 @@ class PostgresSettlement(SqlSettlement):
         if not commands:
             return Written(set(), set())
         ids = to_json([job_id for job_id, _ in commands])
-        batch = to_json({f"{job_id}/{token}": command for (job_id, token), command in commands.items()})
-        done = set((yield self._sql[statement](ids=ids, batch=batch)))
+        tokens = {token for _, token in commands}
+        if len(tokens) == 1 and set(commands.values()) == {_DELETE}:  # the usual batch, which needs no lookups
+            done = set((yield self._sql["delete_unlocked"](ids=ids, token=tokens.pop())))
+        else:
+            batch = to_json({f"{job_id}/{token}": command for (job_id, token), command in commands.items()})
+            done = set((yield self._sql[statement](ids=ids, batch=batch)))
         if len(done) == len(commands):
             return Written(done, set())
-        still_held = set((yield self._sql["held_in_batch"](ids=ids, batch=batch)))
-        return Written(done, still_held - done)
+        return Written(done, (yield from self.still_held(commands.keys() - done)))
 
 
 def _command(outcome: Outcome) -> tuple[object, ...]:
     if isinstance(outcome, Delete):
-        return ()
+        return _DELETE
     return outcome.phase, outcome.attempts, outcome.delay, outcome.error, outcome.result, outcome.keep_for

@@ -22,7 +22,7 @@ from alkstore_adapters.sqlite.runner import SqliteRunner
 from alkstore_adapters.sqlite.settlement import SqliteSettlement
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
 from alkstore_adapters.sqlite.substrate.connections import Slot
-from alkstore_adapters.sqlite.substrate.errors import is_busy
+from alkstore_adapters.sqlite.substrate.errors import Unsuitable, is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
@@ -182,6 +182,8 @@ def _pending(migrations: list[str], migrate: bool, connection: sqlite3.Connectio
 
 def _why(path: str, error: BaseException) -> str:
     """SQLite says "unable to open database file" for all of these."""
+    if isinstance(error, Unsuitable):
+        return str(error)
     if os.path.isdir(path):
         return "it is a folder"
     if not os.path.isdir(os.path.dirname(path) or "."):

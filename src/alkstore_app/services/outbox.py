@@ -47,7 +47,7 @@ class Courier:
 
     def _handle(self, job: JobRow, write: Callable[[Callable[[], Op[bool]]], Flow[object]]) -> Flow[None]:
         ports = self._queue.ports
-        kept = self._renewer.keep(accepted(transitions.heartbeat(job)))
+        kept = self._renewer.keep(job)
         try:
             give_back = partial(settle, ports, accepted(transitions.give_back(job)))
             outcome = yield from undo_if_interrupted(self._attempt(job), give_back)

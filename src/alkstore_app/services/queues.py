@@ -48,7 +48,7 @@ class QueueService(Generic[T]):
         return accepted(plan_claim(self.name, n, worker, chance.new_token()))
 
     def claim(self, plan: ClaimPlan, timeout: Duration | None, stop: Stop | None = None) -> Flow[list[JobRow]]:
-        timeout_s = accepted(patience(timeout))
+        timeout_s = 0.0 if type(timeout) is int and timeout == 0 else accepted(patience(timeout))
         if plan.n == 0:
             return []
         look = partial(try_claim, self.ports, plan)

@@ -79,11 +79,12 @@ class Attempt(ABC):
 
 class JobAttempt(Attempt):
     name = "?"
+    _refusal = Ending("unknown")
 
     def __init__(self, registry: Registry, row: JobRow) -> None:
         super().__init__(registry)
         self.row = row
-        self._refusal = Ending("unknown")
+        self.hold = row.hold
         self._task = None
         try:
             self.name, self._kwargs = accepted(tasks.open_envelope(from_text(row.payload)))

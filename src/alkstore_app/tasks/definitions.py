@@ -94,7 +94,8 @@ class TaskDefinition(_Handler):
 
     def _read_parameters(self) -> None:
         self._named: dict[str, _Parameter] = {}
-        self._rest: _Parameter | None = None
+        self._rest = ""  # the name of its **kwargs, if it has one
+        self._codecs: dict[cattrs.BaseConverter, dict[str, Codec[Any]]] = {}
         for parameter in self.signature.parameters.values():
             if parameter.kind in (_Parameter.VAR_POSITIONAL, _Parameter.POSITIONAL_ONLY):
                 raise InvalidArgument(
@@ -102,7 +103,7 @@ class TaskDefinition(_Handler):
                     " arguments are stored by name"
                 )
             if parameter.kind is _Parameter.VAR_KEYWORD:
-                self._rest = parameter
+                self._rest = parameter.name
             else:
                 self._named[parameter.name] = parameter
         self._required = {name for name, parameter in self._named.items() if parameter.default is _Parameter.empty}
@@ -132,22 +133,24 @@ class TaskDefinition(_Handler):
         return self._convert(converter, kwargs, Codec.from_plain)
 
     def _misfit(self, kwargs: Mapping[str, object]) -> str | None:
+        if kwargs.keys() == self._named.keys():
+            return None
         if missing := self._required - kwargs.keys():
             return f"task {self.name!r} is missing the argument {min(missing)!r}"
         for name in kwargs:
-            if name not in self._named and (self._rest is None or not isinstance(name, str)):
+            if name not in self._named and (not self._rest or not isinstance(name, str)):
                 return f"task {self.name!r} has no parameter {name!r}"
         return None
 
     def _convert(
         self, converter: cattrs.BaseConverter, kwargs: Mapping[str, Any], convert: Callable[[Codec[Any], Any], Any]
     ) -> dict[str, Any]:
-        converted = {}
+        if converter not in self._codecs:
+            self._codecs[converter] = {name: Codec(converter, type_) for name, type_ in self._types.items()}
+        codecs, converted = self._codecs[converter], {}
         for name, value in kwargs.items():
-            parameter = self._named.get(name) or self._rest
-            assert parameter is not None
             try:
-                converted[name] = convert(Codec(converter, self._types[parameter.name]), value)
+                converted[name] = convert(codecs[name if name in self._named else self._rest], value)
             except CodecError as error:
                 raise CodecError(f"argument {name!r} of task {self.name!r}: {error}") from error.__cause__
         return converted

@@ -72,7 +72,7 @@ class Drain:
             return
         self._tried.add(job.id)
         attempt = JobAttempt(self._registry, job)
-        kept = self._shell.renewer.keep(accepted(transitions.heartbeat(job)), attempt.lost)
+        kept = self._shell.renewer.keep(job, attempt.lost)
         try:
             ending: Ending = yield Call(partial(self._invoke, attempt))
         except GeneratorExit:

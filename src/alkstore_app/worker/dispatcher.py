@@ -177,7 +177,7 @@ class Dispatcher:
     def _record(self, written: Written) -> None:
         outcomes, self._unwritten = self._unwritten, []
         for finished in outcomes:
-            hold = finished.attempt.row.hold
+            hold = finished.attempt.hold
             if hold in written.deferred:
                 self._deferred.append(finished)
                 self._retry_deferred_at = time.monotonic() + _RETRY_DEFERRED_S
@@ -206,7 +206,5 @@ class Dispatcher:
 
     def adopt(self, job: JobRow) -> JobAttempt:
         attempt = JobAttempt(self._registry, job)
-        self.held[job.hold] = Held(
-            attempt, self._shell.renewer.keep(accepted(transitions.heartbeat(job)), attempt.lost)
-        )
+        self.held[attempt.hold] = Held(attempt, self._shell.renewer.keep(job, attempt.lost))
         return attempt

@@ -19,7 +19,8 @@ ROUND = 20_000
 
 
 def is_drained(queue):
-    return not queue.jobs(state="pending", limit=1) and not queue.jobs(state="processing", limit=1)
+    stats = queue.stats()  # one snapshot: between two, a job that is taken back would be in neither
+    return stats.ready + stats.scheduled + stats.processing == 0
 
 
 @pytest.mark.timeout(280)

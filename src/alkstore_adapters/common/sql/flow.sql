@@ -6,7 +6,7 @@
 unique_key IS NOT NULL AND ended_at IS NULL
 
 -- name: insert_unless_twin
-{into_jobs} VALUES ({drafted}, :payload)
+{insert_one}
 ON CONFLICT (queue, unique_key) WHERE {has_live_key} DO NOTHING
 RETURNING id + 0;
 

@@ -31,28 +31,30 @@ concurrency_key IS NOT NULL AND ended_at IS NULL
 
 -- Adding jobs
 
--- name: due
-COALESCE({now} + CAST(:due_in AS bigint), CAST(:due_at AS bigint))
+-- name: inline_now
+{now}
 
--- name: into_jobs
-INSERT INTO {@jobs} (
-    queue, phase, run_at, first_run_at, created_at, expires_at, priority,
-    max_attempts, visibility_timeout, backoff_base, dead_retention, done_retention,
-    unique_key, concurrency_key, concurrency_limit, scheduled_for, payload
-)
+-- name: hoisted_now
+-- Worked out once for the statement, and not for each of its rows.
+(SELECT {now})
+
+-- name: due
+COALESCE({variant_now} + CAST(:due_in AS bigint), CAST(:due_at AS bigint))
+
+-- name: drafted_columns
+queue, phase, run_at, first_run_at, created_at, expires_at, priority,
+max_attempts, visibility_timeout, backoff_base, dead_retention, done_retention,
+unique_key, concurrency_key, concurrency_limit, scheduled_for
 
 -- name: drafted
-:queue, CASE WHEN {due} <= {now} THEN 'ready' ELSE 'scheduled' END, {due}, {due}, {now},
-{now} + CAST(:expires_in AS bigint), :priority,
+:queue, CASE WHEN {due} <= {variant_now} THEN 'ready' ELSE 'scheduled' END, {due}, {due}, {variant_now},
+{variant_now} + CAST(:expires_in AS bigint), :priority,
 :max_attempts, :visibility_timeout, :backoff_base, :dead_retention, :done_retention,
 :unique_key, :concurrency_key, :concurrency_limit, :scheduled_for
 
 -- name: insert_job
 -- An expression has no declared type, so a borrowed connection's converters leave it alone.
-{into_jobs} VALUES ({drafted}, :payload) RETURNING id + 0;
-
--- name: insert_jobs
-{into_jobs} SELECT {drafted}, value FROM {each_payload} RETURNING id + 0;
+{insert_one} RETURNING id + 0;
 
 
 -- Claiming
@@ -105,6 +107,13 @@ COALESCE(last_error <> :unless_error, TRUE)
 
 -- name: claiming
 phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id
+
+-- name: take_one_unhindered
+-- A scalar subquery needs no list, and so no temporary table.
+UPDATE {@jobs}
+SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+WHERE {unhindered} AND id = (SELECT id FROM {ready_jobs} AND {wanted} {in_claim_order} LIMIT 1 {skip_locked})
+RETURNING {job_columns};
 
 -- name: lock_ready
 SELECT id, concurrency_key, concurrency_limit FROM {ready_jobs}

@@ -62,3 +62,13 @@ WHERE relname = 'jobs' AND relnamespace = (SELECT oid FROM pg_catalog.pg_namespa
 
 -- name: vacuum
 VACUUM (SKIP_LOCKED) {@jobs};
+
+-- name: insert_one
+INSERT INTO {@jobs} ({drafted_columns}, payload) VALUES ({drafted}, :payload)
+
+-- name: insert_jobs
+INSERT INTO {@jobs} ({drafted_columns}, payload) SELECT {drafted}, value FROM {each_payload} RETURNING id + 0;
+
+-- name: delete_unlocked
+DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM {@jobs} WHERE id {in_ids} AND token = :token {skip_locked}))
+RETURNING id, token;

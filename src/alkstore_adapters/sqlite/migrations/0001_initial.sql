@@ -2,11 +2,12 @@
 
 CREATE TABLE {@meta} (
     revision INTEGER NOT NULL,
-    oldest_usable INTEGER NOT NULL
+    oldest_usable INTEGER NOT NULL,
+    job_id_floor INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE {@jobs} (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     queue TEXT NOT NULL,
     phase TEXT NOT NULL,
     token INTEGER NOT NULL DEFAULT 0,
@@ -34,6 +35,12 @@ CREATE TABLE {@jobs} (
     result TEXT,
     payload TEXT NOT NULL
 );
+
+-- Ids never return. AUTOINCREMENT would write one more page at every enqueue; this writes only when the newest job goes.
+CREATE TRIGGER {@jobs_keep_floor} AFTER DELETE ON {@jobs} WHEN old.id > COALESCE((SELECT max(id) FROM {@jobs}), 0)
+BEGIN
+    UPDATE {@meta} SET job_id_floor = old.id WHERE job_id_floor < old.id;
+END;
 
 -- Every index is partial, so a job pays only for those that its phase and options need.
 CREATE INDEX {@jobs_ready} ON {@jobs} (queue, priority DESC, run_at) WHERE phase = 'ready';
