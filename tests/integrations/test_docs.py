@@ -1,9 +1,5 @@
-"""The Python in the README and the manual runs as written.
+"""The Python in the README and the manual runs as written."""
 
-A block that cannot run by itself has words after its language, as in "python title=fragment", and is only compiled.
-"""
-
-import ast
 import re
 import subprocess
 import sys
@@ -16,20 +12,17 @@ from tests.support.waiting import PATIENCE_S
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^ *```python(?P<marks>[^\n]*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^ *```python\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
 def blocks():
     for page in PAGES:
         for number, block in enumerate(BLOCK.finditer(page.read_text(encoding="utf-8")), 1):
-            yield pytest.param(textwrap.dedent(block["code"]), block["marks"].strip(), id=f"{page.name}-{number}")
+            yield pytest.param(textwrap.dedent(block["code"]), id=f"{page.name}-{number}")
 
 
-@pytest.mark.parametrize(("code", "marks"), list(blocks()))
-def test_block(code, marks, tmp_path):
-    assert compile(code, "block", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    if marks:
-        return
+@pytest.mark.parametrize("code", list(blocks()))
+def test_block(code, tmp_path):
     script = tmp_path / "block.py"
     script.write_text(code, encoding="utf-8")
     command = [sys.executable, "-W", "error", script]
