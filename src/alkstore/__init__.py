@@ -7,10 +7,11 @@ from alkstore_app.listeners import AsyncListener, Listener
 from alkstore_app.locks import AsyncLock, Lock
 from alkstore_app.outboxes import AsyncOutbox, Outbox
 from alkstore_app.queues import AsyncQueue, Queue
-from alkstore_app.simulation import Simulation, simulate
+from alkstore_app.simulation import Simulation, Waits, simulate
 from alkstore_app.stores import AsyncStore, Store
 from alkstore_app.streams import AsyncStream, Stream
 from alkstore_app.tasks.attempts import CurrentJob, current_job
+from alkstore_app.tasks.definitions import TaskOpts
 from alkstore_app.tasks.handles import Task, TaskHandle
 from alkstore_app.transactions import AsyncTransaction, Transaction
 from alkstore_domain.converter import make_converter
@@ -32,7 +33,9 @@ from alkstore_domain.errors import (
 )
 from alkstore_domain.jobs import Job, JobState, QueueStats, Throttle
 from alkstore_domain.notifications import Wake
+from alkstore_domain.options import EnqueueOpts, QueueOpts
 from alkstore_domain.schedules import Schedule
+from alkstore_domain.settings import OpenOpts
 from alkstore_domain.streams import ConsumerStats, StreamEvent
 from alkstore_domain.tasks import Fail, Snooze
 
@@ -55,6 +58,7 @@ __all__ = [
     "ConsumerStats",
     "CurrentJob",
     "DatabaseError",
+    "EnqueueOpts",
     "Fail",
     "InvalidArgument",
     "InvalidName",
@@ -65,9 +69,11 @@ __all__ = [
     "Listener",
     "Lock",
     "LockLost",
+    "OpenOpts",
     "Outbox",
     "PayloadTooLarge",
     "Queue",
+    "QueueOpts",
     "QueueStats",
     "ReservedName",
     "Schedule",
@@ -78,9 +84,11 @@ __all__ = [
     "StreamEvent",
     "Task",
     "TaskHandle",
+    "TaskOpts",
     "Throttle",
     "Timeout",
     "Transaction",
+    "Waits",
     "Wake",
     "aopen",
     "current_job",
@@ -88,3 +96,8 @@ __all__ = [
     "open",
     "simulate",
 ]
+
+# So that a traceback names an error as it is imported.
+for _exported in map(globals().get, __all__):
+    if isinstance(_exported, type) and issubclass(_exported, Exception):
+        _exported.__module__ = __name__

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from alkstore_app.operating import payload_text, task_name
+from alkstore_app.operating import payload_text
 from alkstore_domain.errors import CodecError
 from alkstore_domain.jobs import Job, QueueStats
 from alkstore_domain.operations import LockRecord, WorkerRecord
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import StreamEvent
+from alkstore_domain.tasks import task_name
 from alkstore_domain.timing import Micros, to_datetime
 
 View: TypeAlias = dict[str, Any]

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 
@@ -64,3 +65,27 @@ class AsyncBell(_Rings):
 def _wake(sleeper: asyncio.Future[None]) -> None:
     if not sleeper.done():
         sleeper.set_result(None)
+
+
+class Switch:
+    """A stop that wakes its sleepers, so they need not poll it. It takes no lock: a signal handler may set it."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._rings: set[Callable[[], None]] = set()
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+    def set(self, *_: object) -> None:
+        self._is_set = True
+        for ring in self._rings.copy():
+            ring()
+
+    def watch(self, ring: Callable[[], None]) -> None:
+        self._rings.add(ring)
+        if self._is_set:
+            ring()
+
+    def unwatch(self, ring: Callable[[], None]) -> None:
+        self._rings.discard(ring)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Collection, Generator
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
+from alkstore_app.bells import Switch
 from alkstore_domain.errors import DatabaseError, passes_by_itself
 from alkstore_domain.pacing import Pace
 from alkstore_domain.ports.running import Op
@@ -33,6 +34,7 @@ class Sleep(NamedTuple):
     """Answered with `None` if it ran its time, else with whether the hint named one of the flow's topics."""
 
     seconds: float
+    switch: Switch | None = None  # setting it ends the sleep
 
 
 class Call(NamedTuple):
@@ -128,8 +130,8 @@ def then_wake(op: Op[T], topic: Topic) -> Op[T]:
 
 def sleep(seconds: float, stop: Stop | None) -> Flow[bool]:
     """Returns whether a hint named one of the flow's topics."""
-    if stop is None:
-        return bool((yield Sleep(seconds)))
+    if stop is None or isinstance(stop, Switch):
+        return bool((yield Sleep(seconds, stop)))
     until = time.monotonic() + seconds
     while not stop.is_set() and (left := until - time.monotonic()) > 0:
         if (rung := (yield Sleep(min(left, _CHECK_STOP_S)))) is not None:

@@ -1,7 +1,5 @@
 """What the command line and the dashboard need, beyond what programs use."""
 
-import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
 
@@ -19,13 +17,13 @@ from alkstore_domain.operations import MINUTE, Counts, LockRecord, StreamRecord,
 from alkstore_domain.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.results import accepted
 from alkstore_domain.schedules import check_spec
+from alkstore_domain.tasks import UNKNOWN_TASK, task_name
 from alkstore_domain.timing import Micros, to_datetime
 
 MOST_LOCKS = 1000
 _ADDED_AT_ONCE = 5000
 _JOBS_SAMPLED = 200
 _PROBE_WAIT_S = 3
-_TASK_NAME = re.compile(r'\{"task":("(?:[^"\\]|\\.)*")')
 
 
 class Operator:
@@ -117,6 +115,10 @@ class Operator:
                 payloads = self._run(self._ports.survey.next_ready(name, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)) or [None]:
                     yield Demand(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
+            if stats.scheduled and not stats.paused:
+                payloads = self._run(self._ports.survey.put_off(name, UNKNOWN_TASK, _JOBS_SAMPLED))
+                for task in dict.fromkeys(map(task_name, payloads)):
+                    yield Demand("jobs that workers have put off", name, task)
         for schedule in self.store.schedules():
             if not schedule.paused:
                 yield Demand(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
@@ -125,12 +127,6 @@ class Operator:
 def payload_text(job: Job[Any]) -> str:
     """As it is stored, so even one that cannot be decoded."""
     return job._row.payload
-
-
-def task_name(payload: str) -> str | None:
-    """From the start of a payload, which is all that a preview has."""
-    match = _TASK_NAME.match(payload)
-    return None if match is None else str(json.loads(match[1]))
 
 
 def boundaries(spec: str, tz: str, after: Micros, count: int) -> list[Micros]:

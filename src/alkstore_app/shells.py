@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import GeneratorType
 from typing import Any, Generic, TypeVar
 
-from alkstore_app.bells import AsyncBell, Bell
+from alkstore_app.bells import AsyncBell, Bell, Switch
 from alkstore_app.flows import Call, Flow, Sleep, Subscribe, Undo
 from alkstore_app.renewer import Renewer
 from alkstore_app.transactions import AsyncTransaction, Transaction
@@ -34,6 +34,7 @@ class _Waiter(Generic[B]):
         self.bell: B = bell
         self._shell = shell
         self._source: Wakeups | None = None
+        self._switch: Switch | None = None
 
     def subscribe(self, request: Subscribe) -> float:
         self.unsubscribe()
@@ -45,16 +46,24 @@ class _Waiter(Generic[B]):
         if self._source is not None:
             self._source.unsubscribe(self.bell.ring)
             self._source = None
+        if self._switch is not None:
+            self._switch.unwatch(self.bell.ring)
+            self._switch = None
 
     def sleep_s(self, request: Sleep) -> float:
         engine = self._shell.engine
         engine.check_open()
+        if request.switch is not None:
+            self._switch = request.switch
+            self._switch.watch(self.bell.ring)
         seconds = min(request.seconds, _LONGEST_SLEEP_S)
         return self._shell.until_clock_may_move(seconds) if self._source is engine.wakeups else seconds
 
 
 class BaseShell:
-    def __init__(self, engine: Engine, settings: Settings) -> None:
+    def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
+        """`overrides` says that the store stands in for an app's usual one, as in a test."""
+        self._overrides = overrides
         self.engine = engine
         self.ports = engine.ports
         self.settings = settings
@@ -70,6 +79,15 @@ class BaseShell:
         if not callable(function):
             raise InvalidArgument(f"{label} must be a function, not {type(function).__name__}")
 
+    def _at_home(self, op: Op[T]) -> Op[T]:
+        """Or a test whose ORM was not pointed at the test's database would leave jobs in the real one."""
+        if (found := (yield from self.ports.examination.home())) != self.engine.home:
+            raise InvalidArgument(
+                f"tx= is a connection to {found!r}, but app.override() has put the app on {self.engine.home!r};"
+                " point both at one database"
+            )
+        return (yield from op)
+
     def _close(self) -> None:
         self._close_if_dropped.detach()
         _close(self.engine, self.renewer)
@@ -81,8 +99,8 @@ def _close(engine: Engine, renewer: Renewer) -> None:
 
 
 class Shell(BaseShell):
-    def __init__(self, engine: Engine, settings: Settings) -> None:
-        super().__init__(engine, settings)
+    def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
+        super().__init__(engine, settings, overrides=overrides)
         self.runner = engine.runner()
 
     def run(self, op: Op[T], tx: object = None) -> T:
@@ -90,7 +108,7 @@ class Shell(BaseShell):
             return self.runner.run(op)
         if isinstance(tx, Transaction):
             return tx._run(op, self.engine)
-        return self.runner.run_borrowed(op, tx)
+        return self.runner.run_borrowed(self._at_home(op) if self._overrides else op, tx)
 
     def drive(self, flow: Flow[T]) -> T:
         waiter = None
@@ -139,8 +157,8 @@ class Shell(BaseShell):
 
 
 class AsyncShell(BaseShell):
-    def __init__(self, engine: Engine, settings: Settings) -> None:
-        super().__init__(engine, settings)
+    def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
+        super().__init__(engine, settings, overrides=overrides)
         self.runner = engine.async_runner()
         self._undoing: set[asyncio.Task[None]] = set()
         self.is_open = False
@@ -160,7 +178,7 @@ class AsyncShell(BaseShell):
             return await self.runner.run(op)
         if isinstance(tx, AsyncTransaction):
             return await tx._run(op, self.engine)
-        return await self.runner.run_borrowed(op, tx)
+        return await self.runner.run_borrowed(self._at_home(op) if self._overrides else op, tx)
 
     async def drive(self, flow: Flow[T]) -> T:
         if not self.is_open:

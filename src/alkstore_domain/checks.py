@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from collections.abc import Collection
 
 from alkstore_domain.errors import InvalidArgument, InvalidName, ReservedName
 
@@ -46,6 +47,12 @@ def count(label: str, value: object) -> int:
     if not isinstance(value, int) or isinstance(value, bool):
         raise InvalidArgument(f"{label} must be an int, not {type(value).__name__}")
     return min(max(int(value), 0), INT32_MAX)
+
+
+def no_other_options(others: Collection[str], known: Collection[str]) -> None:
+    """A `TypeError`, as for any call with an unknown keyword."""
+    for other in others:
+        raise TypeError(f"there is no option {other!r}; the options are {', '.join(sorted(known))}")
 
 
 def error_text(error: object) -> str:

@@ -79,7 +79,10 @@ def stamp(
     backoff_base_s: Duration | None = None,
     dead_letter_retention_s: Duration | None = None,
     done_retention_s: Duration | None = None,
+    **others: object,
 ) -> Stamps:
+    checks.no_other_options(others, QueueOpts.__optional_keys__)
+
     def span(label: str, value: Duration | None) -> Micros | None:
         return None if value is None else timing.nonnegative_duration(label, value)
 
@@ -110,7 +113,9 @@ def draft(
     unique_key: str | None = None,
     concurrency_key: str | None = None,
     concurrency_limit: int | None = None,
+    **others: object,
 ) -> Draft:
+    checks.no_other_options(others, EnqueueOpts.__optional_keys__)
     if concurrency_key is not None:
         concurrency_key = checks.name("concurrency_key", concurrency_key)
         limit = resolve_option(concurrency_limit, None, 1)

@@ -55,7 +55,9 @@ def check_settings(
     wake_workers: bool = True,
     pooler: bool = False,
     listen_url: str | None = None,
+    **others: object,
 ) -> Settings:
+    checks.no_other_options(others, OpenOpts.__optional_keys__)
     if synchronous not in ("full", "normal"):
         raise InvalidArgument(f'synchronous must be "full" or "normal", not {synchronous!r}')
     if clock is not None and not callable(getattr(clock, "now", None)):

@@ -1,5 +1,7 @@
 """What becomes of a task's job, given how its handler ended."""
 
+import json
+import re
 from typing import Literal, NamedTuple, TypeAlias
 
 from alkstore_domain import timing, transitions
@@ -13,7 +15,9 @@ from alkstore_domain.transitions import Outcome
 
 TASK_DEFAULTS = QUEUE_DEFAULTS._replace(visibility_timeout=30 * SECOND, done_retention=DAY)
 TIMED_OUT = "timed out"
+UNKNOWN_TASK = "unknown task"
 
+_TASK_NAME = re.compile(r'\{"task":("(?:[^"\\]|\\.)*")')
 _UNKNOWN_TASK_WAIT_S = 30
 _UNKNOWN_TASK_PATIENCE: Micros = DAY
 
@@ -59,6 +63,12 @@ def open_envelope(payload: object) -> Call:
     raise CodecError('the payload is not a task: it must be {"task": name, "kwargs": {...}}')
 
 
+def task_name(payload: str) -> str | None:
+    """From the start of a payload, which is all that a preview has."""
+    match = _TASK_NAME.match(payload)
+    return None if match is None else str(json.loads(match[1]))
+
+
 def conclude(job: JobRow, task: str, ending: Ending, draw: float) -> Decision[Outcome]:
     if ending.how == "returned":
         return transitions.ack(job, ending.result)
@@ -82,8 +92,8 @@ def conclude(job: JobRow, task: str, ending: Ending, draw: float) -> Decision[Ou
 def _wait_for_a_newer_worker(job: JobRow, task: str) -> Decision[Outcome]:
     assert job.claimed_at is not None
     if job.claimed_at - job.first_run_at >= _UNKNOWN_TASK_PATIENCE:
-        return transitions.fail(job, f"unknown task {task!r}: no worker has known it for 24 hours")
-    return transitions.release(job, _UNKNOWN_TASK_WAIT_S, f"unknown task {task!r}: waiting for a worker that has it")
+        return transitions.fail(job, f"{UNKNOWN_TASK} {task!r}: no worker has known it for 24 hours")
+    return transitions.release(job, _UNKNOWN_TASK_WAIT_S, f"{UNKNOWN_TASK} {task!r}: waiting for a worker that has it")
 
 
 def consumer_delay(ending: Ending, failures: int, draw: float) -> Micros | None:

@@ -68,7 +68,9 @@ def describe():
     for module in (alkstore, alkstore.testing, alkstore.dashboard):
         for name in module.__all__:
             value = getattr(module, name)
-            yield from (describe_class if inspect.isclass(value) else describe_function)(f"{module.__name__}.{name}", value)
+            yield from (describe_class if inspect.isclass(value) else describe_function)(
+                f"{module.__name__}.{name}", value
+            )
     for name in ("resolve_option", "resolve_run_at", "backoff", "next_boundary", "due_boundaries"):
         yield from describe_function(f"alkstore_domain.formulas.{name}", getattr(formulas, name))
     yield from describe_function("defaults of open", settings.check_settings)

@@ -15,8 +15,9 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from alkstore_app.bells import Switch
 from alkstore_app.tasks.app import BaseApp
-from alkstore_app.tasks.reporting import summary
+from alkstore_app.tasks.reporting import log, summary
 from alkstore_app.worker.options import Pulse, WorkerOptions
 from alkstore_app.worker.worker import LAST_CALL_S, Worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
@@ -33,19 +34,12 @@ class Assignment(NamedTuple):
 
 
 class Link:
-    """The child's end of its pipe to the supervisor. It is also the worker's `stop`."""
+    """The child's end of its pipe to the supervisor."""
 
     def __init__(self, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
         self._pipe = pipe
         self._timed_out = timed_out
         self._sending = threading.Lock()
-        self._stop = False
-
-    def is_set(self) -> bool:
-        return self._stop
-
-    def stop(self, *_: object) -> None:
-        self._stop = True
 
     def timed_out(self) -> Sequence[JobRow]:
         return self._timed_out
@@ -69,23 +63,26 @@ class Link:
 
 
 def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
-    link = Link(pipe, timed_out)
+    link, stop = Link(pipe, timed_out), Switch()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, link.stop)
-    threading.Thread(target=_follow_parent, args=(link, assignment.options.grace_s), daemon=True).start()
+        signal.signal(number, stop.set)
+    threading.Thread(target=_follow_parent, args=(stop, assignment.options.grace_s), daemon=True).start()
     try:
         app = load_app(assignment.app)
         configure_logging(assignment.log_level)
+        if os.environ.get("ALKSTORE_URL") not in (None, "", os.fspath(app._registry.stores.url())):
+            log.warning("the app names its own database, so --url and $ALKSTORE_URL do not apply")
         with closing(app), asyncio.Runner() as runner:
             try:
-                _run(runner.get_loop(), Worker(app._registry, assignment.options, link).run(link))
+                _run(runner.get_loop(), Worker(app._registry, assignment.options, link).run(stop))
                 link.send("finished")
             finally:
                 link.send("leaving")  # said beforehand: the user's tasks and threads can hold up the rest for ever
     except Exception as error:
         if not isinstance(error, AlkstoreError):
             traceback.print_exc()  # a fault in the user's own code, which they need to see
-        link.send("failed", str(error) if isinstance(error, AlkstoreError) else summary(error))
+        message = str(error) if isinstance(error, AlkstoreError) else summary(error)
+        link.send("failed", InvalidArgument(message) if isinstance(error, InvalidArgument) else AlkstoreError(message))
         sys.exit(1)
 
 
@@ -98,18 +95,18 @@ def _run(loop: asyncio.AbstractEventLoop, life: Coroutine[object, object, None])
     task.result()
 
 
-def _follow_parent(link: Link, grace_s: float) -> None:
+def _follow_parent(stop: Switch, grace_s: float) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    link.stop()
+    stop.set()
     time.sleep(grace_s + OVERSTAY_S)
     os._exit(1)
 
 
 def load_app(path: str) -> BaseApp:
     module_name, _, attribute = path.partition(":")
-    if not attribute.isidentifier() or not all(part.isidentifier() for part in module_name.split(".")):
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in (*module_name.split("."), attribute)):
         raise InvalidArgument(f"{path!r} is not an import path; write module:attribute, such as shop.tasks:app")
     sys.path.insert(0, os.getcwd())
     try:

@@ -12,9 +12,11 @@ from rich.progress import Progress
 
 from alkstore.cli._connecting import Connect, connecting
 from alkstore.cli._printing import JsonOption, say
+from alkstore_domain import checks
 from alkstore_domain.codec import LARGEST_PAYLOAD, Codec
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.options import EnqueueOpts
+from alkstore_domain.options import EnqueueOpts, draft, stamp
+from alkstore_domain.results import accepted
 
 # Room for the spaces that encoding drops.
 _LONGEST_LINE = 2 * LARGEST_PAYLOAD
@@ -56,6 +58,8 @@ def enqueue(
         concurrency_key=concurrency_key,
         concurrency_limit=concurrency_limit,
     )
+    # Before connecting, which creates a database that is missing.
+    accepted(draft(checks.key("queue name", queue), accepted(stamp(done_retention_s=done_retention)), **options))
     operator, console = connect(), Console(stderr=True)
     with Progress(console=console, transient=True, disable=payload is not None or not console.is_terminal) as progress:
         advance = partial(progress.advance, progress.add_task("Enqueuing", total=len(payloads)))

@@ -17,7 +17,7 @@ from alkstore_domain.jobs import QueueStats
 
 group = typer.Typer(help="Pause, resume and throttle queues.", no_args_is_help=True, rich_markup_mode=None)
 
-_HEADINGS = ("QUEUE", "READY", "SCHEDULED", "PROCESSING", "DONE", "DEAD", "OLDEST READY", "GATE")
+_HEADINGS = ("QUEUE", "READY", "SCHEDULED", "PROCESSING", "DONE", "DEAD", "OLDEST READY", "LIMITS")
 
 
 @connecting()

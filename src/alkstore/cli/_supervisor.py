@@ -37,7 +37,7 @@ class _Child:
         theirs.close()
         self.is_ready = False
         self.has_finished = False
-        self.failure: str | None = None
+        self.failure: AlkstoreError | None = None
         self.leave_by = math.inf
         self.pulse = Pulse(False, 0, {})
         self.pulsed_at = -math.inf
@@ -55,8 +55,8 @@ class _Child:
                         self.deadlines[job.hold] = job, time.monotonic() + time_limit_s
                     case ("ended", hold):
                         self.deadlines.pop(hold, None)
-                    case ("failed", message):
-                        self.failure = message
+                    case ("failed", error):
+                        self.failure = error
                         self.leave_by = min(self.leave_by, time.monotonic() + OVERSTAY_S)
                     case ("leaving",):
                         self.leave_by = time.monotonic() + OVERSTAY_S
@@ -88,7 +88,7 @@ class Supervision:
         self._restarts = 0
         self._past_totals: Counter[tuple[str, Fate]] = Counter()
         self._counting = threading.Lock()
-        self._failure: str | None = None
+        self._failure: AlkstoreError | None = None
 
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -102,7 +102,7 @@ class Supervision:
             if self._posts:
                 wait([*(child.pipe for child in children), *(child.process.sentinel for child in children)], _TICK_S)
         if self._failure is not None:
-            raise AlkstoreError(self._failure)
+            raise self._failure
 
     def vitals(self) -> tuple[Pulse, int, int]:
         """All of the processes' pulses as one, how many are up, and how many were replaced. For any thread."""
@@ -165,7 +165,7 @@ class Supervision:
         if self._kill_at != math.inf or (child.has_finished and self._assignment.options.burst):
             self._posts.remove(post)
         elif not self._has_worked and (child.failure is not None or (code or 0) >= 0):
-            self._failure = self._failure or child.failure or f"the worker could not start: {why}"
+            self._failure = self._failure or child.failure or AlkstoreError(f"the worker could not start: {why}")
         else:
             log.warning("process %d has ended (%s); replacing it", pid, why)
             self._restarts += 1

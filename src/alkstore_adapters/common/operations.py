@@ -53,6 +53,10 @@ class SqlSurvey(SqlPort):
     def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
         return column((yield self._sql["next_ready"](queue=queue, n=limit)))
 
+    def put_off(self, queue: str, note: str, limit: int) -> Op[list[str]]:
+        rows = yield self._sql["next_scheduled"](queue=queue, n=limit)
+        return [payload for payload, error in rows if error is not None and error.startswith(note)]
+
     def locks(self, limit: int) -> Op[list[LockRecord]]:
         return list(map(LockRecord._make, (yield self._sql["all_locks"](n=limit))))
 

@@ -13,7 +13,7 @@ from alkstore_adapters.common import orms
 from alkstore_adapters.common.catalog import Style
 from alkstore_adapters.common.loaded import is_instance, unusable
 from alkstore_adapters.common.scripts import SAVEPOINT, Brackets, Script, aplay, play, script
-from alkstore_adapters.postgres.errors import translate
+from alkstore_adapters.postgres.errors import translate_borrowed
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_domain.ports.running import Op
 from alkstore_domain.ports.waking import Topic
@@ -38,7 +38,7 @@ def run_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: bool) -
     try:
         return play(_script(op, "$n", connection.autocommit, connection, hints), execute)
     except psycopg.Error as error:
-        raise translate(error) from error
+        raise translate_borrowed(error) from error
 
 
 async def arun_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: bool) -> T:
@@ -50,14 +50,14 @@ async def arun_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: 
     try:
         return await aplay(_script(op, "$n", connection.autocommit, connection, hints), execute)
     except psycopg.Error as error:
-        raise translate(error) from error
+        raise translate_borrowed(error) from error
 
 
 def _through_orm(op: Op[T], hints: Hints, connection: object) -> T:
     def work(bridge: orms.Bridge) -> T:
         return play(_script(op, bridge.style, bridge.autocommit, bridge.driver_connection, hints), bridge.execute)
 
-    return orms.run_through(connection, "postgresql", work, translate)
+    return orms.run_through(connection, "postgresql", work, translate_borrowed)
 
 
 def _is_idle(driver: Any) -> bool:

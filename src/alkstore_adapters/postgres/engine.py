@@ -13,7 +13,7 @@ from alkstore_adapters.common.ports import assemble, read_micros
 from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.errors import first_line, translate
-from alkstore_adapters.postgres.examination import PostgresExamination
+from alkstore_adapters.postgres.examination import PostgresExamination, home_of
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.locks import PostgresLocks
 from alkstore_adapters.postgres.notifications import PostgresNotifier
@@ -81,7 +81,7 @@ class PostgresEngine:
         try:
             with closing(connection):
                 bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
-                return f"postgres:{connection.info.dbname}"
+                return home_of(connection.info.dbname)
         except psycopg.Error as error:
             raise translate(error) from error
 

@@ -2,6 +2,7 @@
 
 import psycopg
 
+from alkstore_adapters.common.loaded import SAME_DATABASE
 from alkstore_domain.errors import Busy, DatabaseError, Disconnected, Duplicate
 
 _BUSY = {
@@ -10,12 +11,13 @@ _BUSY = {
     "40P01": "the transaction was in a deadlock",
 }
 _UNIQUE_VIOLATION = "23505"
+_UNDEFINED_TABLE = "42P01"
 # Connection failures, shutdowns, and the end of a transaction that sat idle.
 _LOST = ("08", "57P", "25P03")
 
 
 def translate(error: BaseException) -> DatabaseError:
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+    state = _state(error)
     if state in _BUSY:
         return Busy(f"{_BUSY[state]}, and nothing was written; retry the whole transaction")
     if state == _UNIQUE_VIOLATION:
@@ -25,7 +27,21 @@ def translate(error: BaseException) -> DatabaseError:
             f"the connection to Postgres was lost ({first_line(error)});"
             " if a commit was under way, check whether it happened before you repeat it"
         )
+    if state is None and "has 0 placeholders" in str(error):
+        return DatabaseError(f"Postgres failed: {error}; write its placeholders as %s, not ?")
     return DatabaseError(f"Postgres failed: {str(error).strip()}")
+
+
+def translate_borrowed(error: BaseException) -> DatabaseError:
+    if _state(error) == _UNDEFINED_TABLE:
+        return DatabaseError(
+            f"tx= is a connection to a database without alkstore's tables ({first_line(error)}); {SAME_DATABASE}"
+        )
+    return translate(error)
+
+
+def _state(error: BaseException) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
 def first_line(error: BaseException) -> str:

@@ -9,6 +9,10 @@ from alkstore_domain.ports.running import Op
 from alkstore_domain.revisions import SchemaRevision
 
 
+def home_of(database: str) -> str:
+    return f"postgres:{database}"
+
+
 class PostgresExamination(SqlPort):
     def __init__(self, sql: Catalog, schema: str) -> None:
         super().__init__(sql)
@@ -23,6 +27,10 @@ class PostgresExamination(SqlPort):
             has_vacuum=True,
             oldest_transaction=OldTransaction(*oldest[0]) if oldest else None,
         )
+
+    def home(self) -> Op[str]:
+        ((database,),) = yield self._sql["current_database"]()
+        return home_of(database)
 
     def migration_scripts(self) -> list[str]:
         first, *later = load_migrations(__package__, self._sql.dialect)

@@ -37,8 +37,7 @@ _PACKAGE = "alkstore_adapters.sqlite"
 _SHORT_TRANSACTION_S = 0.1
 _FORKED_IN_TRANSACTION = (
     "this process was forked while a transaction, or another library's connection, was open on the SQLite file,"
-    " so it cannot use the file"
-    " safely; close those before the fork, or spawn"
+    " so it cannot use the file safely; close those before the fork, or spawn"
 )
 
 # A child inherits SQLite's record of the locks that its parent held, and new connections believe it.

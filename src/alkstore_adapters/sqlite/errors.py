@@ -2,6 +2,7 @@
 
 import sqlite3
 
+from alkstore_adapters.common.loaded import SAME_DATABASE
 from alkstore_adapters.sqlite.substrate.errors import Contended, SubstrateError, is_busy
 from alkstore_domain.errors import Busy, DatabaseError
 
@@ -12,7 +13,7 @@ def translate(error: BaseException) -> DatabaseError:
     if is_busy(error) or isinstance(error, Contended):
         return Busy(
             f"{error} for longer than busy_timeout_s, and nothing was written;"
-            " try again, and keep write transactions short"
+            " if the open transaction is your own, pass it as tx=. Otherwise try again, and keep transactions short"
         )
     return DatabaseError(f"SQLite failed: {error}")
 
@@ -25,4 +26,6 @@ def translate_borrowed(error: BaseException) -> DatabaseError:
             ' BEGIN IMMEDIATE (sqlite3: isolation_level="IMMEDIATE"; Django: "transaction_mode": "IMMEDIATE";'
             ' SQLAlchemy: emit it from a "begin" event)'
         )
+    if str(error).startswith("no such table: __alkstore"):
+        return DatabaseError(f"tx= is a connection to a database without alkstore's tables ({error}); {SAME_DATABASE}")
     return DatabaseError(f"SQLite failed on the connection given as tx=: {error}")

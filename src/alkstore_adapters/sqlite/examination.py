@@ -25,5 +25,9 @@ class SqliteExamination(SqlPort):
             wal_bytes=os.stat(self._wal).st_size,
         )
 
+    def home(self) -> Op[str]:
+        (_, _, file), *_ = yield self._sql["databases"]()
+        return os.path.realpath(os.fsdecode(file)) if file else ":memory:"
+
     def migration_scripts(self) -> list[str]:
         return load_migrations(__package__, self._sql.dialect)

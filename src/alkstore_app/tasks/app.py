@@ -143,7 +143,8 @@ class BaseApp(ABC):
         """For tests: point every task at another database for the block. The app's other options still apply."""
         registry = self._registry
         usual = registry.stores
-        registry.stores = stores = Stores(self._find_engine, url, {**self._open_options, **open_options})
+        options: OpenOpts = {**self._open_options, **open_options}
+        registry.stores = stores = Stores(self._find_engine, url, options, overrides=True)
         try:
             # Now, so that a clock that is advanced inside the block passes the schedules' boundaries.
             shell = self.store._shell

@@ -14,7 +14,7 @@ from alkstore_app.services.schedules import find_zone
 from alkstore_domain import checks, options, schedules, timing
 from alkstore_domain.codec import Codec, to_text
 from alkstore_domain.errors import CodecError, InvalidArgument
-from alkstore_domain.options import QueueOpts, stamp
+from alkstore_domain.options import EnqueueOpts, QueueOpts, stamp
 from alkstore_domain.results import accepted
 from alkstore_domain.streams import StreamEvent
 from alkstore_domain.tasks import TASK_DEFAULTS, envelope
@@ -77,6 +77,7 @@ class TaskDefinition(_Handler):
         **queue_options: Any,
     ) -> None:
         super().__init__(function)
+        checks.no_other_options(queue_options.keys() - QueueOpts.__optional_keys__, TaskOpts.__optional_keys__)
         self.name = checks.name("task name", _default_name(function) if name is None else name)
         self.queue = checks.name("queue name", queue)
         self.stamps = accepted(stamp(TASK_DEFAULTS, **queue_options))
@@ -124,7 +125,8 @@ class TaskDefinition(_Handler):
         if len(given) != len(args) + len(kwargs):
             raise InvalidArgument(f"task {self.name!r} was given too many arguments, or one of them twice")
         if (misfit := self._misfit(given)) is not None:
-            raise InvalidArgument(misfit)
+            meant = (given.keys() - self._named.keys()) & {"tx", *EnqueueOpts.__optional_keys__}
+            raise InvalidArgument(f"{misfit}; write .using({min(meant)}=...).enqueue(...)" if meant else misfit)
         return to_text(envelope(self.name, self._convert(converter, given, Codec.to_plain)))
 
     def decode_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:

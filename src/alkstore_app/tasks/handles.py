@@ -9,6 +9,7 @@ from alkstore_app.services.queues import add_jobs, each_payload
 from alkstore_app.tasks.definitions import TaskDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain import checks, options
+from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.formulas import resolve_option
 from alkstore_domain.jobs import Job
 from alkstore_domain.options import Draft, EnqueueOpts
@@ -83,6 +84,8 @@ class Task(Generic[P, Called, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Called:
         """Run it here and now, with no job."""
+        if self._tx is not None or self._options:
+            raise InvalidArgument(f"this would run task {self.name!r} here and now; after using(), call enqueue()")
         called: Called = self._task.function(*args, **kwargs)
         return called
 

@@ -5,6 +5,7 @@ import traceback
 
 from alkstore_app.tasks.attempts import JobAttempt
 from alkstore_domain import checks
+from alkstore_domain.operations import fate
 from alkstore_domain.tasks import Ending
 from alkstore_domain.timing import SECOND
 from alkstore_domain.transitions import Delete, Outcome
@@ -15,16 +16,16 @@ _LONGEST_SUMMARY = 300
 
 
 def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool) -> None:
-    job = attempt.row
+    job, end = attempt.row, fate(outcome)
     if not held and not attempt.acked:
         log.warning("job %d %r: cancelled or taken back, so its outcome is dropped", job.id, attempt.name)
-    elif not held or isinstance(outcome, Delete) or outcome.phase == "done":
+    elif not held or isinstance(outcome, Delete) or end == "done":
         log.info("job %d %r: done", job.id, attempt.name)
-    elif outcome.phase == "dead":
+    elif end == "dead":
         log.error(
             "job %d %r: dead after attempt %d: %r", job.id, attempt.name, job.attempts, _why(ending, outcome.error)
         )
-    elif outcome.attempts == job.attempts:
+    elif end == "retried":
         line = "job %d %r: attempt %d of %d failed, retrying in %.1f s: %r"
         wait_s = (outcome.delay or 0) / SECOND
         log.warning(line, job.id, attempt.name, job.attempts, job.max_attempts, wait_s, _why(ending, outcome.error))

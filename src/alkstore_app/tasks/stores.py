@@ -19,7 +19,8 @@ FindEngine: TypeAlias = Callable[[Url, Settings], Engine]
 
 
 class Stores:
-    def __init__(self, find_engine: FindEngine, url: UrlSource, options: OpenOpts) -> None:
+    def __init__(self, find_engine: FindEngine, url: UrlSource, options: OpenOpts, *, overrides: bool = False) -> None:
+        self._overrides = overrides
         self.settings = accepted(check_settings(**options))
         self._find_engine = find_engine
         self._url = url
@@ -31,7 +32,7 @@ class Stores:
         """With connections of its own."""
         engine = self._engine()
         engine.open()
-        return Shell(engine, self.settings)
+        return Shell(engine, self.settings, overrides=self._overrides)
 
     def blocking(self) -> Store:
         if (store := self._blocking) is None:
@@ -50,7 +51,8 @@ class Stores:
         if (store := self._by_loop.get(loop)) is None:
             for ended in [other for other in self._by_loop.copy() if other.is_closed()]:
                 self._by_loop.pop(ended, None)  # a dropped store closes itself
-            store = self._by_loop[loop] = AsyncStore(AsyncShell(self._engine(), self.settings))
+            shell = AsyncShell(self._engine(), self.settings, overrides=self._overrides)
+            store = self._by_loop[loop] = AsyncStore(shell)
         return store
 
     def close(self) -> None:
@@ -61,8 +63,11 @@ class Stores:
         while self._by_loop:
             self._by_loop.popitem()[1]._shell.close_blocking()
 
-    def _engine(self) -> Engine:
+    def url(self) -> Url:
         url = self._url() if callable(self._url) else self._url
         if url is None and not (url := os.environ.get("ALKSTORE_URL")):
             raise InvalidArgument("the app has no database; give App(url), or set $ALKSTORE_URL")
-        return self._find_engine(url, self.settings)
+        return url
+
+    def _engine(self) -> Engine:
+        return self._find_engine(self.url(), self.settings)

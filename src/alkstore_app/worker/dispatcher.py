@@ -64,7 +64,7 @@ class Dispatcher:
         self._hands = hands
         self._options = options
         self._stop = stop
-        self._sources = Sources(shell, options.queues or registry.queues(), self.bell)
+        self._sources = Sources(shell, options.queues, self.bell)
         self._outage = Outage("the worker")
         self._arriving: deque[Finished] = deque()
         self._unwritten: list[Finished] = []

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
-from alkstore_app.bells import AsyncBell
-from alkstore_app.flows import Flow, Stop
+from alkstore_app.bells import AsyncBell, Switch
+from alkstore_app.flows import Flow, Stop, sleep
 from alkstore_app.services.schedules import ScheduleService
-from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
 from alkstore_app.shells import Shell
 from alkstore_app.tasks.calling import aentered
 from alkstore_app.tasks.consuming import Consumption
@@ -19,16 +18,14 @@ from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.reporting import log
 from alkstore_app.worker.dispatcher import Dispatcher
 from alkstore_app.worker.hands import Hands
+from alkstore_app.worker.housekeeping import Housekeeping
 from alkstore_app.worker.options import Pulse, Supervisor, WorkerOptions
 from alkstore_app.worker.outages import Outage
 from alkstore_app.worker.presence import Presence
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
-from alkstore_domain.jobs import Hold
-from alkstore_domain.operations import CHECK_IN_EVERY_S
 from alkstore_domain.tasks import Ending, envelope
 
 _CHECK_STOP_S = 0.1
-_CHECK_CLAIMS_S = 1.0
 _PULSE_S = 1.0
 # How long handlers that were told to stop, and their last writes, are given to do so.
 LAST_CALL_S = 2.0
@@ -38,21 +35,21 @@ class Worker:
     _shell: Shell
     _dispatcher: Dispatcher
     _presence: Presence
+    _housekeeping: Housekeeping
 
     def __init__(self, registry: Registry, options: WorkerOptions, supervisor: Supervisor | None = None) -> None:
         """Under a supervisor, stuck handlers are left behind, since the process is about to end."""
         self._registry = registry
-        self._options = options
+        self._options = options._replace(queues=options.queues or tuple(registry.queues()))
         self._supervisor = supervisor
-        self._stopping = threading.Event()
+        self._stopping = Switch()
         self._closing = threading.Event()
         self._bell = AsyncBell()
         self._consumers: list[Consumption] = []
         self._working: set[str] = set()  # the threads that a shutdown waits for
         self._grace_s = options.grace_s
-        self._signalled = False
+        self._signalled = Switch()
         self._pulse_at = 0.0
-        self._upkeep_outage = Outage("maintenance")
         self._crash: BaseException | None = None
 
     async def run(self, stop: Stop | None) -> None:
@@ -61,7 +58,7 @@ class Worker:
             try:
                 scheduler = await asyncio.to_thread(self._shell.drive, self._prepare())
                 async with aentered(self._registry.lifespan):
-                    await self._serve(scheduler, stop)
+                    await self._serve(scheduler, self._signalled if stop is None else stop)
             finally:
                 self._closing.set()
                 await asyncio.to_thread(self._shell.close)
@@ -70,7 +67,9 @@ class Worker:
 
     def _prepare(self) -> Flow[ScheduleService]:
         scheduler = yield from self._registry.register_schedules(self._shell.ports)
-        served = self._options.queues or self._registry.queues()
+        served = self._options.queues
+        for queue in set(served) - {task.queue for task in self._registry.tasks.values()} - {"default"}:
+            log.warning("no task of this app is declared for queue %r", queue)
         for schedule in (yield scheduler.all()):
             task = self._registry.tasks.get(schedule.name)
             is_declared = task is not None and task.periodic is not None
@@ -81,13 +80,15 @@ class Worker:
             yield from scheduler.tick()
         return scheduler
 
-    async def _serve(self, scheduler: ScheduleService, stop: Stop | None) -> None:
+    async def _serve(self, scheduler: ScheduleService, stop: Stop) -> None:
         hands = Hands(self._supervisor, self._crashed)
+        if isinstance(stop, Switch):
+            stop.watch(self._bell.ring)
         try:
             self._start(hands, scheduler)
-            while not (self._stopping.is_set() or self._signalled or (stop is not None and stop.is_set())):
+            while not (self._stopping.is_set() or stop.is_set()):
                 self._report_pulse()
-                await self._bell.wait(_CHECK_STOP_S)
+                await self._bell.wait(_PULSE_S if isinstance(stop, Switch) else _CHECK_STOP_S)
         except BaseException:
             self._grace_s = 0
             raise
@@ -99,21 +100,23 @@ class Worker:
 
     def _start(self, hands: Hands, scheduler: ScheduleService) -> None:
         registry, shell, options = self._registry, self._shell, self._options
-        queues = list(options.queues or registry.queues())
+        queues = list(options.queues)
         self._presence = Presence(shell, queues, registry.tasks, options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(
             registry, shell, hands, options, self._stopping, self._presence.record.id
         )
+        self._housekeeping = Housekeeping(shell, dispatcher, self._presence)
         self._consumers = [Consumption(registry, each, shell, hands.invoke) for each in registry.consumers.values()]
         if self._supervisor is not None:
             for job in self._supervisor.timed_out():
                 dispatcher.finished(dispatcher.adopt(job), Ending("timed out"))
             self._supervisor.ready()
-        log.info("worker %s serves %r, %d at a time", self._presence.record.id, queues, options.concurrency)
+        line = "worker %s serves %r, %d at a time, in %r"
+        log.info(line, self._presence.record.id, queues, options.concurrency, shell.engine.home)
         self._spawn("dispatcher", self._dispatch, awaited=True)
         for number, consumer in enumerate(self._consumers):
             self._spawn(f"consumer-{number}", partial(self._persevere, "a consumer", consumer.run), awaited=True)
-        self._spawn("upkeep", self._keep_up)
+        self._spawn("upkeep", partial(self._housekeeping.run, self._stopping, self._closing))
         if not options.burst:
             self._spawn("scheduler", partial(self._persevere, "the scheduler", scheduler.run))
 
@@ -121,7 +124,7 @@ class Worker:
         """From the event loop, so that pulses stop if it does."""
         if self._supervisor is not None and time.monotonic() >= self._pulse_at:
             self._pulse_at, dispatcher = time.monotonic() + _PULSE_S, self._dispatcher
-            is_healthy = dispatcher.is_healthy and not self._upkeep_outage.is_on
+            is_healthy = dispatcher.is_healthy and not self._housekeeping.outage.is_on
             self._supervisor.pulse(Pulse(is_healthy, dispatcher.running, dict(dispatcher.totals)))
 
     async def _wind_down(self) -> None:
@@ -177,11 +180,7 @@ class Worker:
         self._dispatcher.run(self._consumers_are_quiet)
         self._stopping.set()
         with suppress(DatabaseError):  # then it shows as lost for a while
-            self._check_in(leaving=True)
-
-    def _check_in(self, *, leaving: bool = False) -> None:
-        running = [job_id for job_id, _ in self._dispatcher.held.copy()]
-        self._presence.check_in(dict(self._dispatcher.totals), running, leaving=leaving)
+            self._housekeeping.check_in(leaving=True)
 
     def _consumers_are_quiet(self) -> bool:
         return not any(
@@ -195,40 +194,14 @@ class Worker:
             try:
                 self._shell.drive(flow(self._stopping))
             except DatabaseError as error:
-                self._stopping.wait(outage.failed(error))
-
-    def _keep_up(self) -> None:
-        outage, maintain_at, check_in_at = self._upkeep_outage, 0.0, 0.0
-        seen: set[Hold] = set()
-        while True:
-            try:
-                seen = self._notice_cancels(seen)
-                if time.monotonic() >= check_in_at:
-                    self._check_in()
-                    check_in_at = time.monotonic() + CHECK_IN_EVERY_S
-                if time.monotonic() >= maintain_at and not self._stopping.is_set():
-                    self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
-                    maintain_at = time.monotonic() + MAINTAIN_EVERY_S
-                outage.over()
-            except DatabaseError as error:
-                outage.failed(error)
-            if self._closing.wait(_CHECK_CLAIMS_S):
-                return
-
-    def _notice_cancels(self, seen: set[Hold]) -> set[Hold]:
-        """Only of jobs that were there last time too, so short ones cost nothing."""
-        held = self._dispatcher.held.copy()
-        if lasting := seen & held.keys():
-            for hold in lasting - self._shell.run(self._shell.ports.settlement.still_held(lasting)):
-                held[hold].attempt.lost()
-        return set(held)
+                self._shell.drive(sleep(outage.failed(error), self._stopping))
 
     @contextmanager
     def _signals(self) -> Iterator[None]:
         def on_signal(*_: object) -> None:
-            if self._signalled:  # the second one ends the grace
+            if self._signalled.is_set():  # the second one ends the grace
                 self._grace_s = 0
-            self._signalled = True
+            self._signalled.set()
 
         if threading.current_thread() is not threading.main_thread():
             yield

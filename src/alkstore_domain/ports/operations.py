@@ -30,12 +30,18 @@ class Survey(Protocol):
     def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
         """The starts of the payloads of the jobs that are next to be claimed."""
 
+    def put_off(self, queue: str, note: str, limit: int) -> Op[list[str]]:
+        """Likewise, of those of the next scheduled jobs whose last error starts with `note`."""
+
     def locks(self, limit: int) -> Op[list[LockRecord]]: ...
     def stream_names(self) -> Op[list[str]]: ...
 
 
 class Examination(Protocol):
     def facts(self) -> Op[EngineFacts]: ...
+
+    def home(self) -> Op[str]:
+        """The `Engine.home` of the database that this runs on."""
 
     def migration_scripts(self) -> list[str]:
         """Needs no connection."""

@@ -39,6 +39,9 @@ SELECT {job_columns_previewed} FROM {variant_jobs} AND id > :after ORDER BY id {
 -- name: next_ready
 SELECT substr(payload, 1, 2000) FROM {ready_jobs} {in_claim_order} {limit};
 
+-- name: next_scheduled
+SELECT substr(payload, 1, 2000), substr(last_error, 1, 100) FROM {scheduled_jobs} ORDER BY run_at {limit};
+
 -- name: all_locks
 SELECT name, fence, expires_at FROM {@locks} ORDER BY name {limit};
 

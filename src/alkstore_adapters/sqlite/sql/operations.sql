@@ -1,0 +1,3 @@
+-- name: databases
+-- The main one comes first. Unlike a SELECT, this starts no read, after which a write could not wait for the lock.
+PRAGMA database_list;

@@ -1,0 +1,55 @@
+"""What a worker does now and then: notice cancels, check in, and maintain the store."""
+
+import threading
+import time
+
+from alkstore_app.flows import Stop
+from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
+from alkstore_app.shells import Shell
+from alkstore_app.worker.dispatcher import Dispatcher
+from alkstore_app.worker.outages import Outage
+from alkstore_app.worker.presence import Presence
+from alkstore_domain.errors import DatabaseError
+from alkstore_domain.jobs import Hold
+from alkstore_domain.operations import CHECK_IN_EVERY_S
+
+_CHECK_CLAIMS_S = 1.0
+
+
+class Housekeeping:
+    def __init__(self, shell: Shell, dispatcher: Dispatcher, presence: Presence) -> None:
+        self.outage = Outage("maintenance")
+        self._shell = shell
+        self._dispatcher = dispatcher
+        self._presence = presence
+        self._seen: set[Hold] = set()
+
+    def run(self, stopping: Stop, closing: threading.Event) -> None:
+        """It goes on through the grace, when jobs can still be cancelled."""
+        maintain_at = check_in_at = 0.0
+        while True:
+            try:
+                self._notice_cancels()
+                if time.monotonic() >= check_in_at:
+                    self.check_in()
+                    check_in_at = time.monotonic() + CHECK_IN_EVERY_S
+                if time.monotonic() >= maintain_at and not stopping.is_set():
+                    self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
+                    maintain_at = time.monotonic() + MAINTAIN_EVERY_S
+                self.outage.over()
+            except DatabaseError as error:
+                self.outage.failed(error)
+            if closing.wait(_CHECK_CLAIMS_S):
+                return
+
+    def check_in(self, *, leaving: bool = False) -> None:
+        running = [job_id for job_id, _ in self._dispatcher.held.copy()]
+        self._presence.check_in(dict(self._dispatcher.totals), running, leaving=leaving)
+
+    def _notice_cancels(self) -> None:
+        """Only of jobs that were there last time too, so short ones cost nothing."""
+        held = self._dispatcher.held.copy()
+        if lasting := self._seen & held.keys():
+            for hold in lasting - self._shell.run(self._shell.ports.settlement.still_held(lasting)):
+                held[hold].attempt.lost()
+        self._seen = set(held)
