@@ -3,12 +3,10 @@
 import os
 import random
 import socket
+from functools import cache
 
 _HOST = socket.gethostname()
 _random = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
-
 draw = _random.random
 
 
@@ -17,5 +15,11 @@ def new_token() -> int:
     return _random.getrandbits(63) | 1
 
 
+@cache
 def default_worker_id() -> str:
     return f"{_HOST}:{os.getpid()}"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+    os.register_at_fork(after_in_child=default_worker_id.cache_clear)

@@ -105,9 +105,9 @@ class AsyncClaim(_BaseClaim[T, AsyncShell]):
 
 
 def ack_all(queue: QueueService[Any], claims: Iterable[Claim[Any] | AsyncClaim[Any]]) -> Flow[int]:
-    outcomes = []
+    jobs = []
     for claim in claims:
         if not isinstance(claim, _BaseClaim):
             raise InvalidArgument(f"ack_batch takes claims, not {type(claim).__name__}")
-        outcomes.append(accepted(transitions.ack(claim._row)))
-    return settling.settle_all(queue.ports, outcomes)
+        jobs.append(claim._row)
+    return settling.settle_all(queue.ports, accepted(transitions.ack_all(jobs)))

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from attrs import frozen
-
 from alkstore_domain import checks
 from alkstore_domain.gates import OPEN, Gate
 from alkstore_domain.jobs import JobRow
@@ -15,8 +13,7 @@ from alkstore_domain.transitions import CLAIM_EXPIRED
 CHORE_BATCH = 1000
 
 
-@frozen
-class ClaimPlan:
+class ClaimPlan(NamedTuple):
     """Take the first `n` ready jobs. Each uses an attempt, and is held under `token` for its stamped lease."""
 
     queue: str

@@ -30,7 +30,7 @@ def _refuse_constant(constant: str) -> NoReturn:
 _json_parts = vars(json.encoder)["c_make_encoder"](
     None, json.JSONEncoder().default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, False
 )
-_from_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_from_json = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
 
 
 def _to_json(plain: object) -> str:
@@ -52,9 +52,12 @@ def to_text(plain: object) -> str:
 
 def from_text(text: str) -> object:
     try:
-        return _from_json(text)
+        plain, end = _from_json(text)  # what we store is compact, and `decode` takes as long to look for spaces
+        if end != len(text):
+            raise ValueError(f"there is more after column {end}")
     except (ValueError, RecursionError) as error:
         raise CodecError(f"the stored payload is not valid JSON: {error}") from error
+    return plain
 
 
 @frozen

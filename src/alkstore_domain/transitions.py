@@ -14,6 +14,7 @@ Invariants:
 - A transition reads the job's own stamps, never a handle's options.
 """
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from attrs import frozen
@@ -70,9 +71,12 @@ Outcome: TypeAlias = Delete | Move
 
 @decision
 def ack(job: JobRow, result: str | None = None) -> Outcome:
-    if job.done_retention == 0:
-        return Delete(job)
-    return Move(job, "done", job.attempts, result=result, keep_for=job.done_retention)
+    return _done(job, result)
+
+
+@decision
+def ack_all(jobs: Iterable[JobRow]) -> list[Outcome]:
+    return [_done(job, None) for job in jobs]
 
 
 @decision
@@ -134,6 +138,12 @@ def _again(job: JobRow, error: str, delay: Micros | None) -> Move:
 def _pending(job: JobRow, attempts: int, delay: Micros | None, error: str | None) -> Move:
     waits = delay is not None and delay > 0
     return Move(job, "scheduled" if waits else "ready", attempts, delay, error)
+
+
+def _done(job: JobRow, result: str | None) -> Outcome:
+    if job.done_retention == 0:
+        return Delete(job)
+    return Move(job, "done", job.attempts, result=result, keep_for=job.done_retention)
 
 
 def _dead(job: JobRow, error: str) -> Move:

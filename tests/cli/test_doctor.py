@@ -2,9 +2,11 @@
 
 import json
 import os
+from contextlib import closing
 
 import pytest
 
+from alkstore import App
 from alkstore_app.operating import Operator
 from alkstore_app.worker.presence import Presence
 
@@ -42,6 +44,16 @@ def test_work_that_no_live_worker_knows(cli, live_store):
     assert examine(cli, "workers") == [("problem", "schedule 'nightly': no live worker serves queue 'reports'")]
     live_store.pause_schedule("nightly")
     assert examine(cli, "workers") == [("ok", "1 live, and nothing waits for one")]
+
+
+def test_jobs_that_workers_put_off_because_they_do_not_know_the_task(cli, database, live_store):
+    live_store.queue("default").enqueue({"task": "later"}, delay=3600)
+    live_store.queue("default").enqueue({"task": "gone"})
+    with closing(App(database.url, **database.options)) as app:
+        app.run_worker(burst=True)
+    Presence(live_store._shell, ["default"], ["send"], 1).check_in({}, [])
+    said = "jobs that workers have put off: no live worker on queue 'default' knows task 'gone'"
+    assert examine(cli, "workers") == [("problem", said)]
 
 
 @pytest.mark.parametrize("engine", ["sqlite"])

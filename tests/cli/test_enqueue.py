@@ -75,3 +75,9 @@ def test_mistakes(bare, tmp_path):
     assert "--unique-key" in bare.error(2, "enqueue", "mail", "--unique-key", "u", stdin=b"1\n2\n")
     for path in (tmp_path, tmp_path / "missing", ""):
         assert "cannot read" in bare.error(2, "enqueue", "mail", "--file", path)
+
+
+@pytest.mark.parametrize("arguments", [(" ", 1), ("mail", 1, "--max-attempts", 0), ("mail", 1, "--done-retention", -1)])
+def test_a_bad_name_or_option_creates_no_database(bare, tmp_path, arguments):
+    bare.error(2, "enqueue", *arguments, "--url", tmp_path / "new.db")
+    assert not (tmp_path / "new.db").exists()

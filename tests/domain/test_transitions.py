@@ -19,6 +19,7 @@ KEPT = job_row(done_retention=4)
     [
         (transitions.ack(FIRST, "1"), Delete(FIRST)),
         (transitions.ack(KEPT, "1"), Move(KEPT, "done", 1, result="1", keep_for=4)),
+        (transitions.ack_all([FIRST, KEPT]), [Delete(FIRST), Move(KEPT, "done", 1, keep_for=4)]),
         (transitions.retry(FIRST, "no", None, 0.5), Move(FIRST, "scheduled", 1, 3_750_000, "no")),
         (transitions.retry(FIRST, "no", 1e-6, 0.5), Move(FIRST, "scheduled", 1, 1, "no")),
         (transitions.retry(FIRST, "no", 0, 0.5), Move(FIRST, "ready", 1, 0, "no")),

@@ -11,6 +11,7 @@ from alkstore_adapters.sqlite.engine import catalog
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -60,6 +61,21 @@ def test_the_watcher_sees_each_commit(file, connection, monkeypatch, platform):
                 pass
             connection.execute("INSERT INTO t VALUES (1)")
         assert recorder.seen.get(timeout=10) in (4, 5)
+    finally:
+        watcher.stop()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_the_wal_is_watched_only_while_someone_waits(file, connection):
+    recorder = Recorder()
+    watcher = Watcher(file, recorder)
+    try:
+        for waiting in (True, False, True):
+            recorder.is_waiting = lambda waiting=waiting: waiting
+            watcher.look_now()
+            wait_until(lambda waiting=waiting: (watcher._activity._wal_watch is not None) == waiting)
+        connection.execute("INSERT INTO t VALUES (1)")
+        assert [recorder.seen.get(timeout=10) for _ in range(2)] == [0, 1]
     finally:
         watcher.stop()
 

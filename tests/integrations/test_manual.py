@@ -3,6 +3,7 @@
 import inspect
 import re
 from pathlib import Path
+from typing import is_typeddict
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -22,7 +23,10 @@ PUBLIC = {
 SYNC_CLASSES = [
     name
     for name, value in PUBLIC.items()
-    if inspect.isclass(value) and not issubclass(value, BaseException) and not name.startswith("Async")
+    if inspect.isclass(value)
+    and not issubclass(value, BaseException)
+    and not name.startswith("Async")
+    and not is_typeddict(value)
 ]
 
 FENCED = re.compile(r"^ *```.*?^ *```$", re.MULTILINE | re.DOTALL)

@@ -24,7 +24,7 @@ PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__")
 def describe_function(name, function):
     """A line for each argument, so that a new option is only an addition."""
     yield f"{name}(){' async' if inspect.iscoroutinefunction(function) else ''}"
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "others")]
     for position, parameter in enumerate(parameters):
         if typing.get_origin(parameter.annotation) is typing.Unpack:
             (keywords,) = typing.get_args(parameter.annotation)
@@ -42,6 +42,8 @@ def describe_class(name, kind):
     if issubclass(kind, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in kind)
         return
+    if typing.is_typeddict(kind):
+        yield from (f"{name}[{key!r}]" for key in kind.__annotations__)
     if attrs.has(kind):
         yield from (f"{name}.{field.name}" for field in attrs.fields(kind) if not field.name.startswith("_"))
     if kind in (alkstore.App, alkstore.Snooze, alkstore.Fail, alkstore.testing.ManualClock):

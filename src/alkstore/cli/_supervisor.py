@@ -4,12 +4,14 @@ import logging
 import math
 import multiprocessing
 import signal
+import socket
 import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
+from typing import Any
 
 from alkstore.cli._child import OVERSTAY_S, Assignment, work
 from alkstore_app.worker.options import Pulse
@@ -93,16 +95,37 @@ class Supervision:
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
+        signalled, signaller = socket.socketpair()
+        with signalled, signaller:
+            signaller.setblocking(False)
+            previous = signal.set_wakeup_fd(signaller.fileno())
+            try:
+                self._supervise(signalled)
+            finally:
+                signal.set_wakeup_fd(previous)
+        if self._failure is not None:
+            raise self._failure
+
+    def _supervise(self, signalled: socket.socket) -> None:
         while self._posts:
             if self._signals or self._failure:
                 self._stop()
             for post in list(self._posts):
                 self._tend(post)
             children = self._children()
-            if self._posts:
-                wait([*(child.pipe for child in children), *(child.process.sentinel for child in children)], _TICK_S)
-        if self._failure is not None:
-            raise self._failure
+            sources: list[Any] = [
+                signalled,
+                *(child.pipe for child in children),
+                *(child.process.sentinel for child in children),
+            ]
+            if self._posts and signalled in wait(sources, _TICK_S if self._has_deadline() else None):
+                signalled.recv(4096)
+
+    def _has_deadline(self) -> bool:
+        """Whether time alone can give it something to do."""
+        return self._kill_at != math.inf or any(
+            post.child is None or post.child.deadlines or post.child.leave_by != math.inf for post in self._posts
+        )
 
     def vitals(self) -> tuple[Pulse, int, int]:
         """All of the processes' pulses as one, how many are up, and how many were replaced. For any thread."""

@@ -59,9 +59,9 @@ class Query:
         self.writes = _WRITE.search(template) is not None
         self._template = template
         self._dialect = dialect
-        self._now = dialect.now if "now" in _PARAMETER.findall(template) else None
+        self.now = dialect.now if "now" in _PARAMETER.findall(template) else None
         self._with_nulls: dict[frozenset[str], Query] = {}
-        self._rendered: dict[Style, tuple[str, Callable[[_Params], Sequence[Any]]]] = {}
+        self.rendered: dict[Style, tuple[str, Callable[[_Params], Sequence[Any]]]] = {}
 
     def __call__(self, **params: Any) -> "Statement":
         return Statement(self, params)
@@ -73,13 +73,7 @@ class Query:
             self._with_nulls[names] = Query(template, self._dialect)
         return self._with_nulls[names]
 
-    def bind(self, params: _Params, style: Style) -> tuple[str, Sequence[Any]]:
-        text, arguments = self._rendered.get(style) or self._render(style)
-        if self._now is not None:
-            params["now"] = self._now()
-        return text, arguments(params)
-
-    def _render(self, style: Style) -> tuple[str, Callable[[_Params], Sequence[Any]]]:
+    def render(self, style: Style) -> tuple[str, Callable[[_Params], Sequence[Any]]]:
         names: list[str] = _PARAMETER.findall(self._template)
         if style == "$n":
             names = list(dict.fromkeys(names))
@@ -88,7 +82,7 @@ class Query:
             text = _PARAMETER.sub(style, self._template)
         text = self._dialect.name_objects(text, percent="%%" if style == "%s" else "%")
         arguments = itemgetter(*names) if len(names) > 1 else lambda params: tuple(params[n] for n in names)
-        self._rendered[style] = text, arguments
+        self.rendered[style] = text, arguments
         return text, arguments
 
 
@@ -103,7 +97,11 @@ class Statement:
 
     def bind(self, style: Style) -> tuple[str, Sequence[Any]]:
         """Reads the clock, so call it at the last moment."""
-        return self.query.bind(self.params, style)
+        query = self.query
+        text, arguments = query.rendered.get(style) or query.render(style)
+        if query.now is not None:
+            self.params["now"] = query.now()
+        return text, arguments(self.params)
 
 
 class Catalog(dict[str, Query]):

@@ -1,25 +1,26 @@
 """Batches of settles. Round trips are what costs here, so a batch is one statement."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from alkstore_adapters.common.jobs import SqlSettlement
 from alkstore_adapters.common.port import to_json
 from alkstore_domain.jobs import Hold
 from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import Op
-from alkstore_domain.transitions import Delete, Extend, Outcome
+from alkstore_domain.transitions import Delete, Extend, Move, Outcome
 
 _DELETE = ()
 
 
 class PostgresSettlement(SqlSettlement):
     def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]:
-        return self._write("settle_unlocked", {outcome.job.hold: _command(outcome) for outcome in outcomes})
+        commands = {each.job.hold: _DELETE if isinstance(each, Delete) else _move(each) for each in outcomes}
+        return self._write("settle_unlocked", commands)
 
     def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]:
         return self._write("extend_unlocked", {extension.job.hold: extension.lease for extension in extensions})
 
-    def _write(self, statement: str, commands: dict[Hold, object]) -> Op[Written]:
+    def _write(self, statement: str, commands: Mapping[Hold, object]) -> Op[Written]:
         if not commands:
             return Written(set(), set())
         ids = to_json([job_id for job_id, _ in commands])
@@ -34,7 +35,5 @@ class PostgresSettlement(SqlSettlement):
         return Written(done, (yield from self.still_held(commands.keys() - done)))
 
 
-def _command(outcome: Outcome) -> tuple[object, ...]:
-    if isinstance(outcome, Delete):
-        return _DELETE
-    return outcome.phase, outcome.attempts, outcome.delay, outcome.error, outcome.result, outcome.keep_for
+def _move(move: Move) -> tuple[object, ...]:
+    return move.phase, move.attempts, move.delay, move.error, move.result, move.keep_for

@@ -43,6 +43,16 @@ def test_it_serves_the_named_queues_or_else_those_of_the_tasks(rig, flags, serve
     assert sorted(rig.journal.keys("echo")) == served
 
 
+@on_one_engine
+def test_it_names_its_database_and_warns_of_what_will_not_apply(rig, database, tmp_path):
+    worker = rig.start("--burst", "--queue", "defualt", "--url", tmp_path / "ignored.db")
+
+    assert worker.wait() == 0
+    assert f"in {database.url!r}" in worker.log
+    assert "no task of this app is declared for queue 'defualt'" in worker.log
+    assert "--url and $ALKSTORE_URL do not apply" in worker.log
+
+
 def test_each_queue_gets_its_turn(rig):
     for queue in ("default", "other"):
         rig.enqueue_many([call("async_echo", key=queue)] * 20, queue, **NEVER_LAPSES)
@@ -83,8 +93,8 @@ def test_each_outcome_is_one_line_with_the_users_text_escaped(rig):
         assert re.search(pattern, line)
 
 
-def assert_refused(worker, message):
-    assert worker.wait() > 0
+def assert_refused(worker, message, code=1):
+    assert worker.wait() == code
     [line] = worker.log.splitlines()
     assert re.match(f"alkstore: .*{message}", line)
 
@@ -94,13 +104,14 @@ def assert_refused(worker, message):
     ("app", "message"),
     [
         (MODULE, "write module:attribute"),
+        ("tasks.py:app", "write module:attribute"),
         ("no_such_module:app", "cannot import 'no_such_module'"),
         (f"{MODULE}:ap", f"did you mean {MODULE}:app"),
         ("json:loads", "is not an alkstore.App"),
     ],
 )
 def test_a_wrong_import_path_gets_one_line(rig, app, message):
-    assert_refused(rig.start("--processes", 2, app=app), message)
+    assert_refused(rig.start("--processes", 2, app=app), message, code=2)
 
 
 @on_one_engine

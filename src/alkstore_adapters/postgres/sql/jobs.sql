@@ -1,10 +1,11 @@
 -- An ARRAY(…) is computed once. As a join or an IN, the planner may run a locking subquery twice, or scan the table.
+-- A ctid saves a second walk of the index. It misses a row that changed during the statement, like one that is locked.
 
 -- name: take_unhindered
 UPDATE {@jobs}
 SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
-WHERE id = ANY (ARRAY(
-    SELECT id FROM {ready_jobs} AND {wanted} AND {unhindered} {in_claim_order} {limit} {skip_locked}
+WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM {ready_jobs} AND {wanted} AND {unhindered} {in_claim_order} {limit} {skip_locked}
 ))
 RETURNING {job_columns};
 
@@ -70,5 +71,6 @@ INSERT INTO {@jobs} ({drafted_columns}, payload) VALUES ({drafted}, :payload)
 INSERT INTO {@jobs} ({drafted_columns}, payload) SELECT {drafted}, value FROM {each_payload} RETURNING id + 0;
 
 -- name: delete_unlocked
-DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM {@jobs} WHERE id {in_ids} AND token = :token {skip_locked}))
+DELETE FROM {@jobs}
+WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token {skip_locked}))
 RETURNING id, token;

@@ -24,19 +24,23 @@ class Activity:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._nudges, selectors.EVENT_READ)
         self._inotify: Any = _open_inotify()
-        self._watching = False
+        self._wal_watch: int | None = None
         self._pause = _TICK_S
 
-    def watch(self) -> None:
-        """Call with a connection open, because the WAL file exists only then."""
-        self._watching = False
-        if self._inotify is not None:
-            from inotify_simple import flags
+    def unwatch(self) -> None:
+        """Until the next `wait`. A watch slows every write to the file, from any process."""
+        watch, self._wal_watch = self._wal_watch, None
+        if watch is not None:
+            with suppress(OSError):  # it went with its file
+                self._inotify.rm_watch(watch)
 
-            with suppress(OSError):  # out of watches, or a file system without them
-                self._inotify.add_watch(f"{self._path}-wal", flags.MODIFY)
-                self._inotify.add_watch(self._path, flags.ATTRIB | flags.MOVE_SELF)
-                self._watching = True
+    def _watch(self) -> None:
+        from inotify_simple import flags
+
+        with suppress(OSError):  # out of watches, or a file system without them
+            self._inotify.add_watch(self._path, flags.ATTRIB | flags.MOVE_SELF)
+            self._wal_watch = self._inotify.add_watch(f"{self._path}-wal", flags.MODIFY)
+            self._pause = _FIRST_RECHECK_S  # a write may have begun just before
 
     def nudge(self) -> None:
         """End the current or the next wait. For any thread."""
@@ -51,10 +55,15 @@ class Activity:
         return bool(ready)
 
     def wait(self, *, changed: bool) -> None:
-        """Wait until it is worth looking again. `changed` says what the last look found."""
+        """Wait until it is worth looking again. `changed` says what the last look found.
+
+        Call with a connection open, because the WAL file exists only then.
+        """
+        if self._wal_watch is None and self._inotify is not None:
+            self._watch()
         if changed:
             time.sleep(_TICK_S)  # so a busy database costs a thousand looks a second at most
-        if self._watching:
+        if self._wal_watch is not None:
             self._wait_for_write()
         else:
             self._pause = _TICK_S if changed else min(self._pause * 1.1, _BLIND_POLL_S)

@@ -78,15 +78,13 @@ class Watcher:
             if self._observer.is_waiting():
                 self._attentive = True
                 self._activity.wait(changed=changed)
-            else:
-                self._activity.rest(SLOW_POLL_S)
+            elif not self._activity.rest(SLOW_POLL_S):
+                self._activity.unwatch()
 
     def _look(self) -> bool:
         if self._connection is None:
             self._connection = self._file.connect(Patience(0))
         ((version,),) = self._connection.execute("PRAGMA data_version").fetchall()
-        if self._version is None:
-            self._activity.watch()
         # The counter wraps, so only inequality means anything. A new connection counts as a change.
         changed = version != self._version
         self._observer.looked(self._connection, changed=changed)
@@ -97,3 +95,4 @@ class Watcher:
         if self._connection is not None:
             self._connection.close()
         self._connection = self._version = None
+        self._activity.unwatch()
