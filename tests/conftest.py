@@ -3,6 +3,7 @@
 A test for one engine or API narrows the fixture: `@pytest.mark.parametrize("engine", ["sqlite"])`.
 """
 
+import gc
 import os
 import signal
 from contextlib import ExitStack, nullcontext
@@ -47,6 +48,10 @@ def pytest_make_collect_report(collector):
         report.outcome = "failed"
         report.longrepr = f"Add @pytest.mark.contract(version=..., adr=...) to {', '.join(sorted(unstamped))}"
     return report
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every imported library
 
 
 def is_stamped(item):

@@ -61,7 +61,7 @@ def install(way, extras, root):
     """Returns the new environment's folder. What it was installed from is gone."""
     commit_a_copy(repository := root / "repository")
     if way == "git":
-        source = f"git+{repository.as_uri()}"
+        source = f"git+file://localhost{repository}"  # an old pip refuses a URL with no host
     else:
         run(sys.executable, "-m", "hatchling", "build", f"--target={way}", cwd=repository)
         (source,) = (built.as_uri() for built in repository.glob("dist/*"))

@@ -17,6 +17,7 @@ QUICK_AND_UNSAFE = """
 shared_buffers = 64MB
 fsync = off
 full_page_writes = off
+wal_init_zero = off
 """
 
 
@@ -31,6 +32,12 @@ def find_binaries():
     return directory if answer.returncode == 0 and (directory / "initdb").exists() else None
 
 
+def folder_in_memory():
+    """Or None. Each test makes and drops dozens of tables and indexes, which is dozens of files."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 4 * 2**30 else None
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -43,7 +50,7 @@ class Cluster:
     def __init__(self, *, durable=False):
         self._settings = SETTINGS if durable else SETTINGS + QUICK_AND_UNSAFE
         self.port = free_port()
-        self._root = Path(tempfile.mkdtemp(prefix="alkstore-postgres-"))
+        self._root = Path(tempfile.mkdtemp(prefix="alkstore-postgres-", dir=None if durable else folder_in_memory()))
         self._data = self._root / "data"
         self._log = self._root / "server.log"
         self._account = {}

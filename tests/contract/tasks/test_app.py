@@ -41,7 +41,8 @@ def test_with_no_url_first_use_is_an_error(twin, monkeypatch):
 def test_declaring_and_calling_open_nothing(tmp_path):
     app = App(tmp_path / "app.db")
     task = app.task(schedule="0 3 * * *")(noop)
-    task.using(delay=1)()
+    task.using(delay=1)
+    task()
     task.handle(1)
     app.close()
     assert list(tmp_path.iterdir()) == []
