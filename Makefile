@@ -3,10 +3,13 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint chaos
+.PHONY: test test-slow demo lint chaos
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 3 -m slow $(ARGS)
 
 chaos: FAULTS ?= 500
 chaos: SEED ?= 1729

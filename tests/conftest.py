@@ -19,7 +19,10 @@ from tests.support.databases import PostgresDatabase, SqliteDatabase
 from tests.support.pgbouncer import behind_pgbouncer, find_pgbouncer
 from tests.support.postgres import Cluster, find_binaries
 
-CONTRACT_SUITE = Path(__file__).parent / "contract"
+TESTS = Path(__file__).parent
+CONTRACT_SUITE = TESTS / "contract"
+# These kill and restart real processes and servers, or build environments.
+SLOW = [TESTS / path for path in ("faults", "integrations/test_install.py", "integrations/test_shop.py")]
 
 
 def pytest_addoption(parser):
@@ -30,6 +33,7 @@ def pytest_configure(config):
     # A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    config.addinivalue_line("markers", "slow: run by make test-slow, and not by make test")
     config.addinivalue_line("markers", "direct: needs a session of its own on Postgres, so --pgbouncer leaves it alone")
     config.addinivalue_line(
         "markers", "contract(version, adr): the contract version and the ADR that added this guarantee"
@@ -48,6 +52,11 @@ def pytest_make_collect_report(collector):
         report.outcome = "failed"
         report.longrepr = f"Add @pytest.mark.contract(version=..., adr=...) to {', '.join(sorted(unstamped))}"
     return report
+
+
+def pytest_itemcollected(item):
+    if any(item.path.is_relative_to(path) for path in SLOW):
+        item.add_marker("slow")
 
 
 def pytest_collection_finish():
