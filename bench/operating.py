@@ -1,4 +1,4 @@
-"""How long `stats` and each page take with 1,000,000 jobs stored. Run `python -m bench.operating` with the dev extra."""
+"""How long `stats` and each page take with 1,000,000 jobs. Run `python -m bench.operating` with the dev extra."""
 
 import re
 import subprocess

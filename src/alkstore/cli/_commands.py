@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -39,6 +38,8 @@ for name, module in (("jobs", _jobs), ("queues", _queues), ("streams", _streams)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(version("alkstore"))
         raise typer.Exit
 

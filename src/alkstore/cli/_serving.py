@@ -3,7 +3,6 @@
 import socket
 import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from alkstore._extras import needing
 from alkstore_app.worker.options import Pulse
@@ -12,13 +11,18 @@ from alkstore_domain.errors import AlkstoreError
 
 def listen_on(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise AlkstoreError(f"cannot listen on port {port} of {host!r} ({error.strerror}); choose another") from error
+    # Connections inherit it. Without it, a page's body waits 40 ms for its headers to be acknowledged.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 def serve_metrics(host: str, port: int, vitals: Callable[[], tuple[Pulse, int, int]]) -> None:
     """`/metrics` and `/health`, on a thread, for the life of the process."""
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
     with needing("metrics", "--metrics-port"):
         from alkstore import _metrics
 
