@@ -10,10 +10,12 @@ from pathlib import Path
 from statistics import median
 
 import httpx
+import psycopg
 
 import alkstore
 from bench.workload import PAYLOAD
 from tests.support.postgres import Cluster
+from tests.support.waiting import wait_until
 
 STEP = 10_000
 PAGES = (
@@ -57,8 +59,13 @@ def seconds(call):
     return f"{median(times):.3f} s, at most {max(times):.3f} s"
 
 
+def wait_for_autovacuum(url):
+    with psycopg.connect(url, autocommit=True) as connection:
+        query = "SELECT n_dead_tup + n_ins_since_vacuum < 5000 FROM pg_stat_user_tables WHERE relname = 'jobs'"
+        wait_until(lambda: connection.execute(query).fetchone()[0], 300, interval=1)
+
+
 def measure(url):
-    fill(url)
     command = [sys.executable, "-m", "alkstore", "--url", url]
     for argument in ("--version", "stats"):
         print(argument, seconds(partial(subprocess.run, [*command, argument], check=True, capture_output=True)))
@@ -74,6 +81,11 @@ def measure(url):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        measure(f"{folder}/bench.db")
+        fill(url := f"{folder}/bench.db")
+        measure(url)
     with Cluster(durable=True) as cluster:
+        fill(cluster.url)
+        measure(cluster.url)
+        print("Once autovacuum has caught up")
+        wait_for_autovacuum(cluster.url)
         measure(cluster.url)
