@@ -26,7 +26,8 @@ def write(results, server):
     }
     page = (DOCS / "performance.md").read_text()
     for name, text in sections.items():
-        page = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _, text=text: f"{text}\n", page)
+        before, rest = page.split(start := f"<!-- {name} -->\n")
+        page = f"{before}{start}{text}\n{rest[rest.index('<!-- end -->') :]}"
     (DOCS / "performance.md").write_text(page)
     chart(figure)
     print("\n\n".join(sections.values()))
@@ -100,7 +101,8 @@ def chart(figure):
     picture = Figure(figsize=(9, 4), layout="constrained")
     axes = picture.subplots()
     labels = [f"{race.engine}: {race.work} ({race.rivals[0]})" for race in races]
-    axes.bar_label(axes.barh(labels, ratios, color="#2f6f8f", height=0.6), fmt="%.1f", padding=4)
+    axes.bar_label(axes.barh(labels, ratios, color="#2f6f8f", height=0.6), fmt="%.2f", padding=4)
+    axes.margins(x=0.08)
     axes.axvline(1, color="#555", linewidth=1, linestyle="--")
     axes.set_xlabel("alkstore's throughput, as a multiple of the peer's")
     axes.spines[["top", "right"]].set_visible(False)
