@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import uuid
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -25,6 +26,15 @@ DRIVERS = [
     ("postgres", "async", "psycopg"),
     ("postgres", "async", "asyncpg"),
 ]
+# An application must keep its own driver from reusing prepared statements there.
+BEHIND_A_POOLER = {
+    "psycopg": {"prepare_threshold": None},
+    "asyncpg": {
+        "statement_cache_size": 0,
+        "prepared_statement_cache_size": 0,
+        "prepared_statement_name_func": lambda: f"test_{uuid.uuid4().hex}",
+    },
+}
 on_each_driver = pytest.mark.parametrize(("engine", "api", "driver"), DRIVERS)
 
 
@@ -41,8 +51,10 @@ def borrow(database, api, driver, kind, background_loop):
     else:
         url, arguments = make_url(database.url).set(drivername=f"postgresql+{driver}"), {}
         if driver == "asyncpg":
-            url = url.difference_update_query(["options"])
+            url = url.difference_update_query(["options", "sslmode"])
             arguments = {"server_settings": {"search_path": database.user_schema}}
+        if database.options.get("pooler"):
+            arguments = BEHIND_A_POOLER.get(driver, {})
 
     def blocking(**options):
         bind = create_engine(url, connect_args=arguments, **options)

@@ -81,7 +81,9 @@ class PostgresEngine:
         try:
             with closing(connection):
                 bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
-                return home_of(connection.info.dbname)
+                # Asked of the server, since the name in a pooler's URL is only an alias.
+                ((database,),) = connection.execute("SELECT current_database()")
+                return home_of(database)
         except psycopg.Error as error:
             raise translate(error) from error
 

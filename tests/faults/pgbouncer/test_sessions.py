@@ -1,5 +1,10 @@
 """Behind a pooler a session belongs to everyone, so we may neither rely on it nor leave anything in it."""
 
+from contextlib import closing
+
+import pytest
+
+from alkstore import App
 from tests.support.pgbouncer import SERVER_CONNECTIONS
 
 STATE = """
@@ -32,3 +37,13 @@ def test_nothing_is_left_in_any_session_even_through_the_callers_connection(live
     # Each open transaction pins another session.
     for _ in range(2 * SERVER_CONNECTIONS):
         assert database.connect().execute(STATE).fetchall() == []
+
+
+@pytest.mark.parametrize("api", ["sync"])
+def test_the_poolers_alias_for_a_database_is_that_database(database, connect):
+    app = App()
+    with closing(app), app.override(database.url, **database.options):
+        caller = connect()
+        job_id = app.store.queue("emails").enqueue("x", tx=caller)
+        caller.commit()
+        assert app.store.queue("emails").claim().id == job_id
