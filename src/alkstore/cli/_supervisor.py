@@ -24,6 +24,8 @@ log = logging.getLogger("alkstore.worker")
 # Not fork: a child must inherit no connection, thread or lock.
 _SPAWN = multiprocessing.get_context("spawn")
 _TICK_S = 0.2
+# A child's death closes no pipe if a process that it started has inherited them.
+_IDLE_TICK_S = 2.0
 _PULSE_MISSED_S = 10.0
 _FIRST_RESTART_S = 0.05
 _LAST_RESTART_S = 5.0
@@ -118,7 +120,7 @@ class Supervision:
                 *(child.pipe for child in children),
                 *(child.process.sentinel for child in children),
             ]
-            if self._posts and signalled in wait(sources, _TICK_S if self._has_deadline() else None):
+            if self._posts and signalled in wait(sources, _TICK_S if self._has_deadline() else _IDLE_TICK_S):
                 signalled.recv(4096)
 
     def _has_deadline(self) -> bool:

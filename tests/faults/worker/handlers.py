@@ -8,6 +8,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -20,6 +21,7 @@ from tests.faults.worker.journal import Journal
 SETUP = json.loads(os.environ["WORKER_SETUP"])
 POLL_S = 0.01
 journal = Journal(Path(SETUP["folder"]))
+left_behind = []
 # The lock goes when the process does, even if no one reaps it.
 sign_of_life = os.open(journal.folder / f"{os.getpid()}.alive", os.O_CREAT | os.O_WRONLY)
 fcntl.flock(sign_of_life, fcntl.LOCK_EX)
@@ -293,6 +295,14 @@ def break_thread(name):
     wait_at("gate")
     [thread] = [thread for thread in threading.enumerate() if thread.name == name]
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(MemoryError))
+
+
+@task
+def leave_a_process_behind():
+    """It inherits the worker's ends of its pipes to the supervisor."""
+    inherited = [int(name) for name in os.listdir("/dev/fd")]
+    pipes = [fd for fd in inherited if fd > 2 and Path(f"/dev/fd/{fd}").is_fifo()]
+    left_behind.append(subprocess.Popen(["sleep", "100"], pass_fds=pipes))
 
 
 @task

@@ -97,3 +97,15 @@ def test_a_dead_child_is_replaced_and_its_sibling_left_alone(rig):
     rig.journal.open_gate()
     assert worker.stop() == 0
     assert len(rig.journal.notes("up")) == 3
+
+
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_a_dead_child_is_replaced_although_a_process_that_it_started_holds_its_pipes(rig):
+    rig.start()
+    assert rig.settled(rig.enqueue(call("leave_a_process_behind"), **NEVER_LAPSES)).state == "done"
+    [victim] = rig.journal.notes("up")
+
+    os.kill(victim.pid, signal.SIGKILL)
+
+    rig.noted("up", count=2)
+    rig.assert_jobs_are_worked()
