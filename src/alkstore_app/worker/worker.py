@@ -40,7 +40,7 @@ class Worker:
     def __init__(self, registry: Registry, options: WorkerOptions, supervisor: Supervisor | None = None) -> None:
         """Under a supervisor, stuck handlers are left behind, since the process is about to end."""
         self._registry = registry
-        self._options = options._replace(queues=options.queues or tuple(registry.queues()))
+        self._options = options
         self._supervisor = supervisor
         self._stopping = Switch()
         self._closing = threading.Event()
@@ -65,11 +65,13 @@ class Worker:
         if self._crash is not None:
             raise self._crash
 
+    def _queues(self) -> tuple[str, ...]:
+        """Not settled until the lifespan, which may declare tasks, has been entered."""
+        return self._options.queues or tuple(self._registry.queues())
+
     def _prepare(self) -> Flow[ScheduleService]:
         scheduler = yield from self._registry.register_schedules(self._shell.ports)
-        served = self._options.queues
-        for queue in set(served) - {task.queue for task in self._registry.tasks.values()} - {"default"}:
-            log.warning("no task of this app is declared for queue %r", queue)
+        served = self._queues()
         for schedule in (yield scheduler.all()):
             task = self._registry.tasks.get(schedule.name)
             is_declared = task is not None and task.periodic is not None
@@ -99,8 +101,10 @@ class Worker:
                 hands.close()
 
     def _start(self, hands: Hands, scheduler: ScheduleService) -> None:
-        registry, shell, options = self._registry, self._shell, self._options
+        registry, shell, options = self._registry, self._shell, self._options._replace(queues=self._queues())
         queues = list(options.queues)
+        for queue in set(queues) - {task.queue for task in registry.tasks.values()} - {"default"}:
+            log.warning("no task of this app is declared for queue %r", queue)
         self._presence = Presence(shell, queues, registry.tasks, options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(
             registry, shell, hands, options, self._stopping, self._presence.record.id

@@ -198,3 +198,16 @@ def test_removing_a_decorator_does_not_unschedule_and_workers_warn(make_app, twi
     twin(newer).run_worker(burst=True)
     assert [schedule.name for schedule in newer.store.schedules()] == ["nightly"]
     assert "nightly" in caplog.text
+
+
+def test_the_queue_of_a_task_that_the_lifespan_declares_is_served(make_app, handler, twin):
+    @contextmanager
+    def lifespan():
+        app.task(name="late", queue="plugins")(handler(lambda: None))
+        yield
+
+    app = make_app(lifespan=lifespan)
+    queue = app.store.queue("plugins", done_retention_s=60)
+    job_id = queue.enqueue({"task": "late"})
+    twin(app).run_worker(burst=True)
+    assert queue.get_job(job_id).state == "done"
