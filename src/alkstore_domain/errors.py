@@ -77,6 +77,10 @@ class Disconnected(DatabaseError):
     """The connection was lost. A commit that was under way may or may not have happened."""
 
 
+class OutOfResources(DatabaseError):
+    """The disk is full or failing, or the server is out of memory. No job is at fault."""
+
+
 class Duplicate(DatabaseError):
     """A unique index refused a row that a concurrent transaction had just added."""
 

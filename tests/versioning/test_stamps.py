@@ -2,6 +2,8 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+from packaging.version import Version
+
 ROOT = Path(__file__).parents[2]
 STAMP = re.compile(r'mark\.contract\(version="([^"]+)", adr=(\d+)\)')
 
@@ -21,4 +23,4 @@ def test_each_stamps_adr_exists_and_is_cited_under_its_version():
 
 
 def test_the_changelogs_newest_entry_is_this_version():
-    assert next(iter(entries())) == version("alkstore")
+    assert next(iter(entries())) == Version(version("alkstore")).base_version

@@ -1,5 +1,6 @@
 """Opens a schema in a Postgres database."""
 
+from collections.abc import Callable
 from contextlib import closing
 
 import psycopg
@@ -42,7 +43,9 @@ def catalog(schema: str, clock: Clock | None = None) -> Catalog:
 
 
 class PostgresEngine:
-    def __init__(self, url: str, listen_url: str | None, settings: Settings) -> None:
+    def __init__(
+        self, url: str, listen_url: str | None, settings: Settings, current_url: Callable[[], str] | None = None
+    ) -> None:
         sql = catalog(settings.schema, settings.clock)
         self.ports = assemble(
             sql,
