@@ -1,7 +1,7 @@
 """Operations on the caller's own connection, which we never commit, roll back, close or reconfigure."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -71,7 +71,9 @@ def _script(op: Op[T], style: Style, autocommit: bool, driver: Any, hints: Hints
     by_itself = autocommit and _is_idle(driver)
     topics: set[Topic] = set()
     result = yield from script(op, style, _BY_ITSELF if by_itself else SAVEPOINT, topics)
-    yield from hints.in_transaction(topics, style)
+    # A write that has committed must not be reported as failed because its hint did. A poll will find it.
+    with suppress(Exception) if by_itself else nullcontext():
+        yield from hints.in_transaction(topics, style)
     return result
 
 

@@ -3,17 +3,24 @@
 import psycopg
 
 from alkstore_adapters.common.loaded import SAME_DATABASE
-from alkstore_domain.errors import Busy, DatabaseError, Disconnected, Duplicate
+from alkstore_domain.errors import Busy, DatabaseError, Disconnected, Duplicate, OutOfResources
 
+_READ_ONLY = "25006"
+_TRANSACTION_TIMEOUT = "25P04"
 _BUSY = {
     "55P03": "a lock did not come free in time",
     "40001": "the transaction could not be serialised",
     "40P01": "the transaction was in a deadlock",
+    "57014": "the statement was cancelled, by statement_timeout or by an administrator",
+    _TRANSACTION_TIMEOUT: "the transaction ran past transaction_timeout",
+    _READ_ONLY: "the database is read-only, or is a standby",
 }
 _UNIQUE_VIOLATION = "23505"
 _UNDEFINED_TABLE = "42P01"
 # Connection failures, shutdowns, and the end of a transaction that sat idle.
 _LOST = ("08", "57P", "25P03")
+# Insufficient resources, and failures of the server's operating system.
+_OUT_OF_RESOURCES = ("53", "58")
 
 
 def translate(error: BaseException) -> DatabaseError:
@@ -27,13 +34,21 @@ def translate(error: BaseException) -> DatabaseError:
             f"the connection to Postgres was lost ({first_line(error)});"
             " if a commit was under way, check whether it happened before you repeat it"
         )
+    if state and state.startswith(_OUT_OF_RESOURCES):
+        return OutOfResources(f"Postgres is out of resources, or its disk failed: {str(error).strip()}")
     if state is None and "has 0 placeholders" in str(error):
         return DatabaseError(f"Postgres failed: {error}; write its placeholders as %s, not ?")
     return DatabaseError(f"Postgres failed: {str(error).strip()}")
 
 
 def translate_borrowed(error: BaseException) -> DatabaseError:
-    if _state(error) == _UNDEFINED_TABLE:
+    """Our pool replaces a connection that is read-only or ended. A retry on the caller's would fail again."""
+    state = _state(error)
+    if state == _READ_ONLY:
+        return DatabaseError(f"tx= is read-only ({first_line(error)}); give a transaction that writes to the primary")
+    if state == _TRANSACTION_TIMEOUT:
+        return Disconnected(f"{_BUSY[state]}, so Postgres rolled it back and closed the connection given as tx=")
+    if state == _UNDEFINED_TABLE:
         return DatabaseError(
             f"tx= is a connection to a database without alkstore's tables ({first_line(error)}); {SAME_DATABASE}"
         )
