@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 from alkstore_app.shells import AsyncShell, Shell
@@ -13,8 +14,9 @@ from alkstore_domain.ports.engine import Engine
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import OpenOpts, Settings, check_settings
 
-Url: TypeAlias = str | os.PathLike[str]
-UrlSource: TypeAlias = Url | Callable[[], Url] | None
+FixedUrl: TypeAlias = str | os.PathLike[str]
+Url: TypeAlias = FixedUrl | Callable[[], FixedUrl]
+UrlSource: TypeAlias = Url | None
 FindEngine: TypeAlias = Callable[[Url, Settings], Engine]
 
 
@@ -63,11 +65,16 @@ class Stores:
         while self._by_loop:
             self._by_loop.popitem()[1]._shell.close_blocking()
 
-    def url(self) -> Url:
-        url = self._url() if callable(self._url) else self._url
-        if url is None and not (url := os.environ.get("ALKSTORE_URL")):
-            raise InvalidArgument("the app has no database; give App(url), or set $ALKSTORE_URL")
-        return url
+    def url(self) -> FixedUrl:
+        return _resolve(self._url)
 
     def _engine(self) -> Engine:
-        return self._find_engine(self.url(), self.settings)
+        # An engine that held `self.url` would keep a dropped app's stores from closing.
+        return self._find_engine(partial(_resolve, self._url) if callable(self._url) else self.url(), self.settings)
+
+
+def _resolve(source: UrlSource) -> FixedUrl:
+    url = source() if callable(source) else source
+    if url is None and not (url := os.environ.get("ALKSTORE_URL")):
+        raise InvalidArgument("the app has no database; give App(url), or set $ALKSTORE_URL")
+    return url
