@@ -8,7 +8,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from attrs import define
 
@@ -18,14 +19,22 @@ from alkstore_domain.jobs import JobRow
 from alkstore_domain.locks import LockLease
 from alkstore_domain.pacing import renewal_interval_s
 from alkstore_domain.ports.engine import Engine
+from alkstore_domain.ports.running import Op
 from alkstore_domain.results import accepted
+from alkstore_domain.timing import SECOND
 from alkstore_domain.transitions import heartbeat
+
+T = TypeVar("T")
 
 log = logging.getLogger("alkstore")
 
 _IDLE_S = 5.0
 _RETRY_S = 0.05
 _STOP_WAIT_S = 0.5
+_SHORTEST_SILENCE_S = 0.25
+_LONGEST_SILENCE_S = 2.0
+_MOST_DOUBLINGS = 3
+_MOST_NAMED = 20
 
 
 @define(eq=False)
@@ -34,6 +43,8 @@ class Kept:
     on_lost: Callable[[], object] | None
     interval_s: float
     renew_at: float
+    lease_s: float
+    lapses_at: float
 
 
 class Renewer:
@@ -44,13 +55,23 @@ class Renewer:
         self._kept: set[Kept] = set()
         self._bell = Bell()
         self._wakes_at = math.inf
+        self._check_connection_at = math.inf
+        self._failures = 0  # in a row
+
+    def connect(self) -> None:
+        """Connect ahead of need and stay connected, since a server that fills up later would refuse us."""
+        self._runner.run(self._engine.ports.upkeep.now())
+        self._check_connection_at = time.monotonic() + _IDLE_S
+        if os.getpid() not in self._threads:
+            self._start()
 
     def keep(self, renewal: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Kept:
         """`on_lost` is called on the renewer's thread."""
         if os.getpid() not in self._threads:
             self._start()
-        interval_s = renewal_interval_s(renewal.visibility_timeout if isinstance(renewal, JobRow) else renewal.ttl)
-        kept = Kept(renewal, on_lost, interval_s, time.monotonic() + interval_s)
+        lease = renewal.visibility_timeout if isinstance(renewal, JobRow) else renewal.ttl
+        now, interval_s, lease_s = time.monotonic(), renewal_interval_s(lease), lease / SECOND
+        kept = Kept(renewal, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
         self._kept.add(kept)
         if kept.renew_at < self._wakes_at:
             self._bell.ring()
@@ -74,23 +95,38 @@ class Renewer:
             thread.start()
 
     def _run(self) -> None:
-        in_outage = False
+        idle_since = -math.inf
         while True:
             self._wakes_at = math.inf  # until it is known, every `keep` rings
             try:
                 self._engine.check_open()
+                if not self._failures:
+                    self._warn_of_stall(idle_since)
                 self._renew_due()
-                in_outage = False
+                self._check_connection()
+                self._failures = 0
             except Closed:
                 return
             except Exception as error:
-                if not in_outage:
-                    log.warning("cannot renew yet: %s", error, exc_info=not isinstance(error, DatabaseError))
-                in_outage = True
+                if not self._failures:
+                    what = _named(self._kept.copy()) or "leases"
+                    log.warning("cannot renew %s yet: %s", what, error, exc_info=not isinstance(error, DatabaseError))
+                self._failures += 1
                 time.sleep(_RETRY_S)
-            now = time.monotonic()
-            self._wakes_at = min([now + _IDLE_S, *(kept.renew_at for kept in self._kept.copy())])
+            idle_since = now = time.monotonic()
+            renewals = (kept.renew_at for kept in self._kept.copy())
+            self._wakes_at = min([now + _IDLE_S, self._check_connection_at, *renewals])
             self._bell.wait(self._wakes_at - now)
+
+    def _warn_of_stall(self, idle_since: float) -> None:
+        now = time.monotonic()
+        if lapsed := [kept for kept in self._kept.copy() if idle_since < kept.lapses_at <= now]:
+            log.warning(
+                "the renewer woke %.1f s late, after the lease of %s ran out, so the work may run twice. The likely"
+                " cause is a handler that holds the GIL, or a suspended process; use a lease that outlasts it",
+                now - min(kept.renew_at for kept in lapsed),
+                _named(lapsed),
+            )
 
     def _renew_due(self) -> None:
         now, ports = time.monotonic(), self._engine.ports
@@ -98,21 +134,49 @@ class Renewer:
         due = [kept for kept in self._kept.copy() if kept.renew_at - kept.interval_s / 4 <= now]
         claims = {kept: accepted(heartbeat(kept.renewal)) for kept in due if isinstance(kept.renewal, JobRow)}
         if claims:
-            written = self._runner.run(ports.settlement.extend_unlocked(list(claims.values())))
-            for kept, extension in claims.items():
-                # A claim in its handler's open transaction is skipped, and no one can take it from there.
-                self._record(kept, now, extension.job.hold in written.done or extension.job.hold in written.deferred)
+            written = self._run_urgently(ports.settlement.extend_unlocked(list(claims.values())))
+            # A claim in its handler's open transaction is skipped, and no one can take it from there.
+            holds = written.done | written.deferred
+            self._record(now, {kept: extension.job.hold in holds for kept, extension in claims.items()})
         for kept in due:
             if isinstance(kept.renewal, LockLease):
-                held = self._runner.run(ports.locks.renew_unlocked(kept.renewal))
+                held = self._run_urgently(ports.locks.renew_unlocked(kept.renewal))
                 if held is None:
                     kept.renew_at = now + _RETRY_S
                 else:
-                    self._record(kept, now, held)
+                    self._record(now, {kept: held})
 
-    def _record(self, kept: Kept, renewed_at: float, held: bool) -> None:
-        kept.renew_at = renewed_at + kept.interval_s
-        if not held and kept in self._kept:
-            self._kept.discard(kept)
-            if kept.on_lost is not None:
-                kept.on_lost()
+    def _check_connection(self) -> None:
+        if time.monotonic() >= self._check_connection_at:
+            self._check_connection_at = time.monotonic() + _IDLE_S
+            self._run_urgently(self._engine.ports.upkeep.now())
+
+    def _run_urgently(self, op: Op[T]) -> T:
+        """Leaves time to try another connection within the shortest lease. A server that is only slow gets longer."""
+        limit_s = min([_LONGEST_SILENCE_S, *(kept.interval_s / 2 for kept in self._kept.copy())])
+        growth = 1 << min(self._failures, _MOST_DOUBLINGS)
+        return self._runner.run_urgently(op, max(limit_s, _SHORTEST_SILENCE_S) * growth)
+
+    def _record(self, renewed_at: float, held: dict[Kept, bool]) -> None:
+        # A claim that is gone within its lease was settled or cancelled, which is no cause for a warning.
+        now = time.monotonic()
+        overdue = [kept for kept in held if kept.lapses_at <= now and kept in self._kept]
+        if late := [kept for kept in overdue if held[kept]]:
+            log.warning(
+                "renewed %s late: the lease had run out while the database or this process stalled", _named(late)
+            )
+        if lost := [kept for kept in overdue if not held[kept]]:
+            log.warning("lost %s: the lease ran out before it was renewed, so the work may run twice", _named(lost))
+        for kept, is_held in held.items():
+            kept.renew_at, kept.lapses_at = renewed_at + kept.interval_s, renewed_at + kept.lease_s
+            if not is_held and kept in self._kept:
+                self._kept.discard(kept)
+                if kept.on_lost is not None:
+                    kept.on_lost()
+
+
+def _named(leases: Collection[Kept]) -> str:
+    renewals = (kept.renewal for kept in leases)
+    names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in renewals)
+    others = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {others} more" if others > 0 else "")

@@ -117,10 +117,12 @@ class Connector:
         self.brackets = Brackets([begin + _set("SET LOCAL", ours)], ["COMMIT"], ["ROLLBACK"])
         self.begin_for_user = begin + _set("SET LOCAL", users)
 
-    def connect(self) -> Connection:
-        connection = Connection.connect(autocommit=True, **self._parameters)
+    def connect(self, within_s: float | None = None) -> Connection:
+        hurry: dict[str, Any] = {} if within_s is None else {"connect_timeout": max(2, math.ceil(within_s))}
+        connection = Connection.connect(autocommit=True, **self._parameters | hurry)
         try:
             self._prepare(connection)
+            connection.silence_limit_s = within_s or self.silence_limit_s
             if self._setup:
                 connection.execute(self._setup, prepare=False)
         except BaseException:

@@ -89,15 +89,15 @@ class Pool(_Shelf[Connection]):
         super().__init__(connector, hub, size)
         self._places = threading.Semaphore(size)
 
-    def acquire(self) -> Connection:
+    def acquire(self, connect_within_s: float | None = None) -> Connection:
         self._hub.check_open()
-        deadline = time.monotonic() + self._connector.busy_timeout_s
+        deadline = time.monotonic() + (connect_within_s or self._connector.busy_timeout_s)
         if not self._places.acquire(timeout=self._connector.busy_timeout_s):
             raise self._exhausted()
         try:
             while (connection := self._take_live()) is None:
                 try:
-                    connection = self._connector.connect()
+                    connection = self._connector.connect(connect_within_s)
                 except psycopg.Error as error:
                     time.sleep(self._pause_after(error, deadline))
                 else:

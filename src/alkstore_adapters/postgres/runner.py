@@ -33,6 +33,17 @@ class PostgresRunner:
         finally:
             pool.release(connection)
 
+    def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
+        pool, usual_limit_s = self._pool, self._connector.silence_limit_s
+        limit_s = min(silence_limit_s, usual_limit_s)
+        connection = pool.acquire(limit_s)
+        try:
+            connection.silence_limit_s = limit_s
+            return play(by_itself(op, self._connector, self._hints), partial(_execute, connection))
+        finally:
+            connection.silence_limit_s = usual_limit_s
+            pool.release(connection)
+
     def run_borrowed(self, op: Op[T], connection: object) -> T:
         self._hub.check_open()
         return run_borrowed(op, connection, self._hints, pooler=self._connector.pooler)

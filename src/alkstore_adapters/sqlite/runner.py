@@ -72,6 +72,10 @@ class SqliteRunner:
         result: T = step.value
         return result
 
+    def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
+        """There is no server to fall silent, and a new connection would wait for the same lock."""
+        return self.run(op)
+
     def read(self, op: Op[Any], step: Any, patience: Patience) -> Any:
         try:
             self.check_open()

@@ -56,6 +56,7 @@ class Worker:
         with self._signals() if stop is None else nullcontext():
             self._shell = await asyncio.to_thread(self._registry.stores.open_shell)
             try:
+                await asyncio.to_thread(self._shell.renewer.connect)
                 scheduler = await asyncio.to_thread(self._shell.drive, self._prepare())
                 async with aentered(self._registry.lifespan):
                     await self._serve(scheduler, self._signalled if stop is None else stop)

@@ -28,6 +28,10 @@ class Session(Protocol):
 
 class Runner(Protocol):
     def run(self, op: Op[T]) -> T: ...
+
+    def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
+        """Like `run`, but gives up on a server that says nothing for this long."""
+
     def run_borrowed(self, op: Op[T], connection: object) -> T: ...
     def begin(self) -> Session: ...
 
