@@ -91,7 +91,7 @@ class JobAttempt(Attempt):
         except AlkstoreError as error:
             self._refusal = Ending("unusable", error=error)
             return
-        self._task = registry.tasks.get(self.name)
+        self._task = registry.find(self.name)
         if self._task is not None:
             self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
 

@@ -1,16 +1,15 @@
 """What the decorators record about a function, and how its arguments and result are encoded."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import cattrs
 
 from alkstore_app.services.schedules import find_zone
+from alkstore_app.tasks import naming
 from alkstore_domain import checks, options, schedules, timing
 from alkstore_domain.codec import Codec, to_text
 from alkstore_domain.errors import CodecError, InvalidArgument
@@ -78,7 +77,8 @@ class TaskDefinition(_Handler):
     ) -> None:
         super().__init__(function)
         checks.no_other_options(queue_options.keys() - QueueOpts.__optional_keys__, TaskOpts.__optional_keys__)
-        self.name = checks.name("task name", _default_name(function) if name is None else name)
+        self.name = checks.name("task name", naming.default_name(function) if name is None else name)
+        self.aliases = naming.aliases(function) if name is None else set()
         self.queue = checks.name("queue name", queue)
         self.stamps = accepted(stamp(TASK_DEFAULTS, **queue_options))
         self.priority = priority
@@ -174,17 +174,3 @@ class ConsumerDefinition(_Handler):
         event = self._type(next(iter(self.signature.parameters.values())).annotation)
         payload = get_args(event)[0] if get_origin(event) is StreamEvent else None
         return None if payload is Any else payload
-
-
-def _default_name(function: Callable[..., Any]) -> str:
-    """A script's tasks get the name that they have when a worker imports that script."""
-    module, qualname = function.__module__, getattr(function, "__qualname__", None)
-    if module in ("__main__", "__mp_main__"):
-        main = sys.modules[module]
-        if main.__spec__ is not None:
-            module = main.__spec__.name.removesuffix(".__main__")
-        elif (file := getattr(main, "__file__", None)) and file.endswith(".py"):
-            module = Path(file).stem
-    if qualname is None or module in ("__main__", "__mp_main__"):
-        raise InvalidArgument(f"{function!r} has no name by which a worker could find it; give it name=")
-    return f"{module}.{qualname}"

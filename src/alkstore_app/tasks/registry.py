@@ -26,10 +26,22 @@ class Registry:
     around: Hook | None
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
+    # An alias that two tasks share finds neither.
+    _by_alias: dict[str, TaskDefinition | None] = Factory(dict)
 
     def add_task(self, task: TaskDefinition) -> None:
         if self.tasks.setdefault(task.name, task) is not task:
             raise InvalidArgument(f"there is already a task named {task.name!r}; give one of them another name=")
+        for alias in task.aliases:
+            self._by_alias[alias] = None if alias in self._by_alias else task
+
+    def find(self, name: str) -> TaskDefinition | None:
+        """The task that runs a job of this name."""
+        return self.tasks.get(name) or self._by_alias.get(name)
+
+    def names(self) -> list[str]:
+        """Every name that `find` knows."""
+        return sorted(filter(self.find, {*self.tasks, *self._by_alias}))
 
     def add_consumer(self, consumer: ConsumerDefinition) -> None:
         if self.consumers.setdefault((consumer.stream, consumer.name), consumer) is not consumer:
