@@ -1,7 +1,9 @@
-from contextlib import contextmanager
+import asyncio
+from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import quote, urlencode
 
-from django.db import close_old_connections, connection, transaction
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.db import close_old_connections, connection, connections, transaction
 from django.db.models import F
 
 import alkstore
@@ -19,13 +21,32 @@ def database_url() -> str:
     return "postgresql://?" + urlencode(given, quote_via=quote)
 
 
-@contextmanager
 def like_a_request():
+    """Gives each handler a working connection, and closes it afterwards, as Django does for a request."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return like_a_sync_request()
+    return like_an_async_request()
+
+
+@contextmanager
+def like_a_sync_request():
     close_old_connections()
     try:
         yield
     finally:
         close_old_connections()
+
+
+@asynccontextmanager
+async def like_an_async_request():
+    # An async handler's queries run on another thread, which has the connection. This gives it one of its own.
+    async with ThreadSensitiveContext():
+        try:
+            yield
+        finally:
+            await sync_to_async(connections.close_all)()
 
 
 app = alkstore.App(database_url, around=like_a_request)

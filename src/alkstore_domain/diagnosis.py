@@ -97,6 +97,10 @@ def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], no
     live = [worker for worker in workers if worker.is_live(now)]
     # A queue that nobody serves is one finding, however many tasks wait in it.
     findings = list(dict.fromkeys(finding for demand in demands if (finding := _check_demand(demand, live))))
+    for worker in live:
+        if worker.problem is not None:
+            cure = "Remove the cause. The worker keeps its finished jobs, and goes on by itself."
+            findings.append(Finding("workers", "problem", f"worker {worker.id} is unhealthy: {worker.problem}", cure))
     yield from findings or [Finding("workers", "ok", f"{len(live)} live, and nothing waits for one")]
 
 

@@ -88,3 +88,8 @@ class Duplicate(DatabaseError):
 def passes_by_itself(error: BaseException) -> bool:
     """Whether a waiter should outwait this error."""
     return isinstance(error, Busy | Disconnected) and not isinstance(error, SelfDeadlock)
+
+
+def is_permanent(error: DatabaseError) -> bool:
+    """Whether the same write would fail again, however long we waited."""
+    return not isinstance(error, Busy | Disconnected | OutOfResources)

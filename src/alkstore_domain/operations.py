@@ -50,6 +50,8 @@ class WorkerRecord:
     running: list[int]
     started_at: Micros = 0
     seen_at: Micros = 0
+    # Why the worker is unhealthy, if it is.
+    problem: str | None = None
 
     def is_live(self, now: Micros) -> bool:
         return now - self.seen_at < _LIVE_FOR

@@ -5,7 +5,7 @@ import re
 from typing import Literal, NamedTuple, TypeAlias
 
 from alkstore_domain import timing, transitions
-from alkstore_domain.errors import CodecError
+from alkstore_domain.errors import AlkstoreError, CodecError
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs import JobRow
 from alkstore_domain.options import QUEUE_DEFAULTS
@@ -75,12 +75,12 @@ def conclude(job: JobRow, task: str, ending: Ending, draw: float) -> Decision[Ou
     match ending:
         case Ending("raised", error=Snooze(delay=delay)):
             return transitions.release(job, delay)
-        case Ending("raised", error=Fail(reason=reason)):
-            return transitions.fail(job, reason)
+        case Ending("raised", error=Fail(reason=reason) as error):
+            return transitions.fail(job, reason if error.__cause__ is None else error)
         case Ending("raised", error=error):
             return transitions.retry(job, error, None, draw)
         case Ending("unusable", error=error):  # its arguments or its result: another run would do no better
-            return transitions.fail(job, str(error))
+            return transitions.fail(job, str(error) if isinstance(error, AlkstoreError) else error)
         case Ending("timed out"):
             return transitions.retry(job, TIMED_OUT, None, draw)
         case Ending("stopped"):

@@ -20,6 +20,7 @@ from typing import TypeAlias
 from attrs import frozen
 
 from alkstore_domain import checks, timing
+from alkstore_domain.errors import DatabaseError
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs import JobRow, Phase
 from alkstore_domain.results import decision
@@ -27,6 +28,8 @@ from alkstore_domain.timing import Duration, Micros
 
 CLAIM_EXPIRED = "claim expired"
 EXPIRED = "expired"
+# A database's error may quote the whole row that it refused.
+_MAX_CAUSE_LENGTH = 500
 
 
 @frozen
@@ -88,6 +91,12 @@ def retry(job: JobRow, error: object, delay: Duration | None, draw: float) -> Ou
 @decision
 def fail(job: JobRow, error: object) -> Outcome:
     return _dead(job, checks.error_text(error))
+
+
+def refused(job: JobRow, error: DatabaseError) -> Outcome:
+    """For a job whose outcome the database refuses. The text is ASCII, which any database can store."""
+    cause = str(error).encode("ascii", "backslashreplace").decode()[:_MAX_CAUSE_LENGTH]
+    return _dead(job, checks.error_text(f"the job ran, but the database refused its outcome: {cause}"))
 
 
 @decision

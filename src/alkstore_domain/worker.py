@@ -4,15 +4,19 @@ Times here are seconds on the process's own monotonic clock.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from alkstore_domain.jobs import JobRow
 from alkstore_domain.pacing import LONGEST_POLL_S, Pace
-from alkstore_domain.transitions import CLAIM_EXPIRED
+from alkstore_domain.transitions import CLAIM_EXPIRED, Move, Outcome
 
 # How long a suspect runs before the next may start.
 _TRIAL_S = 0.5
+# Far below what either engine takes in one statement, and quick enough to write that no lease suffers.
+MAX_BATCH_BYTES = 8 * 1024 * 1024
+# A worker that has got nowhere for this long is unhealthy.
+STALLED_AFTER_S = 10.0
 
 
 class Source(NamedTuple):
@@ -56,6 +60,18 @@ def step(rota: Rota, now: float, *, free: int, finished: int, trial_until: float
         return Step(True, None)
     instants = [source.look_at for source in rota] if free > 0 else []
     return Step(False, None, min([now + LONGEST_POLL_S, *instants]) - now)
+
+
+def batch_size(outcomes: Iterable[Outcome]) -> int:
+    """How many of the first outcomes to write in one commit. One that is larger than a batch goes by itself."""
+    count = size = 0
+    for outcome in outcomes:
+        if type(outcome) is Move:
+            size += len(outcome.result or "") + len(outcome.error or "")
+        if count and size > MAX_BATCH_BYTES:
+            break
+        count += 1
+    return count
 
 
 def after_work(rota: Rota, claim: Claim, suspects: int, eager: Pace) -> Rota:

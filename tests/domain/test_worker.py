@@ -2,14 +2,17 @@
 
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from alkstore_domain import worker
 from alkstore_domain.pacing import LONGEST_POLL_S, Pace
-from alkstore_domain.transitions import CLAIM_EXPIRED
+from alkstore_domain.transitions import CLAIM_EXPIRED, Move
 from alkstore_domain.worker import Claim, Source, Step
 from tests.domain.rows import job_row
+
+HALF = worker.MAX_BATCH_BYTES // 2
 
 EAGER = Pace(0.01)
 NOW = 100.0
@@ -89,3 +92,12 @@ def test_of_a_batchs_suspects_only_the_first_is_started():
 def test_a_suspects_last_attempt_is_on_trial_to_its_end():
     assert 0 < worker.trial_s(job_row(attempts=2, max_attempts=3)) < math.inf
     assert worker.trial_s(job_row(attempts=3, max_attempts=3)) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("sizes", "count"),
+    [([], 0), ([0, 0, 0], 3), ([HALF, HALF, 1], 2), ([HALF, HALF + 1], 1), ([3 * HALF, 0], 1), ([1, 3 * HALF], 1)],
+)
+@pytest.mark.parametrize("field", ["result", "error"])
+def test_a_batch_is_bounded_in_bytes_and_never_empty(sizes, count, field):
+    assert worker.batch_size(Move(job_row(), "done", 1, **{field: "x" * size}) for size in sizes) == count

@@ -88,3 +88,16 @@ class PostgresDatabase(Database):
 
     def _connect(self, **options):
         return psycopg.connect(self.url, **self._driver_options | options)
+
+
+def refuse_updates(database, condition):
+    """Have the database refuse each update of a job that meets `condition`. Returns a function that ends that."""
+    jobs = database.table("jobs")
+    if database.engine == "sqlite":
+        action, drop = "BEGIN SELECT RAISE(ABORT, 'refused by the test'); END", "DROP TRIGGER refuse"
+    else:
+        body = "BEGIN RAISE EXCEPTION 'refused by the test'; END"
+        database.execute(f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ {body} $$")
+        action, drop = "EXECUTE FUNCTION refuse()", f"DROP TRIGGER refuse ON {jobs}"
+    database.execute(f"CREATE TRIGGER refuse BEFORE UPDATE ON {jobs} FOR EACH ROW WHEN ({condition}) {action}")
+    return lambda: database.execute(drop)

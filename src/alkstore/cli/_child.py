@@ -5,7 +5,6 @@ import importlib
 import logging
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 import time
@@ -17,8 +16,9 @@ from typing import NamedTuple
 
 from alkstore_app.bells import Switch
 from alkstore_app.tasks.app import BaseApp
-from alkstore_app.tasks.reporting import log, summary
+from alkstore_app.tasks.reporting import LOGGERS, enable_loggers, log, summary
 from alkstore_app.worker.options import Pulse, WorkerOptions
+from alkstore_app.worker.signals import handle_stop_signals
 from alkstore_app.worker.worker import LAST_CALL_S, Worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.jobs import JobRow
@@ -64,8 +64,7 @@ class Link:
 
 def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
     link, stop = Link(pipe, timed_out), Switch()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop.set)
+    handle_stop_signals(stop.set)
     threading.Thread(target=_follow_parent, args=(stop, assignment.options.grace_s), daemon=True).start()
     try:
         app = load_app(assignment.app)
@@ -125,5 +124,13 @@ def load_app(path: str) -> BaseApp:
 
 def configure_logging(level: str) -> None:
     """An app that has set up logging keeps its handlers."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s [%(process)d] %(message)s", level=level)
+    console = logging.StreamHandler()
+    console.addFilter(_has_no_handler_of_its_own)
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s [%(process)d] %(message)s", level=level, handlers=[console])
     logging.getLogger("alkstore").setLevel(level)
+    enable_loggers()
+
+
+def _has_no_handler_of_its_own(record: logging.LogRecord) -> bool:
+    """Where the app has given our loggers a handler, the console would print each of their lines a second time."""
+    return not any(logger.handlers for logger in LOGGERS if f"{record.name}.".startswith(f"{logger.name}."))

@@ -12,9 +12,10 @@ from alkstore.cli._connecting import Connect, SchemaOption, UrlOption, connectin
 from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
 from alkstore_domain.diagnosis import Finding
 from alkstore_domain.errors import DatabaseError, InvalidArgument
+from alkstore_domain.operations import WorkerRecord
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import check_settings
-from alkstore_domain.timing import SECOND
+from alkstore_domain.timing import SECOND, Micros
 
 
 @connecting()
@@ -38,12 +39,16 @@ def workers(connect: Connect, as_json: JsonOption = False) -> None:
         return print_json([worker_view(worker, now) for worker in records])
     rows = [
         (
-            *(w.host, w.pid, "live" if w.is_live(now) else "lost", f"{age((now - w.seen_at) / SECOND)} ago"),
+            *(w.host, w.pid, _state(w, now), f"{age((now - w.seen_at) / SECOND)} ago"),
             *(f"{len(w.running)}/{w.concurrency}", ", ".join(w.queues), len(w.tasks)),
         )
         for w in records
     ]
     return print_table(("HOST", "PID", "STATE", "SEEN", "RUNNING", "QUEUES", "TASKS"), rows, "No workers.")
+
+
+def _state(worker: WorkerRecord, now: Micros) -> str:
+    return "lost" if not worker.is_live(now) else "live" if worker.problem is None else "unhealthy"
 
 
 def migrate(

@@ -4,18 +4,20 @@ import json
 from collections.abc import Mapping
 
 from alkstore_adapters.common.jobs import job_rows
-from alkstore_adapters.common.port import SqlPort, column, to_json
+from alkstore_adapters.common.port import SqlPort, column
 from alkstore_domain.jobs import JobRow, JobState
 from alkstore_domain.operations import Counts, LockRecord, WorkerRecord
 from alkstore_domain.ports.running import Op
 from alkstore_domain.timing import Micros
 
-_DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running")
+_DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem")
 
 
 class SqlRoster(SqlPort):
     def check_in(self, worker: WorkerRecord) -> Op[None]:
-        yield self._sql["check_in"](id=worker.id, description=to_json({n: getattr(worker, n) for n in _DESCRIBED}))
+        # ASCII-escaped, so that a database in any encoding can store the names in it.
+        description = json.dumps({name: getattr(worker, name) for name in _DESCRIBED}, separators=(",", ":"))
+        yield self._sql["check_in"](id=worker.id, description=description)
 
     def check_out(self, worker_id: str) -> Op[None]:
         yield self._sql["check_out"](id=worker_id)
@@ -23,8 +25,8 @@ class SqlRoster(SqlPort):
     def workers(self) -> Op[list[WorkerRecord]]:
         workers = []
         for worker_id, started_at, seen_at, description in (yield self._sql["workers"]()):
-            described = json.loads(description)  # a newer worker may say more
-            fields = {name: described[name] for name in _DESCRIBED}
+            described = json.loads(description)  # a newer worker may say more, and an older one less
+            fields = {name: described[name] for name in _DESCRIBED if name in described}
             workers.append(WorkerRecord(worker_id, **fields, started_at=started_at, seen_at=seen_at))
         return workers
 

@@ -4,9 +4,10 @@ import sqlite3
 
 from alkstore_adapters.common.loaded import SAME_DATABASE
 from alkstore_adapters.sqlite.substrate.errors import Contended, SubstrateError, is_busy
-from alkstore_domain.errors import Busy, DatabaseError
+from alkstore_domain.errors import Busy, DatabaseError, OutOfResources
 
 FAILURES = (sqlite3.Error, SubstrateError, OSError)
+_NO_RESOURCES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM)
 
 
 def translate(error: BaseException) -> DatabaseError:
@@ -15,7 +16,8 @@ def translate(error: BaseException) -> DatabaseError:
             f"{error} for longer than busy_timeout_s, and nothing was written;"
             " if the open transaction is your own, pass it as tx=. Otherwise try again, and keep transactions short"
         )
-    return DatabaseError(f"SQLite failed: {error}")
+    is_out_of_resources = isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_RESOURCES
+    return (OutOfResources if is_out_of_resources else DatabaseError)(f"SQLite failed: {error}")
 
 
 def translate_borrowed(error: BaseException) -> DatabaseError:

@@ -6,17 +6,21 @@ from functools import partial
 from typing import Any
 
 from alkstore_app import chance
-from alkstore_app.flows import Call, Flow, Stop, log, persist, undo_if_interrupted
+from alkstore_app.bells import Switch
+from alkstore_app.flows import Call, Flow, Stop, log, sleep, undo_if_interrupted
+from alkstore_app.outages import Outage
 from alkstore_app.renewer import Renewer
 from alkstore_app.services.queues import QueueService
-from alkstore_app.services.settling import settle
+from alkstore_app.services.settling import settle, write_or_fail
 from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
 from alkstore_domain import transitions
 from alkstore_domain.errors import DatabaseError, passes_by_itself
 from alkstore_domain.jobs import JobRow
-from alkstore_domain.ports.running import Op
 from alkstore_domain.results import accepted
 from alkstore_domain.transitions import Outcome
+
+_STOPPED = Switch()
+_STOPPED.set()
 
 
 class Courier:
@@ -27,7 +31,7 @@ class Courier:
 
     def deliver_next(self) -> Flow[bool]:
         for job in (yield from self._queue.claim(self._queue.plan(1, None), 0)):
-            yield from self._handle(job, _once)
+            yield from self._handle(job, _STOPPED)
             return True
         return False
 
@@ -39,20 +43,19 @@ class Courier:
                     maintain_at = time.monotonic() + MAINTAIN_EVERY_S
                     yield from maintain(queue.ports)
                 for job in (yield from queue.claim(queue.plan(1, None), maintain_at - time.monotonic(), stop)):
-                    yield from self._handle(job, partial(persist, stop=stop))
+                    yield from self._handle(job, stop)
             except DatabaseError as error:
                 if not passes_by_itself(error):
                     raise
                 log.warning("outbox %r is waiting for the database: %s", queue.name, error)
 
-    def _handle(self, job: JobRow, write: Callable[[Callable[[], Op[bool]]], Flow[object]]) -> Flow[None]:
+    def _handle(self, job: JobRow, stop: Stop | None) -> Flow[None]:
         ports = self._queue.ports
         kept = self._renewer.keep(job)
         try:
             give_back = partial(settle, ports, accepted(transitions.give_back(job)))
             outcome = yield from undo_if_interrupted(self._attempt(job), give_back)
-            record = partial(settle, ports, outcome)
-            yield from undo_if_interrupted(write(record), record)
+            yield from undo_if_interrupted(self._record(outcome, stop), partial(settle, ports, outcome))
         finally:
             self._renewer.drop(kept)
 
@@ -64,6 +67,18 @@ class Courier:
             return accepted(transitions.retry(job, error, None, chance.draw()))
         return accepted(transitions.ack(job))
 
-
-def _once(write: Callable[[], Op[bool]]) -> Flow[object]:
-    return (yield write())
+    def _record(self, outcome: Outcome, stop: Stop | None) -> Flow[None]:
+        """The write is repeated through an outage. Once `stop` is set, it gets one last try."""
+        outage = Outage(f"outbox {outcome.job.queue!r}")
+        while True:
+            try:
+                written, _ = yield from write_or_fail(partial(settle, self._queue.ports), outcome)
+                break
+            except DatabaseError as error:
+                if not passes_by_itself(error) or (stop is not None and stop.is_set()):
+                    raise
+                yield from sleep(outage.failed(error), stop)
+        if written is not outcome:
+            log.error(
+                "outbox %r: message %d is dead: the database refused its outcome", written.job.queue, written.job.id
+            )

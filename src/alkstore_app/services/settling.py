@@ -1,9 +1,11 @@
 """Writing the outcomes that the domain decides, and waking whoever they concern."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from alkstore_app.flows import Flow
-from alkstore_domain import slots
+from alkstore_domain import slots, transitions
+from alkstore_domain.errors import DatabaseError, is_permanent
 from alkstore_domain.jobs import JobRow
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.jobs import Written
@@ -11,6 +13,8 @@ from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.ports.waking import Topic
 from alkstore_domain.slots import Vacancy
 from alkstore_domain.transitions import Extend, Move, Outcome
+
+T = TypeVar("T")
 
 
 def settle(ports: Ports, outcome: Outcome) -> Op[bool]:
@@ -37,6 +41,20 @@ def settle_unlocked(ports: Ports, outcomes: Sequence[Outcome]) -> Op[Written]:
                 yield from _let_go(ports, job)
     yield from _topics(outcomes)
     return written
+
+
+def write_or_fail(write: Callable[[Outcome], Op[T]], outcome: Outcome) -> Flow[tuple[Outcome, T]]:
+    """Write an outcome or, if the database refuses it, make the job dead with that cause. Returns which was written.
+
+    If the second write fails too, the outcome was not at fault, and the caller keeps it for another try.
+    """
+    try:
+        return outcome, (yield write(outcome))
+    except DatabaseError as error:
+        if not is_permanent(error):
+            raise
+        dead = transitions.refused(outcome.job, error)
+    return dead, (yield write(dead))
 
 
 def extend(ports: Ports, extension: Extend) -> Op[bool]:

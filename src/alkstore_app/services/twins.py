@@ -1,6 +1,6 @@
 """Unique keys: while a job with the key is pending or processing, no second one is added."""
 
-from alkstore_app.services.settling import settle
+from alkstore_app.services.upkeep import settle_overdue
 from alkstore_domain import transitions
 from alkstore_domain.jobs import NO_TOKEN, JobRow
 from alkstore_domain.options import Draft
@@ -32,6 +32,6 @@ def live_twin(ports: Ports, queue: str, key: str) -> Op[JobRow | None]:
         return twin
     twin = yield from ports.twins.lock_pending(queue, key, shared=False)
     if twin is not None and transitions.has_expired(twin, now):
-        yield from settle(ports, accepted(transitions.expire(twin)))
+        yield from settle_overdue(ports, [accepted(transitions.expire(twin))])
         return None
     return twin

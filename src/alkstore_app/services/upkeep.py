@@ -1,6 +1,7 @@
 """What time alone makes necessary: taking back lapsed claims, expiring jobs, and deleting old ones."""
 
-from collections.abc import Callable, Container
+import logging
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from alkstore_app.flows import Flow
@@ -8,13 +9,16 @@ from alkstore_app.services.admission import Admitter
 from alkstore_app.services.settling import settle_unlocked
 from alkstore_domain import transitions
 from alkstore_domain.claiming import CHORE_BATCH
-from alkstore_domain.jobs import Hold
+from alkstore_domain.jobs import STATE_OF, Hold, JobState
 from alkstore_domain.locks import FORGOTTEN_AFTER
 from alkstore_domain.operations import HISTORY_KEPT, WORKER_KEPT
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.ports.waking import Topic
 from alkstore_domain.results import accepted
+from alkstore_domain.transitions import Move, Outcome
+
+log = logging.getLogger("alkstore.worker")
 
 MAINTAIN_EVERY_S = 10.0
 
@@ -26,15 +30,25 @@ def take_back_lapsed(ports: Ports, queue: str, ours: Container[Hold]) -> Op[int]
     running = [job for job in lapsed if job.hold in ours]
     abandoned = set(lapsed).difference(running)
     yield from ports.settlement.extend_unlocked([accepted(transitions.heartbeat(job)) for job in running])
-    yield from settle_unlocked(ports, [accepted(transitions.take_back(job)) for job in abandoned])
+    yield from settle_overdue(ports, [accepted(transitions.take_back(job)) for job in abandoned])
     return len(abandoned)
 
 
 def expire_overdue(ports: Ports, queue: str) -> Op[int]:
     yield ATOMIC
     expired = yield from ports.upkeep.lock_expired(queue, CHORE_BATCH)
-    yield from settle_unlocked(ports, [accepted(transitions.expire(job)) for job in expired])
+    yield from settle_overdue(ports, [accepted(transitions.expire(job)) for job in expired])
     return len(expired)
+
+
+def settle_overdue(ports: Ports, outcomes: Sequence[Outcome]) -> Op[None]:
+    """For locked jobs that lapsed or expired. No handler ends them, so they are logged here."""
+    yield from settle_unlocked(ports, outcomes)
+    for outcome in outcomes:
+        assert isinstance(outcome, Move)
+        state = STATE_OF[outcome.phase]
+        level = logging.ERROR if state is JobState.DEAD else logging.WARNING
+        log.log(level, "job %d in %r: %s, so it is %s", outcome.job.id, outcome.job.queue, outcome.error, state)
 
 
 def maintain(ports: Ports, ours: Container[Hold] = ()) -> Flow[int]:

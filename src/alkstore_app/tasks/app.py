@@ -5,13 +5,12 @@ import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from alkstore_app.flows import Stop
 from alkstore_app.stores import AsyncStore, Store
 from alkstore_app.tasks.attempts import Attempt
-from alkstore_app.tasks.calling import LazyLoop, acall, aentered, call, entered
+from alkstore_app.tasks.calling import LazyLoop, RunningLoop, acall, aentered, call, entered
 from alkstore_app.tasks.definitions import ConsumerDefinition, TaskDefinition, TaskOpts
 from alkstore_app.tasks.draining import Drain
 from alkstore_app.tasks.handles import Task
@@ -162,7 +161,9 @@ class BaseApp(ABC):
         with LazyLoop() as loop, entered(self._registry.lifespan, context, loop):
 
             def invoke(attempt: Attempt) -> Ending:
-                return loop.run(acall(attempt), context.copy()) if attempt.is_async else call(attempt, context.copy())
+                if attempt.is_async:
+                    return loop.run(acall(attempt), context.copy())
+                return call(attempt, context.copy(), loop)
 
             return shell.drive(Drain(self._registry, shell, invoke, raise_errors=raise_errors).run())
 
@@ -172,7 +173,7 @@ class BaseApp(ABC):
         async def invoke(attempt: Attempt) -> Ending:
             if attempt.is_async:
                 return await asyncio.shield(acall(attempt))  # which gives it a task of its own
-            return await asyncio.to_thread(partial(call, attempt, contextvars.copy_context()))
+            return await asyncio.to_thread(call, attempt, contextvars.copy_context(), RunningLoop())
 
         shell = self.astore._shell
         async with aentered(self._registry.lifespan):

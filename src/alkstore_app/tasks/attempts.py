@@ -42,7 +42,7 @@ class Attempt(ABC):
         self.registry = registry
 
     @abstractmethod
-    def prepare(self) -> Callable[[], Any] | Ending:
+    def prepare(self) -> partial[Any] | Ending:
         """The call to make, or the reason why there is none."""
 
     @abstractmethod
@@ -95,13 +95,10 @@ class JobAttempt(Attempt):
         if self._task is not None:
             self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
 
-    def prepare(self) -> Callable[[], Any] | Ending:
+    def prepare(self) -> partial[Any] | Ending:
         if self._task is None:
             return self._refusal
-        try:
-            kwargs = self._task.decode_call(self.registry.stores.settings.converter, self._kwargs)
-        except AlkstoreError as error:
-            return Ending("unusable", error=error)
+        kwargs = self._task.decode_call(self.registry.stores.settings.converter, self._kwargs)
         return partial(self._task.function, **kwargs)
 
     def returned(self, value: object) -> Ending:
@@ -119,7 +116,11 @@ class JobAttempt(Attempt):
         return Job(self.row, self.registry.codec())
 
     def outcome(self, ending: Ending) -> Outcome:
-        return accepted(tasks.conclude(self.row, self.name, ending, 0.0 if ending.how == "returned" else chance.draw()))
+        draw = 0.0 if ending.how == "returned" else chance.draw()
+        try:
+            return accepted(tasks.conclude(self.row, self.name, ending, draw))
+        except Exception as error:  # the ending holds the user's exception, whose attributes can be anything
+            return accepted(transitions.fail(self.row, error))
 
     def _encode(self, result: object) -> str:
         assert self._task is not None
@@ -133,7 +134,7 @@ class EventAttempt(Attempt):
         self._call = partial(consumer.function, event)
         self._advance = accepted(streams.save_offset(consumer.stream, consumer.name, event.offset, saved))
 
-    def prepare(self) -> Callable[[], Any]:
+    def prepare(self) -> partial[Any]:
         return self._call
 
     def returned(self, value: object) -> Ending:

@@ -6,7 +6,7 @@ from functools import partial
 from alkstore_app import chance
 from alkstore_app.flows import Call, Flow, NotYet, Undo
 from alkstore_app.services.claiming import try_claim
-from alkstore_app.services.settling import settle, settle_unlocked
+from alkstore_app.services.settling import settle, settle_unlocked, write_or_fail
 from alkstore_app.shells import BaseShell
 from alkstore_app.tasks.attempts import Attempt, JobAttempt
 from alkstore_app.tasks.consuming import Consumption
@@ -82,8 +82,8 @@ class Drain:
             raise
         finally:
             self._shell.renewer.drop(kept)
-        outcome = attempt.outcome(ending)
-        report(attempt, ending, outcome, held=(yield settle(self._ports, outcome)))
+        outcome, held = yield from write_or_fail(partial(settle, self._ports), attempt.outcome(ending))
+        report(attempt, ending, outcome, held=held)
         self._ran += ending.how != "unknown"
         self._raise(ending)
 

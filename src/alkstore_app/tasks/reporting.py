@@ -6,17 +6,27 @@ import traceback
 from alkstore_app.tasks.attempts import JobAttempt
 from alkstore_domain import checks
 from alkstore_domain.operations import fate
-from alkstore_domain.tasks import Ending
+from alkstore_domain.tasks import Ending, Fail
 from alkstore_domain.timing import SECOND
 from alkstore_domain.transitions import Delete, Outcome
 
 log = logging.getLogger("alkstore.worker")
 
+LOGGERS = (logging.getLogger("alkstore"), log)
+
 _LONGEST_SUMMARY = 300
+
+
+def enable_loggers() -> None:
+    """By default `dictConfig` and `fileConfig` disable every logger that exists, and so ours, unasked."""
+    for logger in LOGGERS:
+        logger.disabled = False
 
 
 def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool) -> None:
     job, end = attempt.row, fate(outcome)
+    if log.disabled:  # a handler has set logging up
+        enable_loggers()
     if not held and not attempt.acked:
         log.warning("job %d %r: cancelled or taken back, so its outcome is dropped", job.id, attempt.name)
     elif not held or isinstance(outcome, Delete) or end == "done":
@@ -36,6 +46,12 @@ def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool)
 
 
 def summary(error: BaseException) -> str:
+    """The exception's type and message. Those of a `Fail`'s cause follow, since they say what went wrong."""
+    cause = error.__cause__ if isinstance(error, Fail) else None
+    return _describe(error) if cause is None else f"{_describe(error)}, caused by {_describe(cause)}"
+
+
+def _describe(error: BaseException) -> str:
     try:
         text = "".join(traceback.format_exception_only(error))
     except BaseException:  # whatever its own methods raise

@@ -4,23 +4,24 @@ It has a thread of its own, so a handler that blocks the event loop cannot leave
 """
 
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from alkstore_app import chance
 from alkstore_app.bells import Bell
 from alkstore_app.flows import NotYet, Stop
+from alkstore_app.outages import Outage
 from alkstore_app.renewer import Kept
 from alkstore_app.services.claiming import try_claim
-from alkstore_app.services.settling import settle_unlocked
+from alkstore_app.services.settling import settle_unlocked, write_or_fail
 from alkstore_app.shells import Shell
 from alkstore_app.tasks.attempts import JobAttempt
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.reporting import report
+from alkstore_app.worker.completions import Completion, Completions
 from alkstore_app.worker.hands import Hands
 from alkstore_app.worker.options import WorkerOptions
-from alkstore_app.worker.outages import Outage
 from alkstore_app.worker.sources import Sources
 from alkstore_domain import transitions, worker
 from alkstore_domain.claiming import plan_claim
@@ -31,22 +32,13 @@ from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.results import accepted
 from alkstore_domain.tasks import Ending
-from alkstore_domain.transitions import Outcome
 
-_RETRY_DEFERRED_S = 0.1
-_STALLED_AFTER_S = 10.0
 _CHECK_CONSUMERS_S = 0.02
 
 
 class Held(NamedTuple):
     attempt: JobAttempt
     kept: Kept
-
-
-class Finished(NamedTuple):
-    attempt: JobAttempt
-    ending: Ending
-    outcome: Outcome
 
 
 class Dispatcher:
@@ -66,35 +58,38 @@ class Dispatcher:
         self._stop = stop
         self._sources = Sources(shell, options.queues, self.bell)
         self._outage = Outage("the worker")
-        self._arriving: deque[Finished] = deque()
-        self._unwritten: list[Finished] = []
-        # Outcomes whose rows are in their handlers' open transactions.
-        self._deferred: list[Finished] = []
-        self._retry_deferred_at = 0.0
+        self._completions = Completions()
+        self._failing_queues: set[str] = set()
         self._on_trial: tuple[Hold, float] | None = None
         self._looked_since_quiet = False
 
     @property
     def running(self) -> int:
-        return len(self.held) - len(self._arriving) - len(self._unwritten) - len(self._deferred)
+        return len(self.held) - len(self._completions)
 
     @property
-    def is_healthy(self) -> bool:
-        return not self._outage.is_on and time.monotonic() - self._turned_at < _STALLED_AFTER_S
+    def problem(self) -> str | None:
+        """Why the worker is unhealthy, if it is. For any thread."""
+        if (outage := self._outage.problem) is not None:
+            return outage
+        if (stalled_s := self._completions.stalled_s()) >= worker.STALLED_AFTER_S:
+            return f"it has written no outcome for {stalled_s:.0f} s, and holds {len(self._completions)} to write"
+        if (silent_s := time.monotonic() - self._turned_at) >= worker.STALLED_AFTER_S:
+            return f"its dispatcher has been in one call for {silent_s:.0f} s"
+        return None
 
     def finished(self, attempt: JobAttempt, ending: Ending) -> None:
         """For any thread."""
-        self._arriving.append(Finished(attempt, ending, attempt.outcome(ending)))
+        self._completions.add(Completion(attempt, ending, attempt.outcome(ending)))
         self.bell.ring()
 
     def run(self, others_are_quiet: Callable[[], bool]) -> None:
         """Until the worker is stopping and holds nothing, or a burst has run out of work."""
         try:
-            while self.held or self._arriving or not self._stop.is_set():
+            while self.held or not self._stop.is_set():
                 try:
                     if not self._turn(others_are_quiet):
                         return
-                    self._outage.over()
                 except DatabaseError as error:
                     time.sleep(self._outage.failed(error))
         finally:
@@ -105,32 +100,28 @@ class Dispatcher:
     def _turn(self, others_are_quiet: Callable[[], bool]) -> bool:
         self._shell.engine.check_open()
         self._turned_at = now = time.monotonic()
-        self._collect(now)
-        busy = len(self.held) - len(self._unwritten) - len(self._deferred)
+        completions = self._completions
+        if completions.has_failed_due(now):
+            self._write_alone()
+            if completions.has_failed_due(now):
+                return True
+        batch = completions.next_batch(now)
+        # A job whose outcome failed keeps its slot, or a worker that can write nothing would run the whole queue.
+        busy = len(self.held) - len(batch) - completions.locked_count()
         step = worker.step(
             self._sources.current(),
             now,
             free=0 if self._stop.is_set() else self._options.concurrency - busy,
-            finished=len(self._unwritten),
+            finished=len(batch),
             trial_until=self._on_trial[1] if self._on_trial else 0.0,
         )
         if step.write or step.claim:
-            self._work(step.claim)
+            self._work(batch, step.claim)
         elif self._options.burst and not self.held and worker.is_drained(self._sources.current(), now):
             return self._one_last_look(others_are_quiet)
-        else:
-            self.bell.wait(self._shell.until_clock_may_move(min(step.rest_s, self._retry_in_s(now))))
+        elif self.held or not self._stop.is_set():
+            self.bell.wait(self._shell.until_clock_may_move(min(step.rest_s, completions.retry_in_s(now))))
         return True
-
-    def _collect(self, now: float) -> None:
-        while self._arriving:
-            self._unwritten.append(self._arriving.popleft())
-        if self._deferred and now >= self._retry_deferred_at:
-            self._unwritten += self._deferred
-            self._deferred = []
-
-    def _retry_in_s(self, now: float) -> float:
-        return self._retry_deferred_at - now if self._deferred else float("inf")
 
     def _one_last_look(self, others_are_quiet: Callable[[], bool]) -> bool:
         """The last handler to finish may have enqueued something. Returns whether to go on."""
@@ -143,9 +134,20 @@ class Dispatcher:
             self.bell.wait(_CHECK_CONSUMERS_S)
         return True
 
-    def _work(self, claim: worker.Claim | None) -> None:
-        written, found, suspects = self._shell.run(self._write_and_claim(claim))
-        self._record(written)
+    def _work(self, batch: list[Completion], claim: worker.Claim | None) -> None:
+        try:
+            written, found, suspects = self._shell.run(self._write_and_claim(batch, claim))
+        except DatabaseError:
+            self._completions.remove_batch(batch)
+            self._completions.failed.extend(batch)
+            if claim is not None and not batch:  # the other queues get their turns before this one's next try
+                self._failing_queues.add(claim.source.queue)
+                self._sources.found_nothing(claim, NotYet(0, held_back=True))
+            raise
+        self._completions.remove_batch(batch)
+        if claim is not None:
+            self._failing_queues.discard(claim.source.queue)
+        self._record(batch, written)
         if claim is None:
             return
         if isinstance(found, NotYet):
@@ -154,13 +156,28 @@ class Dispatcher:
             self._sources.found_work(claim, suspects)
             self._start(found)
 
-    def _write_and_claim(self, claim: worker.Claim | None) -> Op[tuple[Written, Sequence[JobRow] | NotYet, int]]:
+    def _write_alone(self) -> None:
+        completion, ports = self._completions.failed[0], self._shell.ports
+        try:
+            writing = write_or_fail(lambda outcome: settle_unlocked(ports, [outcome]), completion.outcome)
+            outcome, written = self._shell.drive(writing)
+        except DatabaseError as error:
+            self._completions.failed_again(self._outage.failed(error))
+            return
+        self._completions.failed.popleft()
+        if outcome is not completion.outcome and not written.deferred:
+            completion = Completion(completion.attempt, Ending("unusable"), outcome)
+        self._record([completion], written)
+
+    def _write_and_claim(
+        self, batch: list[Completion], claim: worker.Claim | None
+    ) -> Op[tuple[Written, Sequence[JobRow] | NotYet, int]]:
         ports = self._shell.ports
         written = Written(set(), set())
-        if self._unwritten:
+        if batch:
             if claim is not None:
                 yield ATOMIC
-            written = yield from settle_unlocked(ports, [finished.outcome for finished in self._unwritten])
+            written = yield from settle_unlocked(ports, [completion.outcome for completion in batch])
         if claim is None:
             return written, NotYet(), 0
         plan = accepted(
@@ -174,13 +191,15 @@ class Dispatcher:
             yield from settle_unlocked(ports, [accepted(transitions.give_back(job)) for job in surplus])
         return written, jobs, len(surplus) + (claim.source.has_suspects and worker.is_suspect(jobs[0]))
 
-    def _record(self, written: Written) -> None:
-        outcomes, self._unwritten = self._unwritten, []
-        for finished in outcomes:
+    def _record(self, batch: list[Completion], written: Written) -> None:
+        if not self._completions.failed and not self._failing_queues:
+            self._outage.over()
+        if len(batch) > len(written.deferred):
+            self._completions.written()
+        for finished in batch:
             hold = finished.attempt.hold
             if hold in written.deferred:
-                self._deferred.append(finished)
-                self._retry_deferred_at = time.monotonic() + _RETRY_DEFERRED_S
+                self._completions.locked(finished)
                 continue
             if (held := self.held.pop(hold, None)) is not None:
                 self._shell.renewer.drop(held.kept)
@@ -191,7 +210,7 @@ class Dispatcher:
             self._count(finished, is_written)
             report(*finished, held=is_written)
 
-    def _count(self, finished: Finished, is_written: bool) -> None:
+    def _count(self, finished: Completion, is_written: bool) -> None:
         if not is_written and finished.attempt.acked:  # by its handler, in the user's transaction
             self.totals[finished.attempt.row.queue, "done"] += 1
         elif is_written and (end := fate(finished.outcome)) is not None:

@@ -9,7 +9,8 @@ from functools import partial
 from queue import SimpleQueue
 
 from alkstore_app.tasks.attempts import Attempt, JobAttempt
-from alkstore_app.tasks.calling import acall, call
+from alkstore_app.tasks.calling import RunningLoop, acall, call
+from alkstore_app.worker.loop_monitor import LoopMonitor
 from alkstore_app.worker.options import Supervisor
 from alkstore_domain.codec import to_text
 from alkstore_domain.tasks import Ending, envelope
@@ -22,10 +23,12 @@ class Hands:
 
     def __init__(self, supervisor: Supervisor | None, crashed: Callable[[BaseException], None]) -> None:
         self._loop = asyncio.get_running_loop()
+        self._loop_for_threads = RunningLoop()
         self._context = contextvars.copy_context()
         self._supervisor = supervisor
         self._crashed = crashed
-        self._tasks: set[asyncio.Task[Ending]] = set()
+        self._tasks: dict[asyncio.Task[Ending], JobAttempt] = {}
+        self._monitor = LoopMonitor(self._tasks)
         self._for_threads: SimpleQueue[tuple[JobAttempt, Finished] | None] = SimpleQueue()
         self._threads = 0
         self._on_threads: set[JobAttempt] = set()
@@ -46,11 +49,12 @@ class Hands:
     def invoke(self, attempt: Attempt) -> Ending:
         """For a consumer's thread, which waits for the handler."""
         if not attempt.is_async:
-            return call(attempt, self._context.copy())
+            return call(attempt, self._context.copy(), self._loop_for_threads)
         running: Future[Ending] = self._context.copy().run(asyncio.run_coroutine_threadsafe, acall(attempt), self._loop)
         return running.result()
 
     def close(self) -> None:
+        self._monitor.stop()
         for _ in range(self._threads):
             self._for_threads.put(None)
 
@@ -58,21 +62,22 @@ class Hands:
         try:
             while (job := self._for_threads.get()) is not None:
                 attempt, finished = job
-                ending = call(attempt, self._context.copy(), self._started)
+                ending = call(attempt, self._context.copy(), self._loop_for_threads, self._started)
                 self._on_threads.discard(attempt)
                 self._ended(attempt, ending, finished)
         except BaseException as error:
             self._crashed(error)
 
     def _make_tasks(self, attempts: Sequence[JobAttempt], finished: Finished) -> None:
+        self._monitor.start()
         for attempt in attempts:
             # Not wrapped in a coroutine of ours, which a GeneratorExit from an awaited future would hit as well.
             task = self._loop.create_task(acall(attempt, self._started), context=self._context.copy())
             task.add_done_callback(partial(self._task_ended, attempt, finished))
-            self._tasks.add(task)
+            self._tasks[task] = attempt
 
     def _task_ended(self, attempt: JobAttempt, finished: Finished, task: asyncio.Task[Ending]) -> None:
-        self._tasks.discard(task)
+        del self._tasks[task]
         try:
             # A task ends as cancelled only if that came before its handler began, or as it returned.
             self._ended(attempt, Ending("stopped") if task.cancelled() else task.result(), finished)

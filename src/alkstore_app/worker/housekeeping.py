@@ -4,10 +4,10 @@ import threading
 import time
 
 from alkstore_app.flows import Stop
+from alkstore_app.outages import Outage
 from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
 from alkstore_app.shells import Shell
 from alkstore_app.worker.dispatcher import Dispatcher
-from alkstore_app.worker.outages import Outage
 from alkstore_app.worker.presence import Presence
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.jobs import Hold
@@ -18,33 +18,38 @@ _CHECK_CLAIMS_S = 1.0
 
 class Housekeeping:
     def __init__(self, shell: Shell, dispatcher: Dispatcher, presence: Presence) -> None:
-        self.outage = Outage("maintenance")
+        self._outage = Outage("maintenance")
         self._shell = shell
         self._dispatcher = dispatcher
         self._presence = presence
         self._seen: set[Hold] = set()
+
+    @property
+    def problem(self) -> str | None:
+        """Why the worker is unhealthy, if it is."""
+        return self._dispatcher.problem or self._outage.problem
 
     def run(self, stopping: Stop, closing: threading.Event) -> None:
         """It goes on through the grace, when jobs can still be cancelled."""
         maintain_at = check_in_at = 0.0
         while True:
             try:
-                self._notice_cancels()
                 if time.monotonic() >= check_in_at:
                     self.check_in()
                     check_in_at = time.monotonic() + CHECK_IN_EVERY_S
+                self._notice_cancels()
                 if time.monotonic() >= maintain_at and not stopping.is_set():
                     self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
                     maintain_at = time.monotonic() + MAINTAIN_EVERY_S
-                self.outage.over()
+                self._outage.over()
             except DatabaseError as error:
-                self.outage.failed(error)
+                self._outage.failed(error)
             if closing.wait(_CHECK_CLAIMS_S):
                 return
 
     def check_in(self, *, leaving: bool = False) -> None:
         running = [job_id for job_id, _ in self._dispatcher.held.copy()]
-        self._presence.check_in(dict(self._dispatcher.totals), running, leaving=leaving)
+        self._presence.check_in(dict(self._dispatcher.totals), running, self.problem, leaving=leaving)
 
     def _notice_cancels(self) -> None:
         """Only of jobs that were there last time too, so short ones cost nothing."""

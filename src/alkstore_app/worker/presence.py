@@ -29,17 +29,23 @@ class Presence:
         self._has_left = False
 
     def check_in(
-        self, totals: Mapping[tuple[str, Fate], int], running: Iterable[int], *, leaving: bool = False
+        self,
+        totals: Mapping[tuple[str, Fate], int],
+        running: Iterable[int],
+        problem: str | None = None,
+        *,
+        leaving: bool = False,
     ) -> None:
         """`totals` counts from the worker's start."""
         with self._writing:
             if not self._has_left:
                 self._has_left = leaving
                 new = Counter(totals) - self._written
-                self._shell.run(self._write(new, sorted(running)[:_MOST_RUNNING_SHOWN], leaving))
+                record = evolve(self.record, running=sorted(running)[:_MOST_RUNNING_SHOWN], problem=problem)
+                self._shell.run(self._write(new, record, leaving))
                 self._written += new
 
-    def _write(self, new: Counter[tuple[str, Fate]], running: list[int], leaving: bool) -> Op[None]:
+    def _write(self, new: Counter[tuple[str, Fate]], record: WorkerRecord, leaving: bool) -> Op[None]:
         ports = self._shell.ports
         if new:
             yield ATOMIC
@@ -48,4 +54,4 @@ class Presence:
         if leaving:
             yield from ports.roster.check_out(self.record.id)
         else:
-            yield from ports.roster.check_in(evolve(self.record, running=running))
+            yield from ports.roster.check_in(record)

@@ -1,27 +1,27 @@
 """A worker's life: start its threads, run until told to stop, and wind down within the grace."""
 
 import asyncio
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from alkstore_app.bells import AsyncBell, Switch
 from alkstore_app.flows import Flow, Stop, sleep
+from alkstore_app.outages import Outage
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.shells import Shell
 from alkstore_app.tasks.calling import aentered
 from alkstore_app.tasks.consuming import Consumption
 from alkstore_app.tasks.registry import Registry
-from alkstore_app.tasks.reporting import log
+from alkstore_app.tasks.reporting import enable_loggers, log
 from alkstore_app.worker.dispatcher import Dispatcher
 from alkstore_app.worker.hands import Hands
 from alkstore_app.worker.housekeeping import Housekeeping
 from alkstore_app.worker.options import Pulse, Supervisor, WorkerOptions
-from alkstore_app.worker.outages import Outage
 from alkstore_app.worker.presence import Presence
+from alkstore_app.worker.signals import on_stop_signal
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
 from alkstore_domain.tasks import Ending, envelope
 
@@ -53,7 +53,8 @@ class Worker:
         self._crash: BaseException | None = None
 
     async def run(self, stop: Stop | None) -> None:
-        with self._signals() if stop is None else nullcontext():
+        enable_loggers()
+        with on_stop_signal(self._on_signal) if stop is None else nullcontext():
             self._shell = await asyncio.to_thread(self._registry.stores.open_shell)
             try:
                 await asyncio.to_thread(self._shell.renewer.connect)
@@ -84,6 +85,7 @@ class Worker:
         return scheduler
 
     async def _serve(self, scheduler: ScheduleService, stop: Stop) -> None:
+        enable_loggers()  # again, since the lifespan may have set logging up
         hands = Hands(self._supervisor, self._crashed)
         if isinstance(stop, Switch):
             stop.watch(self._bell.ring)
@@ -129,7 +131,7 @@ class Worker:
         """From the event loop, so that pulses stop if it does."""
         if self._supervisor is not None and time.monotonic() >= self._pulse_at:
             self._pulse_at, dispatcher = time.monotonic() + _PULSE_S, self._dispatcher
-            is_healthy = dispatcher.is_healthy and not self._housekeeping.outage.is_on
+            is_healthy = self._housekeeping.problem is None
             self._supervisor.pulse(Pulse(is_healthy, dispatcher.running, dict(dispatcher.totals)))
 
     async def _wind_down(self) -> None:
@@ -201,19 +203,7 @@ class Worker:
             except DatabaseError as error:
                 self._shell.drive(sleep(outage.failed(error), self._stopping))
 
-    @contextmanager
-    def _signals(self) -> Iterator[None]:
-        def on_signal(*_: object) -> None:
-            if self._signalled.is_set():  # the second one ends the grace
-                self._grace_s = 0
-            self._signalled.set()
-
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def _on_signal(self) -> None:
+        if self._signalled.is_set():  # the second one ends the grace
+            self._grace_s = 0
+        self._signalled.set()

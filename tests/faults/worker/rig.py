@@ -93,9 +93,9 @@ class Rig(ExitStack):
     def start(self, *flags, app=f"{MODULE}:app", **setup):
         return self._spawn(["-m", "alkstore", "worker", app, *map(str, flags)], **setup)
 
-    def start_unsupervised(self, grace=30, **setup):
+    def start_unsupervised(self, grace=30, module=MODULE, **setup):
         """`app.run_worker()`."""
-        return self._spawn(["-m", MODULE, str(grace)], **setup)
+        return self._spawn(["-m", module, str(grace)], **setup)
 
     def enqueue(self, payload, queue="default", **stamps):
         return self.enqueue_many([payload], queue, **stamps)[0]

@@ -1,0 +1,79 @@
+"""Finished jobs, from when their handlers end until their outcomes are written."""
+
+import math
+import time
+from collections import deque
+from typing import NamedTuple
+
+from alkstore_app.tasks.attempts import JobAttempt
+from alkstore_domain import worker
+from alkstore_domain.tasks import Ending
+from alkstore_domain.transitions import Outcome
+
+_RETRY_LOCKED_S = 0.1
+
+
+class Completion(NamedTuple):
+    attempt: JobAttempt
+    ending: Ending
+    outcome: Outcome
+
+
+class Completions:
+    """Any thread may `add` and ask `stalled_s`. The rest is for the dispatcher's thread."""
+
+    def __init__(self) -> None:
+        self._ready: deque[Completion] = deque()
+        # Their rows are locked, usually by their own handlers' transactions.
+        self._locked: list[Completion] = []
+        self._retry_locked_at = 0.0
+        # Their batch failed. Each is written alone, so that one which cannot be written holds up no other.
+        self.failed: deque[Completion] = deque()
+        self._retry_failed_at = 0.0
+        self._progressed_at = time.monotonic()
+
+    def __len__(self) -> int:
+        return len(self._ready) + len(self._locked) + len(self.failed)
+
+    def add(self, completion: Completion) -> None:
+        self._ready.append(completion)
+
+    def next_batch(self, now: float) -> list[Completion]:
+        """Follow it with `remove_batch`, whether or not the write succeeds."""
+        if not self:
+            self._progressed_at = now
+        if self._locked and now >= self._retry_locked_at:
+            self._ready.extend(self._locked)
+            self._locked = []
+        ready = list(self._ready.copy())
+        return ready[: worker.batch_size(completion.outcome for completion in ready)]
+
+    def remove_batch(self, batch: list[Completion]) -> None:
+        for _ in batch:
+            self._ready.popleft()
+
+    def written(self) -> None:
+        self._progressed_at = time.monotonic()
+
+    def locked(self, completion: Completion) -> None:
+        self._locked.append(completion)
+        self._retry_locked_at = time.monotonic() + _RETRY_LOCKED_S
+
+    def locked_count(self) -> int:
+        return len(self._locked)
+
+    def has_failed_due(self, now: float) -> bool:
+        return bool(self.failed) and now >= self._retry_failed_at
+
+    def failed_again(self, wait_s: float) -> None:
+        """The first failed completion goes to the back, so that the others get their turns."""
+        self.failed.rotate(-1)
+        self._retry_failed_at = time.monotonic() + wait_s
+
+    def retry_in_s(self, now: float) -> float:
+        locked_at = self._retry_locked_at if self._locked else math.inf
+        return min(locked_at, self._retry_failed_at if self.failed else math.inf) - now
+
+    def stalled_s(self) -> float:
+        """For how long there have been outcomes to write, and none was written."""
+        return time.monotonic() - self._progressed_at if self else 0.0
