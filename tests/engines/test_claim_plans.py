@@ -8,6 +8,7 @@ import pytest
 
 import alkstore
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
+from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_app.services.claiming import try_claim
 from alkstore_domain.claiming import ClaimPlan
@@ -75,7 +76,7 @@ def test_on_postgres(postgres_database, clock, statistics, path):
         for child in node.get("Plans", ()):
             walk(child)
 
-    with closing(Connector(postgres_database.url, check_settings().unwrap()).connect()) as connection:
+    with closing(Connector(Address(postgres_database.url), check_settings().unwrap()).connect()) as connection:
         cursor = psycopg.RawCursor(connection)
 
         def execute(sql, arguments):

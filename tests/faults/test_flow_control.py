@@ -15,6 +15,7 @@ import psycopg
 import pytest
 
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
+from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_app.services.claiming import try_claim
 from alkstore_domain.claiming import ClaimPlan
@@ -139,7 +140,8 @@ def claim_reading_few_rows(database, store):
             connection.commit()
         assert len(steps) < 5000
         return job
-    with closing(Connector(database.url, check_settings().unwrap()).connect()) as connection, connection.transaction():
+    connector = Connector(Address(database.url), check_settings().unwrap())
+    with closing(connector.connect()) as connection, connection.transaction():
         (job,) = play(script(claim, "$n", ALREADY_ATOMIC, set()), executor(psycopg.RawCursor(connection)))
         ((rows,),) = connection.execute(
             "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"

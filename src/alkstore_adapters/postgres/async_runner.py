@@ -1,14 +1,14 @@
 """Runs operations on pooled connections, from asyncio."""
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.scripts import aplay
 from alkstore_adapters.postgres.borrowed import arun_borrowed
-from alkstore_adapters.postgres.connecting import AsyncConnection, Connector
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import AsyncConnection
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.plays import UserTransaction, by_itself
 from alkstore_adapters.postgres.pool import AsyncPool
@@ -29,20 +29,22 @@ class AsyncPostgresRunner:
         pool = self._pool
         connection = await pool.acquire()
         try:
-            return await aplay(by_itself(op, self._connector, self._hints), partial(_execute, connection))
+            return await aplay(by_itself(op, connection, self._connector, self._hints), connection.run)
         finally:
             pool.release(connection)
 
     async def run_borrowed(self, op: Op[T], connection: object) -> T:
         self._hub.check_open()
-        return await arun_borrowed(op, connection, self._hints, pooler=self._connector.pooler)
+        return await arun_borrowed(
+            self._connector.encoding.fit(op), connection, self._hints, pooler=self._connector.pooler
+        )
 
     async def begin(self) -> "AsyncPostgresSession":
         pool = self._pool
         connection = await pool.acquire()
-        transaction = UserTransaction(connection, pool, self._hub, self._hints)
+        transaction = UserTransaction(connection, self._connector, pool, self._hub, self._hints)
         try:
-            await aplay(transaction.begin(self._connector), partial(_execute, connection))
+            await aplay(transaction.begin(), connection.run)
         except BaseException:
             pool.release(connection)
             raise
@@ -65,7 +67,7 @@ class AsyncPostgresSession:
 
     async def run(self, op: Op[T]) -> T:
         async with self._one_call_at_a_time:
-            return await aplay(self._transaction.run(op), partial(_execute, self._connection))
+            return await aplay(self._transaction.run(op), self._connection.run)
 
     async def execute(self, sql: str, params: Any) -> Rows:
         async with self._one_call_at_a_time:
@@ -76,10 +78,6 @@ class AsyncPostgresSession:
     async def end(self, *, commit: bool) -> None:
         try:
             async with self._one_call_at_a_time:
-                await aplay(self._transaction.end(commit=commit), partial(_execute, self._connection))
+                await aplay(self._transaction.end(commit=commit), self._connection.run)
         finally:
             self._pool.release(self._connection)
-
-
-async def _execute(connection: AsyncConnection, sql: str, arguments: Sequence[Any] | None) -> Any:
-    return await connection.wait(connection.wire.exchange(sql, arguments))

@@ -2,168 +2,182 @@
 
 import asyncio
 import math
+import os
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
-from psycopg.waiting import wait_async
 
-from alkstore_adapters.common.scripts import Brackets
-from alkstore_adapters.postgres.wire import Wire
-from alkstore_domain.errors import InvalidArgument
+from alkstore_adapters.common.scripts import Brackets, Script, aplay, commands, play
+from alkstore_adapters.postgres.address import Address
+from alkstore_adapters.postgres.connections import AsyncConnection, Connection, ConnectionState, Mode
+from alkstore_adapters.postgres.encoding import Encoding
+from alkstore_domain.results import accepted
+from alkstore_domain.servers import check_postgres_version
 from alkstore_domain.settings import Settings
 
-T = TypeVar("T")
+_SYNC: type[Connection] = Connection
+_ASYNC: type[AsyncConnection] = AsyncConnection
+with suppress(ImportError, AttributeError):  # a psycopg whose undocumented parts have moved
+    from alkstore_adapters.postgres import wire
+
+    _SYNC, _ASYNC = wire.WireConnection, wire.AsyncWireConnection
 
 # How much longer than a lock wait a server may say nothing, before we take the connection for dead.
 _SILENCE_MARGIN_S = 5.0
 # A process that freezes inside one of our transactions lets go of its locks after this long.
 _FROZEN_AFTER_MS = 5000
-_STOP_WAIT_S = 2.0
-_TICK_S = 0.1
 _LONGEST_SETTING_MS = 2**31 - 1
+# A read-only connection is replaced this soon, because the primary may be back.
+_READ_ONLY_REUSE_S = 1.0
+_PRIMARY = {"target_session_attrs": "read-write"}
 
 # Our statements are written for their indexes. A queue's table swings between empty and huge, so a plan that
 # trusted the statistics of one moment would be ruinous at the next.
 _PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off", "enable_sort": "off", "jit": "off"}
 
 
-def _unless_silent(exchange: Generator[Any, Any, T], limit_s: float | None) -> Generator[Any, Any, T]:
-    """Keepalives cannot tell that a proxy has stopped forwarding, because its host still answers them."""
-    silent_since = None
-    try:
-        wanted = next(exchange)
-        while True:
-            ready = yield wanted
-            if ready or limit_s is None:
-                silent_since = None
-            elif silent_since is None:
-                silent_since = time.monotonic()
-            elif time.monotonic() - silent_since > limit_s:
-                raise psycopg.OperationalError(f"the server said nothing for {limit_s:g} s")
-            wanted = exchange.send(ready)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
-
-
-class Connection(psycopg.Connection[Any]):
-    silence_limit_s: float | None = None
-    wire: Wire
-
-    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().wait(_unless_silent(gen, self.silence_limit_s), *args, **kwargs)
-
-
-class AsyncConnection(psycopg.AsyncConnection[Any]):
-    silence_limit_s: float | None = None
-    wire: Wire
-
-    async def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
-        """Unlike psycopg's, this outlasts a second cancel, which would leave the statement running unseen."""
-        exchange = _unless_silent(gen, self.silence_limit_s)
-        try:
-            return await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
-        except asyncio.CancelledError:
-            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
-                stopping = asyncio.create_task(self._stop(exchange))
-                while not stopping.done():
-                    with suppress(asyncio.CancelledError):
-                        await asyncio.wait([stopping])
-            raise
-
-    async def _stop(self, exchange: Generator[Any, Any, Any]) -> None:
-        """A connection that does not stop in time stays busy, and so the pool closes it."""
-        with suppress(psycopg.Error, TimeoutError):
-            async with asyncio.timeout(_STOP_WAIT_S):
-                await self.cancel_safe(timeout=_STOP_WAIT_S)
-                await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
-
-
 class Connector:
-    def __init__(self, url: str, settings: Settings, application_name: str = "alkstore") -> None:
-        self.pooler = settings.pooler
+    def __init__(self, address: Address, settings: Settings, application_name: str = "alkstore") -> None:
+        self.pooler = settings.pooler  # or has been noticed since
+        self.encoding = Encoding()
         self.busy_timeout_s = settings.busy_timeout_s
         self.silence_limit_s = settings.busy_timeout_s + _SILENCE_MARGIN_S
-        self._parameters: dict[str, Any] = {
+        self._address = address
+        self._needs_primary = False
+        self._defaults: dict[str, Any] = {
             "application_name": application_name,
             "connect_timeout": max(2, min(math.ceil(settings.busy_timeout_s), 60)),
             "keepalives_idle": 10,
             "keepalives_interval": 5,
             "keepalives_count": 3,
-            **_parse(url),
-            "client_encoding": "utf8",
         }
-        lock_timeout = {"lock_timeout": min(max(1, round(settings.busy_timeout_s * 1000)), _LONGEST_SETTING_MS)}
-        begin = "BEGIN ISOLATION LEVEL READ COMMITTED;"
-        thaw = {"idle_in_transaction_session_timeout": _FROZEN_AFTER_MS}
-        ours: Mapping[str, object]
-        users: Mapping[str, object]
-        if settings.pooler:
-            self._setup = ""
-            ours, users = {**lock_timeout, **_PLANNER, **thaw}, lock_timeout
-        else:
-            session = {
-                "default_transaction_isolation": "'read committed'",
-                "plan_cache_mode": "force_generic_plan",
-            }
-            self._setup = _set("SET", {**lock_timeout, **_PLANNER, **session})
-            # The user's SQL gets the server's planner, and no plan made under it is kept for ours.
-            ours, users = thaw, {**dict.fromkeys(_PLANNER, "DEFAULT"), "plan_cache_mode": "force_custom_plan"}
-        self.brackets = Brackets([begin + _set("SET LOCAL", ours)], ["COMMIT"], ["ROLLBACK"])
-        self.begin_for_user = begin + _set("SET LOCAL", users)
+        self._direct, self._pooled = _modes(settings.busy_timeout_s)
 
     def connect(self, within_s: float | None = None) -> Connection:
-        hurry: dict[str, Any] = {} if within_s is None else {"connect_timeout": max(2, math.ceil(within_s))}
-        connection = Connection.connect(autocommit=True, **self._parameters | hurry)
+        tried, began = self._address.parameters, time.monotonic()
         try:
-            self._prepare(connection)
-            connection.silence_limit_s = within_s or self.silence_limit_s
-            if self._setup:
-                connection.execute(self._setup, prepare=False)
+            connection = self._connect(tried, within_s)
+        except psycopg.OperationalError:
+            self._address.refresh()
+            if self._address.parameters == tried:
+                raise
+            connection = self._connect(self._address.parameters, within_s)
+        if self._should_look_for_primary(connection):
+            with suppress(psycopg.OperationalError):  # there is none, so reads go on from the standby
+                standby, connection = connection, self._connect(self._address.parameters | _PRIMARY, within_s)
+                standby.close()
+        _limit_reuse(connection, began)
+        return connection
+
+    async def aconnect(self) -> AsyncConnection:
+        tried, began = self._address.parameters, time.monotonic()
+        try:
+            connection = await self._aconnect(tried)
+        except psycopg.OperationalError:
+            await asyncio.to_thread(self._address.refresh)
+            if self._address.parameters == tried:
+                raise
+            connection = await self._aconnect(self._address.parameters)
+        if self._should_look_for_primary(connection):
+            try:
+                primary = await self._aconnect(self._address.parameters | _PRIMARY)
+            except psycopg.OperationalError:
+                pass
+            except BaseException:  # as when the caller is cancelled
+                await connection.close()
+                raise
+            else:
+                await connection.close()
+                connection = primary
+        _limit_reuse(connection, began)
+        return connection
+
+    def note_failure(self, connection: ConnectionState, error: BaseException) -> None:
+        """A store that only reads may be on a standby on purpose. One that is refused a write is not."""
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            # One that was made when no primary could be found serves out its time, or each retry would reconnect.
+            if not (self._needs_primary and connection.is_read_only):
+                connection.reuse_until = -math.inf
+            self._needs_primary = True
+
+    def _should_look_for_primary(self, connection: ConnectionState) -> bool:
+        user_chose = "target_session_attrs" in self._address.parameters or "PGTARGETSESSIONATTRS" in os.environ
+        return connection.is_read_only and self._needs_primary and not user_chose
+
+    def _connect(self, parameters: Mapping[str, Any], within_s: float | None) -> Connection:
+        connection = _SYNC.connect(**self._arguments(parameters, within_s))
+        try:
+            play(self._set_up(connection, within_s), connection.run)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    async def aconnect(self) -> AsyncConnection:
-        connection = await AsyncConnection.connect(autocommit=True, **self._parameters)
+    async def _aconnect(self, parameters: Mapping[str, Any]) -> AsyncConnection:
+        connection = await _ASYNC.connect(**self._arguments(parameters, None))
         try:
-            self._prepare(connection)
-            if self._setup:
-                await connection.execute(self._setup, prepare=False)
+            await aplay(self._set_up(connection, None), connection.run)
         except BaseException:
             await connection.close()
             raise
         return connection
 
-    def _prepare(self, connection: Connection | AsyncConnection) -> None:
-        connection.silence_limit_s = self.silence_limit_s
-        connection.prepare_threshold = None
-        connection.wire = Wire(connection, prepare=not self.pooler)
+    def _arguments(self, parameters: Mapping[str, Any], within_s: float | None) -> dict[str, Any]:
+        arguments = {**self._defaults, **parameters, "client_encoding": "utf8"}
+        if within_s is not None:
+            arguments["connect_timeout"] = max(2, math.ceil(within_s))
+        # psycopg numbers what it prepares, and in a shared session a number may be another statement's.
+        return arguments | {"autocommit": True, "prepare_threshold": None}
+
+    def _set_up(self, connection: Connection | AsyncConnection, within_s: float | None) -> Script[None]:
+        accepted(check_postgres_version(connection.info.server_version))
+        connection.silence_limit_s = within_s or self.silence_limit_s
+        connection.mode = self._pooled  # which is safe anywhere
+        ((backend, connection.is_read_only, self.encoding.name),) = yield (
+            "SELECT pg_backend_pid(), current_setting('transaction_read_only') = 'on', getdatabaseencoding()",
+            None,
+        )
+        # A pooler answers the login itself, with a process id of its own making. A plain proxy passes on the server's.
+        if backend != connection.info.backend_pid:
+            self.pooler = True
+        if not self.pooler:
+            connection.mode = self._direct
+        yield from commands(connection.mode.setup)
+
+
+def _limit_reuse(connection: ConnectionState, began: float) -> None:
+    """Connecting is slow past a host that does not answer, and should not then take most of a reader's time."""
+    if connection.is_read_only:
+        now = time.monotonic()
+        connection.reuse_until = now + max(_READ_ONLY_REUSE_S, 2 * (now - began))
+
+
+def _modes(busy_timeout_s: float) -> tuple[Mode, Mode]:
+    lock_timeout = {"lock_timeout": min(max(1, round(busy_timeout_s * 1000)), _LONGEST_SETTING_MS)}
+    thaw = {"idle_in_transaction_session_timeout": _FROZEN_AFTER_MS}
+    session = {"default_transaction_isolation": "'read committed'", "plan_cache_mode": "force_generic_plan"}
+    direct = Mode(
+        pooler=False,
+        setup=[_set("SET", {**lock_timeout, **_PLANNER, **session})],
+        brackets=Brackets([_begin(thaw)], ["COMMIT"], ["ROLLBACK"]),
+        # The user's SQL gets the server's planner, and no plan made under it is kept for ours.
+        begin_for_user=_begin({**dict.fromkeys(_PLANNER, "DEFAULT"), "plan_cache_mode": "force_custom_plan"}),
+    )
+    pooled = Mode(
+        pooler=True,
+        setup=[],
+        brackets=Brackets([_begin({**lock_timeout, **_PLANNER, **thaw})], ["COMMIT"], ["ROLLBACK"]),
+        begin_for_user=_begin(lock_timeout),
+    )
+    return direct, pooled
+
+
+def _begin(settings: Mapping[str, object]) -> str:
+    return "BEGIN ISOLATION LEVEL READ COMMITTED;" + _set("SET LOCAL", settings)
 
 
 def _set(command: str, settings: Mapping[str, object]) -> str:
     return "".join(f" {command} {name} TO {value};" for name, value in settings.items())
-
-
-def _parse(url: str) -> dict[str, Any]:
-    """libpq quotes what it cannot parse, and that may be a password. So its message is dropped."""
-    try:
-        parameters = conninfo_to_dict(url)
-    except (psycopg.Error, UnicodeError):
-        parameters = None
-    if parameters is not None:
-        places = str(parameters.get("host", "")).split(",")
-        has_stray_at = any("@" in host and not host.startswith(("/", "@")) for host in places)
-        ports_are_numbers = all(port.isdigit() for port in str(parameters.get("port", "")).split(",") if port)
-        if ports_are_numbers and not has_stray_at and "@" not in str(parameters.get("dbname", "")):
-            return parameters
-    raise InvalidArgument(
-        "the Postgres URL is malformed; write postgresql://user:password@host:port/database with only libpq's"
-        " own query parameters, and percent-encode any @, / or % in the password"
-    )

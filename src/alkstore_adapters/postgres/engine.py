@@ -1,5 +1,6 @@
 """Opens a schema in a Postgres database."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 
@@ -11,13 +12,16 @@ from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
 from alkstore_adapters.common.jobs import JOB_FRAGMENTS
 from alkstore_adapters.common.migrations import load_migrations
 from alkstore_adapters.common.ports import assemble, read_micros
+from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
 from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import Connection
 from alkstore_adapters.postgres.errors import first_line, translate
 from alkstore_adapters.postgres.examination import PostgresExamination, home_of
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.locks import PostgresLocks
 from alkstore_adapters.postgres.notifications import PostgresNotifier
+from alkstore_adapters.postgres.poolers import keeps_sessions
 from alkstore_adapters.postgres.runner import PostgresRunner
 from alkstore_adapters.postgres.schema import bring_up_to_date, quote
 from alkstore_adapters.postgres.settlement import PostgresSettlement
@@ -27,6 +31,8 @@ from alkstore_adapters.postgres.waking import PostgresWakeups
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.ports.engine import Clock
 from alkstore_domain.settings import Settings
+
+log = logging.getLogger("alkstore")
 
 _PACKAGE = "alkstore_adapters.postgres"
 
@@ -47,22 +53,23 @@ class PostgresEngine:
         self, url: str, listen_url: str | None, settings: Settings, current_url: Callable[[], str] | None = None
     ) -> None:
         sql = catalog(settings.schema, settings.clock)
+        address = Address(url, current_url)
+        self._connector = Connector(address, settings)
         self.ports = assemble(
             sql,
-            settlement=PostgresSettlement(sql),
-            upkeep=PostgresUpkeep(sql, settings.schema, pooler=settings.pooler),
+            settlement=PostgresSettlement(sql, self._connector.encoding),
+            upkeep=PostgresUpkeep(sql, settings.schema),
             events=PostgresEvents(sql),
             notifier=PostgresNotifier(sql, settings.schema),
             locks=PostgresLocks(sql),
             examination=PostgresExamination(sql, settings.schema),
         )
         self._settings = settings
-        self._connector = Connector(url, settings)
         self._hub = Hub()
         self._hints = Hints(sql, settings.schema, enabled=settings.wake_workers)
         self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
-        direct_url = listen_url or (None if settings.pooler else url)
-        listening = None if direct_url is None else Connector(direct_url, settings, "alkstore-listener")
+        direct = address.beside(listen_url) if listen_url else None if settings.pooler else address
+        listening = None if direct is None else Connector(direct, settings, "alkstore-listener")
         self.wakeups = self.switchboard = PostgresWakeups(listening, self._hub, settings.schema)
         self.home = "postgres"
         self._dialect = sql.dialect
@@ -85,10 +92,20 @@ class PostgresEngine:
             with closing(connection):
                 bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
                 # Asked of the server, since the name in a pooler's URL is only an alias.
-                ((database,),) = connection.execute("SELECT current_database()")
+                ((database,),) = connection.run("SELECT current_database()")
+                self._check_listening(connection)
                 return home_of(database)
         except psycopg.Error as error:
             raise translate(error) from error
+
+    def _check_listening(self, connection: Connection) -> None:
+        would_listen_here = not self._settings.pooler and not self._settings.listen_url
+        if would_listen_here and connection.mode.pooler and not keeps_sessions(connection, self._connector):
+            self.wakeups.poll_only()
+            log.warning(
+                "the URL leads to a pooler that shares its sessions, so waiters poll;"
+                " give listen_url= a direct connection, or pooler=True to accept that"
+            )
 
     def runner(self) -> PostgresRunner:
         runner = PostgresRunner(self._connector, self._hub, self._hints, self._settings.pool_size)

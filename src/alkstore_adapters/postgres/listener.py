@@ -10,7 +10,8 @@ from contextlib import suppress
 import psycopg
 
 from alkstore_adapters.common.hub import Hub
-from alkstore_adapters.postgres.connecting import Connection, Connector
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import Connection
 from alkstore_adapters.postgres.errors import first_line
 from alkstore_adapters.postgres.hints import channel
 from alkstore_domain.ports.waking import Topic
@@ -65,9 +66,12 @@ class Listener:
         while self._hub.closed_because is None:
             try:
                 self._connection = self._connector.connect()
-                backoff = _FIRST_RECONNECT_S
                 self._listen(self._connection, selector)
             except psycopg.Error as error:
+                if self._connection is not None:
+                    self._connector.note_failure(self._connection, error)
+                if self._channels:  # connecting is no success yet, since a standby then refuses LISTEN
+                    backoff = _FIRST_RECONNECT_S
                 if backoff == _FIRST_RECONNECT_S and self._hub.closed_because is None:
                     log.warning("waiters poll until the listener reconnects: %s", first_line(error))
                 self._channels, self._topics = {}, {}
@@ -100,14 +104,14 @@ class Listener:
         unwanted = [self._channels.pop(topic) for topic in self._channels.keys() - self._wanted()]
         for name in unwanted:
             del self._topics[name]
-        connection.execute("".join(f"UNLISTEN {name};" for name in unwanted), prepare=False)
+        connection.run("".join(f"UNLISTEN {name};" for name in unwanted))
 
     def _follow_hub(self, connection: Connection) -> None:
         arrivals = self._hub.inboxes.arrivals()
         new = {topic: channel(self._schema, topic) for topic in self._wanted() - self._channels.keys()}
         if new or arrivals:
             # Even with no new channel, the round trip brings in what was sent before the arrivals came.
-            connection.execute("".join(f"LISTEN {name};" for name in new.values()), prepare=False)
+            connection.run("".join(f"LISTEN {name};" for name in new.values()))
             self._channels.update(new)
             self._topics.update({name: topic for topic, name in new.items()})
             self._hub.ring(set(new), named=False)  # for commits made before now

@@ -9,10 +9,12 @@ from psycopg.pq import TransactionStatus
 
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, Script, script
-from alkstore_adapters.postgres.connecting import AsyncConnection, Connection, Connector
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import AsyncConnection, Connection, ConnectionState
 from alkstore_adapters.postgres.errors import translate
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.pool import AsyncPool, Pool
+from alkstore_adapters.postgres.upkeep import NO_TRANSACTION
 from alkstore_domain.errors import Closed, DatabaseError
 from alkstore_domain.ports.running import ATOMIC, Op
 from alkstore_domain.ports.waking import Topic
@@ -20,13 +22,14 @@ from alkstore_domain.ports.waking import Topic
 T = TypeVar("T")
 
 
-def by_itself(op: Op[T], connector: Connector, hints: Hints) -> Script[T]:
+def by_itself(op: Op[T], connection: ConnectionState, connector: Connector, hints: Hints) -> Script[T]:
     """A single statement commits by itself, which saves two round trips."""
     topics: set[Topic] = set()
+    op, mode = connector.encoding.fit(op), connection.mode
     try:
-        # Behind a pooler our settings last only for a transaction, so every operation needs one.
-        result = yield from script(_atomic(op) if connector.pooler else op, "$n", connector.brackets, topics)
+        result = yield from script(_atomic(op) if mode.pooler else op, "$n", mode.brackets, topics)
     except psycopg.Error as error:
+        connector.note_failure(connection, error)
         raise translate(error) from error
     if topics:
         yield from hints.after_commit(topics)
@@ -34,30 +37,44 @@ def by_itself(op: Op[T], connector: Connector, hints: Hints) -> Script[T]:
 
 
 def _atomic(op: Op[T]) -> Op[T]:
-    yield ATOMIC
-    return (yield from op)
+    """Behind a pooler our settings last only for a transaction, so every operation that can be in one is."""
+    try:
+        step = next(op)
+        if step is not NO_TRANSACTION:
+            yield ATOMIC
+        while True:
+            step = op.send((yield step))
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
 
 
 class UserTransaction:
     """A `store.transaction()` on one pooled connection."""
 
     def __init__(
-        self, connection: Connection | AsyncConnection, pool: Pool | AsyncPool, hub: Hub, hints: Hints
+        self,
+        connection: Connection | AsyncConnection,
+        connector: Connector,
+        pool: Pool | AsyncPool,
+        hub: Hub,
+        hints: Hints,
     ) -> None:
         self._connection = connection
+        self._connector = connector
         self._pool = pool
         self._hub = hub
         self._hints = hints
         self._topics: set[Topic] = set()
 
-    def begin(self, connector: Connector) -> Script[None]:
-        with _translating():
-            yield connector.begin_for_user, None
+    def begin(self) -> Script[None]:
+        with self._translating():
+            yield self._connection.mode.begin_for_user, None
 
     def run(self, op: Op[T]) -> Script[T]:
         self._check_usable()
-        with _translating():
-            return (yield from script(op, "$n", ALREADY_ATOMIC, self._topics))
+        with self._translating():
+            return (yield from script(self._connector.encoding.fit(op), "$n", ALREADY_ATOMIC, self._topics))
 
     @contextmanager
     def users_statement(self) -> Iterator[None]:
@@ -65,7 +82,7 @@ class UserTransaction:
         self._check_usable()
         limit, self._connection.silence_limit_s = self._connection.silence_limit_s, None
         try:
-            with _translating():
+            with self._translating():
                 yield
         except (TypeError, UnicodeError) as error:  # how psycopg refuses some parameters
             raise DatabaseError(f"Postgres cannot take the statement's parameters: {error}") from error
@@ -77,14 +94,14 @@ class UserTransaction:
         """A transaction that is left open is ended by the pool, which closes its connection."""
         if commit:
             self._check_usable()
-            with _translating():
+            with self._translating():
                 yield "COMMIT", None
             yield from self._hints.after_commit(self._topics)
         elif not self._pool.inherited and self._status() in (
             TransactionStatus.INTRANS,
             TransactionStatus.INERROR,
         ):
-            with _translating():
+            with self._translating():
                 yield "ROLLBACK", None
 
     def _check_usable(self) -> None:
@@ -97,10 +114,10 @@ class UserTransaction:
     def _status(self) -> int:
         return self._connection.pgconn.transaction_status
 
-
-@contextmanager
-def _translating() -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        raise translate(error) from error
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            self._connector.note_failure(self._connection, error)
+            raise translate(error) from error

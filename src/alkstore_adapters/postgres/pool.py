@@ -12,7 +12,8 @@ from psycopg.pq import TransactionStatus
 from alkstore_adapters.common.forking import keep_for_ever
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.places import AsyncPlaces
-from alkstore_adapters.postgres.connecting import AsyncConnection, Connection, Connector
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import AsyncConnection, Connection
 from alkstore_adapters.postgres.errors import first_line
 from alkstore_domain.errors import Busy
 
@@ -52,7 +53,7 @@ class _Shelf(Generic[C]):
         self._hub.check_open()  # it may have closed during the wait for a place
         while (connection := self._pop()) is not None:
             # An idle server speaks only to say goodbye, so this finds a restart without a round trip.
-            if not is_readable(connection.pgconn.socket):
+            if time.monotonic() < connection.reuse_until and not is_readable(connection.pgconn.socket):
                 return connection
             self._discard(connection)
         return None

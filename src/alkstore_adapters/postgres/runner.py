@@ -1,14 +1,14 @@
 """Runs operations on pooled connections, blocking."""
 
 import threading
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.common.scripts import play
 from alkstore_adapters.postgres.borrowed import run_borrowed
-from alkstore_adapters.postgres.connecting import Connection, Connector
+from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.postgres.connections import Connection
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.plays import UserTransaction, by_itself
 from alkstore_adapters.postgres.pool import Pool
@@ -29,7 +29,7 @@ class PostgresRunner:
         pool = self._pool
         connection = pool.acquire()
         try:
-            return play(by_itself(op, self._connector, self._hints), partial(_execute, connection))
+            return play(by_itself(op, connection, self._connector, self._hints), connection.run)
         finally:
             pool.release(connection)
 
@@ -39,21 +39,21 @@ class PostgresRunner:
         connection = pool.acquire(limit_s)
         try:
             connection.silence_limit_s = limit_s
-            return play(by_itself(op, self._connector, self._hints), partial(_execute, connection))
+            return play(by_itself(op, connection, self._connector, self._hints), connection.run)
         finally:
             connection.silence_limit_s = usual_limit_s
             pool.release(connection)
 
     def run_borrowed(self, op: Op[T], connection: object) -> T:
         self._hub.check_open()
-        return run_borrowed(op, connection, self._hints, pooler=self._connector.pooler)
+        return run_borrowed(self._connector.encoding.fit(op), connection, self._hints, pooler=self._connector.pooler)
 
     def begin(self) -> "PostgresSession":
         pool = self._pool
         connection = pool.acquire()
-        transaction = UserTransaction(connection, pool, self._hub, self._hints)
+        transaction = UserTransaction(connection, self._connector, pool, self._hub, self._hints)
         try:
-            play(transaction.begin(self._connector), partial(_execute, connection))
+            play(transaction.begin(), connection.run)
         except BaseException:
             pool.release(connection)
             raise
@@ -76,7 +76,7 @@ class PostgresSession:
 
     def run(self, op: Op[T]) -> T:
         with self._one_call_at_a_time:
-            return play(self._transaction.run(op), partial(_execute, self._connection))
+            return play(self._transaction.run(op), self._connection.run)
 
     def execute(self, sql: str, params: Any) -> Rows:
         with self._one_call_at_a_time, self._transaction.users_statement():
@@ -86,10 +86,6 @@ class PostgresSession:
     def end(self, *, commit: bool) -> None:
         try:
             with self._one_call_at_a_time:
-                play(self._transaction.end(commit=commit), partial(_execute, self._connection))
+                play(self._transaction.end(commit=commit), self._connection.run)
         finally:
             self._pool.release(self._connection)
-
-
-def _execute(connection: Connection, sql: str, arguments: Sequence[Any] | None) -> Any:
-    return connection.wait(connection.wire.exchange(sql, arguments))

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.jobs import SqlSettlement
 from alkstore_adapters.common.port import to_json
+from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_domain.jobs import Hold
 from alkstore_domain.ports.jobs import Written
 from alkstore_domain.ports.running import Op
@@ -13,8 +15,12 @@ _DELETE = ()
 
 
 class PostgresSettlement(SqlSettlement):
+    def __init__(self, sql: Catalog, encoding: Encoding) -> None:
+        super().__init__(sql)
+        self._encoding = encoding
+
     def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]:
-        commands = {each.job.hold: _DELETE if isinstance(each, Delete) else _move(each) for each in outcomes}
+        commands = {each.job.hold: _DELETE if isinstance(each, Delete) else self._move(each) for each in outcomes}
         return self._write("settle_unlocked", commands)
 
     def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]:
@@ -34,6 +40,5 @@ class PostgresSettlement(SqlSettlement):
             return Written(done, set())
         return Written(done, (yield from self.still_held(commands.keys() - done)))
 
-
-def _move(move: Move) -> tuple[object, ...]:
-    return move.phase, move.attempts, move.delay, move.error, move.result, move.keep_for
+    def _move(self, move: Move) -> tuple[object, ...]:
+        return move.phase, move.attempts, move.delay, self._encoding.escape(move.error), move.result, move.keep_for

@@ -4,15 +4,17 @@ from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.jobs import SqlUpkeep
 from alkstore_domain.ports.running import Op
 
+# The first step of an operation that cannot run inside a transaction.
+NO_TRANSACTION = object()
+
 
 class PostgresUpkeep(SqlUpkeep):
-    def __init__(self, sql: Catalog, schema: str, *, pooler: bool) -> None:
+    def __init__(self, sql: Catalog, schema: str) -> None:
         super().__init__(sql)
         self._schema = schema
-        self._pooler = pooler
 
     def tidy(self) -> Op[None]:
         """Autovacuum comes once a minute at best, and a busy queue slows well before that."""
-        # Behind a pooler every operation is a transaction, which a vacuum cannot be in.
-        if not self._pooler and (yield self._sql["is_cluttered"](schema=self._schema)):
+        yield NO_TRANSACTION
+        if (yield self._sql["is_cluttered"](schema=self._schema)):
             yield self._sql["vacuum"]()

@@ -23,6 +23,10 @@ class PostgresWakeups:
         self._listener: Listener | None = None
         self._starting = threading.Lock()
 
+    def poll_only(self) -> None:
+        """Call before anyone waits."""
+        self._connector = None
+
     def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
         self._hub.subscribe(topics, ring)
         listener = self._listener or self._start()
@@ -34,7 +38,7 @@ class PostgresWakeups:
 
     def connect(self, inbox: Inbox) -> None:
         if self._connector is None:
-            raise InvalidArgument("listen() needs a direct connection; with pooler=True, give listen_url= too")
+            raise InvalidArgument("listen() needs a direct connection; behind a pooler, give listen_url= too")
         self._hub.inboxes.add(inbox)
         if (listener := self._start()) is not None:
             listener.nudge()

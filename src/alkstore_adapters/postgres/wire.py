@@ -1,60 +1,139 @@
-"""Our own statements, sent through psycopg's libpq layer.
+"""Connections that send our own statements through psycopg's libpq layer.
 
 A cursor adapts each parameter by its type and keeps state that we never read, which doubles the client's share of a
 short statement. Our parameters are only text, integers and booleans, and the SQL gives their types.
+
+All that we use of psycopg's undocumented parts is in this module. If one is missing, importing the module fails.
 """
 
-import itertools
+import asyncio
+import hashlib
+import time
 from collections.abc import Generator, Sequence
-from typing import Any
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
 
-from psycopg import BaseConnection, errors
+import psycopg
+from psycopg import errors
 from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
 from psycopg.generators import execute
-from psycopg.pq import ExecStatus
-from psycopg.pq.abc import PGresult
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGconn, PGresult
+from psycopg.waiting import wait_async
+
+from alkstore_adapters.postgres.connections import AsyncConnection, Connection
+
+T = TypeVar("T")
+
+_wait, _set_pgresult, _load_rows = psycopg.Connection.wait, Transformer.set_pgresult, Transformer.load_rows
 
 _TUPLES_OK, _FATAL_ERROR = int(ExecStatus.TUPLES_OK), int(ExecStatus.FATAL_ERROR)
+_STOP_WAIT_S = 2.0
+_TICK_S = 0.1
 
 
-class Wire:
-    def __init__(self, connection: BaseConnection[Any], *, prepare: bool) -> None:
-        self._pgconn = connection.pgconn
+class WireConnection(Connection):
+    @cached_property
+    def _wire(self) -> "_Wire":
+        return _Wire(self.pgconn)
+
+    def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
+        return self.wait(self._wire.exchange(sql, arguments, prepare=not self.mode.pooler))
+
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        return _wait(self, _unless_silent(gen, self.silence_limit_s), *args, **kwargs)
+
+
+class AsyncWireConnection(AsyncConnection):
+    @cached_property
+    def _wire(self) -> "_Wire":
+        return _Wire(self.pgconn)
+
+    async def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
+        return await self.wait(self._wire.exchange(sql, arguments, prepare=not self.mode.pooler))
+
+    async def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
+        """Unlike psycopg's, this outlasts a second cancel, which would leave the statement running unseen."""
+        exchange = _unless_silent(gen, self.silence_limit_s)
+        try:
+            return await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
+        except asyncio.CancelledError:
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                stopping = asyncio.create_task(self._stop(exchange))
+                while not stopping.done():
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.wait([stopping])
+            raise
+
+    async def _stop(self, exchange: Generator[Any, Any, Any]) -> None:
+        """A connection that does not stop in time stays busy, and so the pool closes it."""
+        with suppress(psycopg.Error, TimeoutError):
+            async with asyncio.timeout(_STOP_WAIT_S):
+                await self.cancel_safe(timeout=_STOP_WAIT_S)
+                await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
+
+
+def _unless_silent(exchange: Generator[Any, Any, T], limit_s: float | None) -> Generator[Any, Any, T]:
+    silent_since = None
+    try:
+        wanted = next(exchange)
+        while True:
+            ready = yield wanted
+            if ready or limit_s is None:
+                silent_since = None
+            elif silent_since is None:
+                silent_since = time.monotonic()
+            elif time.monotonic() - silent_since > limit_s:
+                raise psycopg.OperationalError(f"the server said nothing for {limit_s:g} s")
+            wanted = exchange.send(ready)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+class _Wire:
+    def __init__(self, pgconn: PGconn) -> None:
+        self._pgconn = pgconn
         self._loader = Transformer()
-        self._prepare = prepare
         self._prepared: dict[str, bytes] = {}
-        self._numbers = itertools.count()
 
-    def exchange(self, sql: str, arguments: Sequence[Any] | None) -> Generator[Any, Any, Any]:
-        """For the connection's `wait`. Returns the rows or, if there are none, how many were changed."""
+    def exchange(self, sql: str, arguments: Sequence[Any] | None, *, prepare: bool) -> Generator[Any, Any, Any]:
         pgconn = self._pgconn
         if arguments is None:
             pgconn.send_query(sql.encode())
         else:
             values = [None if value is None else str(value).encode() for value in arguments]
-            if self._prepare:
+            if prepare:
                 pgconn.send_query_prepared(self._prepared.get(sql) or (yield from self._prepared_as(sql)), values)
             else:
                 pgconn.send_query_params(sql.encode(), values)
         result = self._last((yield from execute(pgconn)))
         if result.status != _TUPLES_OK:
             return result.command_tuples
-        self._loader.set_pgresult(result)
-        rows = self._loader.load_rows(0, result.ntuples, tuple)
-        self._loader.set_pgresult(None)  # or an idle connection would keep it
+        _set_pgresult(self._loader, result)
+        rows = _load_rows(self._loader, 0, result.ntuples, tuple)
+        _set_pgresult(self._loader, None)  # or an idle connection would keep it
         return rows
 
     def _prepared_as(self, sql: str) -> Generator[Any, Any, bytes]:
-        name = b"alkstore_%d" % next(self._numbers)
+        """Named by its text, so that even in a session that we share unawares, a name never runs another statement."""
+        name = b"alkstore_" + hashlib.sha256(sql.encode()).hexdigest()[:32].encode()
         self._pgconn.send_prepare(name, sql.encode())
-        self._last((yield from execute(self._pgconn)))
+        try:
+            self._last((yield from execute(self._pgconn)))
+        except errors.DuplicatePreparedStatement:
+            if self._pgconn.transaction_status != TransactionStatus.IDLE:  # the error has aborted it
+                self._prepared[sql] = name
+                raise
         self._prepared[sql] = name
         return name
 
     def _last(self, results: list[PGresult]) -> PGresult:
         for result in results:
             if result.status == _FATAL_ERROR:
-                error = errors.error_from_result(result)
+                error = error_from_result(result)
                 if isinstance(error, errors.InvalidSqlStatementName):  # the user's SQL deallocated them
                     self._prepared.clear()
                 raise error if error.sqlstate else errors.OperationalError(str(error))  # libpq's own: the line broke
