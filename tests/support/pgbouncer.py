@@ -1,4 +1,4 @@
-"""A throwaway PgBouncer in transaction mode, on loopback, in front of one test's database."""
+"""A throwaway PgBouncer, on loopback, in front of one test's database."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ listen_addr = 127.0.0.1
 listen_port = {port}
 unix_socket_dir =
 auth_type = any
-pool_mode = transaction
+pool_mode = {mode}
 server_round_robin = 1
 default_pool_size = 40
 max_client_conn = 200
@@ -38,7 +38,7 @@ def find_pgbouncer():
 
 
 @contextmanager
-def behind_pgbouncer(database):
+def behind_pgbouncer(database, mode="transaction"):
     """Points the database's URL and options, and so all its stores and connections, at a pooler."""
     direct_url, direct_options, port = database.url, database.options, free_port()
     url = f"postgresql://app@127.0.0.1:{port}/app?sslmode=disable"
@@ -50,7 +50,7 @@ def behind_pgbouncer(database):
     with tempfile.TemporaryDirectory(prefix="alkstore-pgbouncer-") as folder:
         settings, log = Path(folder, "pgbouncer.ini"), Path(folder, "log")
         place = " ".join(f"{name}={value}" for name, value in server.items())
-        settings.write_text(SETTINGS.format(server=place, search_path=database.user_schema, port=port))
+        settings.write_text(SETTINGS.format(server=place, search_path=database.user_schema, port=port, mode=mode))
         account = ["--user=postgres"] if os.geteuid() == 0 else []  # It refuses to run as root.
         with log.open("w") as output:
             process = subprocess.Popen([find_pgbouncer(), *account, settings], stdout=output, stderr=output)

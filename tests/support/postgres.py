@@ -82,6 +82,24 @@ class Cluster:
         self.stop(mode)
         self.start()
 
+    def standby(self):
+        """A cluster, not yet started, that follows this one."""
+        standby = Cluster()
+        standby._run("pg_basebackup", f"--dbname={self.url}", "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        return standby
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
+    def require_password(self, role):
+        rules = self._data / "pg_hba.conf"
+        rules.write_text(f"host all {role} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+        self.restart()
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
     def forbid_writes(self, pids):
         """These processes of the server can no longer write to any file. Their replacements can."""
         for pid in pids:
