@@ -9,6 +9,7 @@ from alkstore import InvalidArgument
 from tests.faults.pgbouncer.test_sessions import STATE
 from tests.support.pgbouncer import SERVER_CONNECTIONS, behind_pgbouncer
 from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
 
 UNTOLD = {"pooler": False, "listen_url": None}
 POLLING = "so waiters poll"
@@ -83,3 +84,19 @@ def test_one_name_is_one_statement_in_every_session(open_store):
     second.queue("emails").get_job(1)
     second.queue("emails").cancel(1)
     assert prepared_by(first).items() < prepared_by(second).items()
+
+
+@pytest.mark.direct
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_maintenance_vacuums_through_a_pooler(database, open_store, mode):
+    jobs = database.table("jobs")
+    with closing(open_store()) as store:  # a backend reports its statistics when it ends
+        database.execute(f"ALTER TABLE {jobs} SET (autovacuum_enabled = off)")
+        store.queue("emails").enqueue_many(range(20_000))
+    database.execute(f"DELETE FROM {jobs}")
+    statistics = f"SELECT pg_stat_get_{{}}('{jobs}'::regclass)"
+    wait_until(lambda: database.execute(statistics.format("dead_tuples")) == [(20_000,)], interval=0.05)
+
+    with behind_pgbouncer(database, mode), closing(open_store(database.url, **UNTOLD)) as store:
+        store.maintain()
+    wait_until(lambda: database.execute(statistics.format("vacuum_count")) == [(1,)], interval=0.05)
