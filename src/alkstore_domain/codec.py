@@ -2,15 +2,20 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import cattrs
-from attrs import frozen
+from attrs import field, frozen
 
-from alkstore_domain.converter import STRICT, describe_mismatch
+from alkstore_domain import annotations
+from alkstore_domain.converter import STRICT, dump_model_by_field_name
 from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
-from alkstore_domain.fidelity import survives
+from alkstore_domain.fidelity import check_unresolvable, describe_mismatch, survives
+from alkstore_domain.records import is_pydantic
+from alkstore_domain.text_forms import tag
+from alkstore_domain.unions import structure_leniently
 
 T = TypeVar("T")
 
@@ -26,15 +31,8 @@ def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-# `JSONEncoder.encode` builds this anew for each call, which takes longer than encoding a small payload.
-_json_parts = vars(json.encoder)["c_make_encoder"](
-    None, json.JSONEncoder().default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, False
-)
+_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _from_json = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
-
-
-def _to_json(plain: object) -> str:
-    return "".join(_json_parts(plain, 0))
 
 
 def to_text(plain: object) -> str:
@@ -47,6 +45,8 @@ def to_text(plain: object) -> str:
             f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
             " store the data elsewhere and send a reference"
         )
+    if "\\ud" in text and from_text(text) != plain:
+        raise CodecError("a string in the payload has the two halves of a surrogate pair, which JSON would join")
     return text
 
 
@@ -63,7 +63,7 @@ def from_text(text: str) -> object:
 @frozen
 class Codec(Generic[T]):
     converter: cattrs.BaseConverter = STRICT
-    type: Any = None
+    type: Any = field(default=None, converter=annotations.resolve)
 
     def untyped(self) -> "Codec[Any]":
         return Codec(self.converter)
@@ -76,29 +76,56 @@ class Codec(Generic[T]):
 
     def to_plain(self, value: T) -> object:
         """The value in JSON's own types. One that would not come back as it is, is refused."""
+        if type(value) in _SCALARS and (self.type is None or (type(value) is self.type and self.converter is STRICT)):
+            return value
         try:
-            plain = self._plain(value, DEEPEST_NESTING, self.type is not None)
-            intact = self.type is None or survives(value, self.from_plain(plain))
+            return self._checked(value, _Simplifier(self.converter))
+        except CodecError:
+            if self.type is not None:
+                with suppress(CodecError):
+                    return self._checked(value, _Simplifier(self.converter, tagged=True))
+            raise
+
+    def _checked(self, value: T, simplifier: "_Simplifier") -> object:
+        try:
+            plain = simplifier.plain(value, DEEPEST_NESTING, self.type is not None)
+            if self.type is not None:
+                restored = self.from_plain(plain)
+                check_unresolvable(self.type, value, restored)
+                if not survives(value, restored):
+                    raise CodecError(f"the payload does not fit {self._type_name()}: it would not come back as it is")
         except AlkstoreError:
             raise
         except Exception as error:
             raise CodecError(f"cannot encode the payload: {error}") from error
-        if not intact:
-            raise CodecError(f"the payload does not fit {self._type_name()}: it would not come back as it is")
         return plain
 
     def from_plain(self, plain: object) -> T:
         if self.type is None or (type(plain) is self.type and self.converter is STRICT and self.type in _SCALARS):
             return cast(T, plain)
-        try:
+        if isinstance(self.type, annotations.Reference) and annotations.find_unresolvable(self.type):
+            return cast(T, plain)  # here too, for a converter that is not from `make_converter`
+        with suppress(Exception):
             return cast(T, self.converter.structure(plain, self.type))
+        try:
+            return cast(T, structure_leniently(self.converter, plain, self.type))
         except Exception as error:
             raise CodecError(f"the payload does not fit {self._type_name()}: {describe_mismatch(error)}") from error
 
     def _type_name(self) -> str:
         return self.type.__qualname__ if isinstance(self.type, type) else str(self.type)
 
-    def _plain(self, value: Any, depth: int, typed: bool) -> object:
+
+class _Simplifier:
+    """Puts a value into JSON's types, whatever its annotation. `typed` says that a reader can restore a dict's keys."""
+
+    __slots__ = ("_converter", "_tagged")
+
+    def __init__(self, converter: cattrs.BaseConverter, tagged: bool = False) -> None:
+        self._converter = converter
+        self._tagged = tagged
+
+    def plain(self, value: Any, depth: int, typed: bool) -> object:
         kind = type(value)
         if kind in _SCALARS:
             return value
@@ -109,7 +136,7 @@ class Codec(Generic[T]):
                 return value
             plain = {
                 key if type(key) is str else self._key(key, typed): (
-                    item if type(item) in _SCALARS else self._plain(item, depth - 1, typed)
+                    item if type(item) in _SCALARS else self.plain(item, depth - 1, typed)
                 )
                 for key, item in value.items()
             }
@@ -117,13 +144,18 @@ class Codec(Generic[T]):
                 raise CodecError("two keys of a dict in the payload are the same as JSON strings")
             return plain
         if kind is list or kind is tuple:
-            return [item if type(item) in _SCALARS else self._plain(item, depth - 1, typed) for item in value]
+            return [item if type(item) in _SCALARS else self.plain(item, depth - 1, typed) for item in value]
         if isinstance(value, Mapping):
-            return self._plain(dict(value), depth, typed)
-        return self._plain(self._unstructure(value), depth, typed=True)
+            return self.plain(dict(value), depth, typed)
+        if self._tagged and is_pydantic(kind):
+            return self.plain(dump_model_by_field_name(value), depth, typed)
+        simpler = self._unstructure(value)
+        if self._tagged and (key := tag(kind)) is not None:
+            simpler = {key: simpler}
+        return self.plain(simpler, depth, typed=True)
 
     def _unstructure(self, value: Any) -> object:
-        for converter in (self.converter, STRICT):
+        for converter in (self._converter, STRICT):
             simpler = converter.unstructure(value)
             if type(simpler) is not type(value):
                 return simpler
@@ -131,15 +163,17 @@ class Codec(Generic[T]):
             return value.value
         if isinstance(value, list | tuple | set | frozenset):
             return list(value)
-        if isinstance(value, str | int | float):
-            return _from_json(_to_json(value))
+        # The base class's own method, since a subclass may print as something else or return itself.
+        for base, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+            if isinstance(value, base):
+                return exact(cast(Any, value))
         raise CodecError(
             f"cannot encode a {type(value).__qualname__}; use JSON's types, a dataclass, an attrs class or a"
             " Pydantic model, or register a hook on the store's converter"
         )
 
     def _key(self, key: object, typed: bool) -> str:
-        plain = self._plain(key, 1, typed)
+        plain = _Simplifier(self._converter).plain(key, 1, typed)  # a key has no room for a tag
         if isinstance(plain, str):
             return plain
         if typed and type(plain) in _SCALARS:

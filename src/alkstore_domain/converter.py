@@ -1,117 +1,77 @@
-"""A cattrs converter that never coerces. The defaults turn None into "None", and 3.9 into 3."""
+"""A cattrs converter that never coerces. The defaults turn None into "None", 3.9 into 3, and "abc" into a list."""
 
-import base64
-import dataclasses
+import copy
 import json
-from collections import abc, deque
+from collections import Counter, OrderedDict, abc, deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
+from functools import cache
+from pathlib import Path
+from types import GenericAlias, NoneType, UnionType
+from typing import Any, Final, Literal, TypeAlias, Union, get_args
 from uuid import UUID
 
-import attrs
 import cattrs
-from cattrs.cols import is_namedtuple, namedtuple_structure_factory
-from cattrs.gen import make_dict_structure_fn, override
-from cattrs.v import format_exception
+from cattrs.gen import make_dict_structure_fn_from_attrs
+
+from alkstore_domain import annotations
+from alkstore_domain.annotations import field_type, origin_of, qualifier
+from alkstore_domain.checks import RESERVED_PREFIX
+from alkstore_domain.fidelity import survives
+from alkstore_domain.records import field_values, fields, is_pydantic, is_record
+from alkstore_domain.text_forms import TEXT_FORMS, tag, text_class, untagged
+from alkstore_domain.unions import union_hook
 
 _Hook: TypeAlias = Callable[[Any, Any], Any]
 
-
-def _parse_datetime(text: str) -> datetime:
-    if len(text) <= len("1970-01-01"):
-        raise ValueError("expected a datetime, got a date")
-    return datetime.fromisoformat(text)
-
-
-_AS_TEXT: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
-    date: (lambda value: value.isoformat(), date.fromisoformat),
-    datetime: (datetime.isoformat, _parse_datetime),
-    time: (time.isoformat, time.fromisoformat),
-    UUID: (str, UUID),
-    Decimal: (str, Decimal),
-    bytes: (
-        lambda value: base64.b64encode(value).decode(),
-        lambda text: base64.b64decode(text, validate=True),
-    ),
+_SEQUENCES: dict[Any, type] = {
+    **{kind: kind for kind in (list, tuple, set, frozenset, deque)},
+    **dict.fromkeys([abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable], list),
+    **dict.fromkeys([abc.Set, abc.MutableSet], set),
 }
-_SEQUENCES = (list, tuple, set, frozenset, deque, abc.Sequence, abc.MutableSequence, abc.Set, abc.MutableSet)
-_MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
-
-
-class _Mismatch(TypeError):
-    pass
+_MAPPINGS = {dict: dict, abc.Mapping: dict, abc.MutableMapping: dict, OrderedDict: OrderedDict, Counter: Counter}
+_BY_FIELD_NAME = f"{RESERVED_PREFIX}fields"
 
 
 def make_converter() -> cattrs.Converter:
     """A new converter with alkstore's rules. Add your own hooks, and pass it as `converter=`."""
     converter = cattrs.Converter()
-    _check_shapes(converter)
     # One level at a time, so that the codec sees each value as it is and not as its annotation would have it.
-    converter.register_unstructure_hook_func(is_record, record_fields)
-    converter.register_unstructure_hook_func(lambda type_: type_ in (set, frozenset, deque), list)
-    for kind in (str, int, bool, NoneType):
-        converter.register_structure_hook(kind, _expect)
+    converter.register_unstructure_hook_func(is_record, _dump_record)
+    converter.register_unstructure_hook_func(lambda kind: kind in (set, frozenset, deque) or _is_namedtuple(kind), list)
+    converter.register_unstructure_hook_func(is_pydantic, _dump_model)
+    converter.register_unstructure_hook_factory(_has_text_form, lambda kind: _text_form(kind).write)
+
+    for predicate, factory in [
+        (_has_text_form, lambda kind, _: _from_text),
+        (is_record, _record),
+        (_is_typeddict, _typeddict),
+        (_is_namedtuple, _namedtuple),
+        (is_pydantic, lambda type_, _: _load_model),
+        (annotations.is_indirect, _indirect),
+        (lambda type_: qualifier(type_) in ("Required", "NotRequired", "ReadOnly"), _qualified),
+        (lambda type_: origin_of(type_) is Literal, lambda type_, _: _literal),
+        (lambda type_: origin_of(type_) in _SEQUENCES, _sequence),
+        (lambda type_: origin_of(type_) in _MAPPINGS, _mapping),
+        (lambda type_: origin_of(type_) in (Union, UnionType), union_hook),
+    ]:
+        converter.register_structure_hook_factory(predicate, factory)
+
+    for scalar in (str, int, bool, NoneType):
+        converter.register_structure_hook(scalar, _expect)
     converter.register_structure_hook(float, _float)
     converter.register_structure_hook(Enum, _enum)
-    for kind, (to_text, from_text) in _AS_TEXT.items():
-        converter.register_unstructure_hook(kind, to_text)
-        converter.register_structure_hook(kind, _parsing(from_text))
-    converter.register_structure_hook_func(lambda type_: _origin(type_) is Literal, _literal)
-    converter.register_structure_hook_factory(lambda type_: _origin(type_) in _MAPPINGS, _mapping)
-    converter.register_structure_hook_factory(lambda type_: _origin(type_) in (Union, UnionType), _union)
-    converter.register_unstructure_hook_func(is_pydantic, _dump_model)
-    converter.register_structure_hook_func(is_pydantic, _load_model)
+    # A hook for a class outranks any hook with a predicate. The other text forms yield to a user's hook of either kind.
+    for kind in (date, datetime, time, UUID, Decimal, bytes, Path):
+        converter.register_unstructure_hook(kind, TEXT_FORMS[kind].write)
+        converter.register_structure_hook(kind, _from_text)
     return converter
 
 
-def describe_mismatch(error: Exception) -> str:
-    def describe(cause: BaseException, type_: type | None) -> str:
-        return str(cause) if isinstance(cause, _Mismatch | ValueError) else format_exception(cause, type_)
-
-    return "; ".join(cattrs.transform_error(error, format_exception=describe))
-
-
-def _check_shapes(converter: cattrs.Converter) -> None:
-    """Without these, "abc" is a list of three strings, and any class whose fields all have defaults."""
-    converter.register_structure_hook_factory(is_record, _record)
-    converter.register_structure_hook_factory(
-        is_typeddict, lambda type_: _checking(dict, converter.gen_structure_typeddict(type_))
-    )
-    converter.register_structure_hook_factory(
-        is_namedtuple, lambda type_: _checking(list, namedtuple_structure_factory(type_, converter))
-    )
-    converter.register_structure_hook_factory(lambda type_: _origin(type_) in _SEQUENCES, _sequence)
-
-
-def _origin(type_: Any) -> Any:
-    return get_origin(type_) or type_
-
-
-def is_record(type_: Any) -> bool:
-    return attrs.has(_origin(type_)) or dataclasses.is_dataclass(_origin(type_))
-
-
-def record_fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in _fields(type(record))}
-
-
-def _fields(kind: Any) -> list[Any]:
-    return [field for field in (attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind)) if field.init]
-
-
-def _record(type_: Any, converter: cattrs.Converter) -> _Hook:
-    """cattrs resolves an annotation that is a string, but not a string inside one, as in `list["Node"]`."""
-    unresolved = [f.name for f in _fields(_origin(type_)) if get_args(f.type) and "'" in repr(f.type)]
-    hints = get_type_hints(_origin(type_), include_extras=True) if unresolved else {}
-
-    def resolved(name: str) -> Any:
-        return override(struct_hook=lambda value, _: converter.structure(value, hints[name]))
-
-    return _checking(dict, make_dict_structure_fn(type_, converter, **{name: resolved(name) for name in unresolved}))
+# Scalars
 
 
 def _expect(value: Any, kind: type) -> Any:
@@ -120,52 +80,63 @@ def _expect(value: Any, kind: type) -> Any:
     for base in (str, int):
         if kind is not bool and issubclass(kind, base) and type(value) is base:
             return kind(value)
-    raise _Mismatch(f"expected {kind.__name__}, got {type(value).__name__}")
-
-
-def _checking(kind: type, hook: _Hook) -> _Hook:
-    return lambda value, type_: hook(_expect(value, kind), type_)
-
-
-def _parsing(parse: Callable[[str], Any]) -> _Hook:
-    return lambda value, _: parse(_expect(value, str))
+    raise ValueError(f"expected {kind.__name__}, got {type(value).__name__}")
 
 
 def _float(value: Any, kind: type) -> Any:
     return kind(value if type(value) is int else _expect(value, float))
 
 
+def _has_text_form(kind: Any) -> bool:
+    return text_class(kind) is not None
+
+
+def _text_form(kind: type) -> Any:
+    return TEXT_FORMS[text_class(kind) or kind]
+
+
+def _from_text(value: Any, kind: type) -> Any:
+    text = value if type(value) is str else _expect(untagged(value, tag(kind)), str)
+    return (_text_form(kind).read or kind)(text)
+
+
 def _enum(value: Any, kind: type[Enum]) -> Enum:
+    value = untagged(value, tag(kind))
     member = kind(tuple(value) if type(value) is list else value)
     if isinstance(value, bool | float) and type(value) is not type(member.value):
-        raise _Mismatch(f"{value!r} is not a valid {kind.__name__}")
+        raise ValueError(f"{value!r} is not a valid {kind.__name__}")
     return member
 
 
 def _literal(value: Any, type_: Any) -> Any:
     for option in get_args(type_):
-        stored = option.value if isinstance(option, Enum) else option
-        if type(stored) is type(value) and stored == value:
+        stored, found = option, value
+        if isinstance(option, Enum):
+            stored, found = option.value, untagged(value, tag(type(option)))
+        if type(stored) is type(found) and stored == found:
             return option
-    raise _Mismatch(f"expected one of {get_args(type_)}")
+    raise ValueError(f"expected one of {get_args(type_)}")
+
+
+# Collections. Each looks up the hooks of its members when it runs, so a type can contain itself.
 
 
 def _sequence(type_: Any, converter: cattrs.Converter) -> _Hook:
-    origin, members = _origin(type_), get_args(type_) or (Any, ...)
-    concrete = origin if origin in (tuple, set, frozenset, deque) else set if issubclass(origin, abc.Set) else list
-    fixed_length = origin is tuple and members[-1] is not ...
+    build, members = _SEQUENCES[origin_of(type_)], get_args(type_) or (Any, ...)
+    fixed_length = build is tuple and members[-1] is not ...
 
     def structure(value: Any, _: Any) -> Any:
         items = _expect(value, list)
         if fixed_length and len(items) != len(members):
-            raise _Mismatch(f"expected {len(members)} items, got {len(items)}")
-        return concrete(map(converter.structure, items, members if fixed_length else members[:1] * len(items)))
+            raise ValueError(f"expected {len(members)} items, got {len(items)}")
+        return build(map(converter.structure, items, members if fixed_length else members[:1] * len(items)))
 
     return structure
 
 
 def _mapping(type_: Any, converter: cattrs.Converter) -> _Hook:
-    key_type, item_type = get_args(type_) or (Any, Any)
+    build = _MAPPINGS[origin_of(type_)]
+    key_type, item_type, *_ = (*get_args(type_), int) if get_args(type_) else (Any, Any)  # `Counter[K]` counts in ints
 
     def key(text: str) -> Any:
         try:
@@ -173,42 +144,125 @@ def _mapping(type_: Any, converter: cattrs.Converter) -> _Hook:
         except (TypeError, ValueError):  # JSON's keys are strings, so a number was stored as its text
             return converter.structure(json.loads(text), key_type)
 
-    return _checking(
-        dict,
-        lambda value, _: {key(text): converter.structure(item, item_type) for text, item in value.items()},
+    return lambda value, _: build(
+        {key(text): converter.structure(item, item_type) for text, item in _expect(value, dict).items()}
     )
 
 
-def _union(type_: Any, converter: cattrs.Converter) -> _Hook:
-    members = get_args(type_)
+def _is_namedtuple(type_: Any) -> bool:
+    return issubclass(origin_of(type_), tuple) and hasattr(origin_of(type_), "_fields")
+
+
+def _namedtuple(type_: Any, converter: cattrs.Converter) -> _Hook:
+    kind = origin_of(type_)
+    written = {name: hint for base in kind.__mro__[::-1] for name, hint in annotations.own_annotations(base).items()}
+    types = [field_type(type_, name, written.get(name, Any)) for name in kind._fields]
+    as_tuple: Any = GenericAlias(tuple, tuple(types))
+    return lambda value, _: kind(*converter.structure(value, as_tuple))
+
+
+def _is_typeddict(type_: Any) -> bool:
+    """Unlike `typing.is_typeddict`, this knows generic ones and those of `typing_extensions`."""
+    return hasattr(origin_of(type_), "__required_keys__")
+
+
+def _typeddict(type_: Any, converter: cattrs.Converter) -> _Hook:
+    kind = origin_of(type_)
+    types = {name: field_type(type_, name, hint) for name, hint in annotations.own_annotations(kind).items()}
+
+    def is_required(name: str) -> bool:
+        """`__required_keys__` overlooks a qualifier in an annotation that is a string."""
+        if qualifier(types[name]) in ("Required", "NotRequired") or isinstance(types[name], annotations.Reference):
+            return qualifier(types[name]) == "Required"
+        return name in kind.__required_keys__
+
+    required = set(filter(is_required, types))
 
     def structure(value: Any, _: Any) -> Any:
-        fits, reasons = [], []
-        for member in members:
-            try:
-                fits.append(converter.structure(value, member))
-            except Exception as error:
-                reasons.append(describe_mismatch(error))
-        if not fits:
-            raise _Mismatch(f"fits no member of {type_} ({'; '.join(reasons)})")
-        if any(other != fits[0] for other in fits[1:]) and {type(fit) for fit in fits} != {int, float}:
-            raise _Mismatch(f"fits several members of {type_}; give each class a Literal tag field")
-        return next((fit for fit in fits if type(fit) is type(value)), fits[0])
+        if missing := required - _expect(value, dict).keys():
+            raise ValueError(f"the key {min(missing)!r} is missing")
+        return {name: converter.structure(item, types.get(name, Any)) for name, item in value.items()}
 
     return structure
 
 
-def is_pydantic(type_: Any) -> bool:
-    return isinstance(type_, type) and hasattr(type_, "model_validate_json") and hasattr(type_, "model_dump")
+def _qualified(type_: Any, converter: cattrs.Converter) -> _Hook:
+    return lambda value, _: converter.structure(value, get_args(type_)[0])
+
+
+def _indirect(type_: Any, converter: cattrs.Converter) -> _Hook:
+    def structure(value: Any, _: Any) -> Any:
+        try:
+            target = annotations.follow(type_)
+        except annotations.Unresolvable:
+            return value  # the writer has checked that it was plain JSON
+        return converter.get_structure_hook(target)(value, target)
+
+    return structure
+
+
+# Classes
+
+
+def _dump_record(record: Any) -> dict[str, Any]:
+    """A field with `init=False` is stored unless the constructor gives it the same value again."""
+    kind: Any = type(record)
+    values = field_values(record)
+    if late := [field for field in fields(kind) if not field.init and field.name in values]:
+        with suppress(Exception):  # if there can be no second instance, every field is stored
+            arguments = {str(field.alias): values[field.name] for field in fields(kind) if field.init}
+            again = field_values(kind(**copy.deepcopy(arguments)))  # a constructor may change its arguments
+            for field in late:
+                value = values[field.name]
+                if field.name in again and not _varies(field, value) and survives(value, again[field.name]):
+                    del values[field.name]
+    return values
+
+
+def _varies(field: Any, value: Any) -> bool:
+    """A default that is immutable needs a factory only if it varies, as `date.today` does."""
+    has_factory = getattr(field.default, "takes_self", None) is False
+    return has_factory and isinstance(value, str | int | float | date) and bool(value)
+
+
+def _record_field_type(type_: Any, field: Any) -> Any:
+    resolved = field_type(type_, field.name, field.type)
+    return type(field.default) if resolved is Final else resolved
+
+
+def _record(type_: Any, converter: cattrs.Converter) -> _Hook:
+    kind = origin_of(type_)
+    typed = [field.evolve(type=_record_field_type(type_, field)) for field in fields(kind)]
+    late: dict[str, Any] = {field.name: field.type for field in typed if not field.init}
+
+    @cache  # made at first use, because a field may be of this very class
+    def construct() -> _Hook:
+        variables = {variable.__name__: Any for variable in getattr(kind, "__parameters__", ())}  # none is left
+        return make_dict_structure_fn_from_attrs(typed, kind, converter, variables)
+
+    def structure(value: Any, _: Any) -> Any:
+        record = construct()(_expect(value, dict), kind)
+        for name in late.keys() & value.keys():
+            object.__setattr__(record, name, converter.structure(value[name], late[name]))  # it may be frozen
+        return record
+
+    return structure
 
 
 def _dump_model(model: Any) -> Any:
     return model.model_dump(mode="json", by_alias=True, round_trip=True)
 
 
+def dump_model_by_field_name(model: Any) -> Any:
+    """For a model that does not read the aliases that it writes."""
+    return {_BY_FIELD_NAME: model.model_dump(mode="json", by_alias=False, round_trip=True)}
+
+
 def _load_model(value: Any, model: Any) -> Any:
+    inner = untagged(value, _BY_FIELD_NAME)
+    options = {} if inner is value else {"by_alias": False, "by_name": True}
     # Only in its JSON mode is Pydantic both strict and able to read a date from a string.
-    return model.model_validate_json(json.dumps(value), strict=True)
+    return model.model_validate_json(json.dumps(inner), strict=True, **options)
 
 
 STRICT = make_converter()

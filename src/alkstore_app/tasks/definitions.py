@@ -1,16 +1,17 @@
 """What the decorators record about a function, and how its arguments and result are encoded."""
 
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, NamedTuple, get_args, get_origin
 
 import cattrs
 
 from alkstore_app.services.schedules import find_zone
 from alkstore_app.tasks import naming
-from alkstore_domain import checks, options, schedules, timing
+from alkstore_domain import annotations, checks, options, schedules, timing
 from alkstore_domain.codec import Codec, to_text
 from alkstore_domain.errors import CodecError, InvalidArgument
 from alkstore_domain.options import EnqueueOpts, QueueOpts, stamp
@@ -18,6 +19,8 @@ from alkstore_domain.results import accepted
 from alkstore_domain.streams import StreamEvent
 from alkstore_domain.tasks import TASK_DEFAULTS, envelope
 from alkstore_domain.timing import SECOND, Duration
+
+log = logging.getLogger("alkstore.worker")
 
 _Parameter = inspect.Parameter
 
@@ -44,21 +47,20 @@ class _Handler:
             raise InvalidArgument(f"a handler must be a plain or async function, not {function!r}")
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
-        self.signature = inspect.signature(function)
+        self.signature = annotations.signature(function)
 
     def _type(self, annotation: object) -> Any:
         """Resolved at first use, so that it may name a class that is defined further down."""
         if annotation is _Parameter.empty:
             return None
-        namespace = getattr(inspect.unwrap(self.function), "__globals__", {})
-        try:
-            holder = SimpleNamespace(__annotations__={"it": annotation})
-            resolved = get_type_hints(holder, namespace, include_extras=True)["it"]
-        except NameError as error:
-            raise InvalidArgument(
-                f"cannot resolve an annotation of {self.function!r} ({error}); import the type at module level"
-            ) from error
-        return None if resolved in (Any, object) else resolved
+        resolved = annotations.resolve(annotation, annotations.function_scope(self.function))
+        if resolved is None:
+            return NoneType
+        return None if resolved is Any else resolved
+
+    def _warn_if_unresolvable(self, what: str, type_: Any) -> None:
+        if (reason := annotations.find_unresolvable(type_)) is not None:
+            log.warning("%s can only be plain JSON, because %s", what, reason)
 
 
 class TaskDefinition(_Handler):
@@ -87,6 +89,7 @@ class TaskDefinition(_Handler):
         if time_limit_s is not None:
             self.time_limit_s = timing.positive_duration("time_limit_s", time_limit_s) / SECOND
         self._read_parameters()
+        self._has_run = False
         self.periodic = None if schedule is None else Periodic(schedule, tz, catch_up)
         if schedule is not None:
             accepted(schedules.define(self.name, schedule, tz, find_zone(tz), catch_up, self.draft, ""))
@@ -115,6 +118,12 @@ class TaskDefinition(_Handler):
         return {name: self._type(parameter.annotation) for name, parameter in self.signature.parameters.items()}
 
     @cached_property
+    def _unpacked(self) -> Any:
+        """The `TypedDict` of `**kwargs: Unpack[...]`, which is the type of those arguments together."""
+        rest = self._types.get(self._rest)
+        return get_args(rest)[0] if annotations.qualifier(rest) == "Unpack" else None
+
+    @cached_property
     def result_type(self) -> Any:
         return self._type(self.signature.return_annotation)
 
@@ -132,6 +141,9 @@ class TaskDefinition(_Handler):
     def decode_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
         if (misfit := self._misfit(kwargs)) is not None:
             raise CodecError(misfit)
+        if not self._has_run:
+            self._has_run = True
+            self._warn_if_unresolvable(f"the result of task {self.name!r}", self.result_type)
         return self._convert(converter, kwargs, Codec.from_plain)
 
     def _misfit(self, kwargs: Mapping[str, object]) -> str | None:
@@ -150,6 +162,13 @@ class TaskDefinition(_Handler):
         if converter not in self._codecs:
             self._codecs[converter] = {name: Codec(converter, type_) for name, type_ in self._types.items()}
         codecs, converted = self._codecs[converter], {}
+        if self._unpacked is not None:
+            rest = {name: value for name, value in kwargs.items() if name not in self._named}
+            kwargs = {name: value for name, value in kwargs.items() if name in self._named}
+            try:
+                converted.update(convert(Codec(converter, self._unpacked), rest))
+            except CodecError as error:
+                raise CodecError(f"**{self._rest} of task {self.name!r}: {error}") from error.__cause__
         for name, value in kwargs.items():
             try:
                 converted[name] = convert(codecs[name if name in self._named else self._rest], value)
@@ -172,5 +191,6 @@ class ConsumerDefinition(_Handler):
     @cached_property
     def payload_type(self) -> Any:
         event = self._type(next(iter(self.signature.parameters.values())).annotation)
+        self._warn_if_unresolvable(f"the payloads of consumer {self.name!r}", event)
         payload = get_args(event)[0] if get_origin(event) is StreamEvent else None
         return None if payload is Any else payload

@@ -9,11 +9,12 @@ from alkstore_app.services.queues import add_jobs, each_payload
 from alkstore_app.tasks.definitions import TaskDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain import checks, options
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.errors import CodecError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import resolve_option
 from alkstore_domain.jobs import Job
 from alkstore_domain.options import Draft, EnqueueOpts
 from alkstore_domain.results import accepted
+from alkstore_domain.tasks import open_envelope
 from alkstore_domain.timing import Duration
 
 P = ParamSpec("P")
@@ -24,10 +25,11 @@ Called = TypeVar("Called")
 class TaskHandle(Generic[R]):
     """One job of a task. Each method has an async twin, prefixed `a`."""
 
-    __slots__ = ("_registry", "_task", "id")
+    __slots__ = ("_is_checked", "_registry", "_task", "id")
 
-    def __init__(self, registry: Registry, task: TaskDefinition, job_id: int) -> None:
+    def __init__(self, registry: Registry, task: TaskDefinition, job_id: int, is_checked: bool = True) -> None:
         self.id = job_id
+        self._is_checked = is_checked  # whether the job is known to be of this task
         self._registry = registry
         self._task = task
 
@@ -46,9 +48,13 @@ class TaskHandle(Generic[R]):
 
     def result(self, *, timeout: Duration | None = None) -> R:
         """Wait for the job to be done. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
+        if not self._is_checked:
+            self._check(self.job())
         return self._typed(self._queue().wait_result(self.id, timeout=timeout))
 
     async def aresult(self, *, timeout: Duration | None = None) -> R:
+        if not self._is_checked:
+            self._check(await self.ajob())
         return self._typed(await self._aqueue().wait_result(self.id, timeout=timeout))
 
     def __repr__(self) -> str:
@@ -59,6 +65,14 @@ class TaskHandle(Generic[R]):
 
     def _aqueue(self) -> AsyncQueue[Any]:
         return self._registry.stores.for_this_loop().queue(self._task.queue)
+
+    def _check(self, job: Job[Any] | None) -> None:
+        try:
+            name = None if job is None else accepted(open_envelope(job.payload))[0]
+        except CodecError:  # it names no task, so a worker makes it dead, and waiting reports that
+            return
+        if name is not None and self._registry.find(name) is not self._task:
+            raise JobNotFound(f"job {self.id} is of task {name!r}, not of task {self._task.name!r}")
 
     def _typed(self, result: Any) -> R:
         # An ack inside the handler may have given no result, whatever the function returns.
@@ -107,7 +121,7 @@ class Task(Generic[P, Called, R]):
         return await self._aadd([self._encode((), kwargs) for kwargs in each_payload(kwargs_list)])
 
     def handle(self, id: int) -> TaskHandle[R]:
-        return TaskHandle(self._registry, self._task, checks.integer("id", id))
+        return TaskHandle(self._registry, self._task, checks.integer("id", id), is_checked=False)
 
     def __repr__(self) -> str:
         return f"Task({self.name!r})"

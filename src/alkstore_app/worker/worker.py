@@ -108,7 +108,7 @@ class Worker:
         queues = list(options.queues)
         for queue in set(queues) - {task.queue for task in registry.tasks.values()} - {"default"}:
             log.warning("no task of this app is declared for queue %r", queue)
-        self._presence = Presence(shell, queues, registry.tasks, options.concurrency)
+        self._presence = Presence(shell, queues, registry.names(), options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(
             registry, shell, hands, options, self._stopping, self._presence.record.id
         )
