@@ -1,5 +1,7 @@
 """Durable queues, streams, locks and schedules inside the SQLite or Postgres database that you already have."""
 
+import typing as _typing
+
 from alkstore._app import App
 from alkstore._opening import aopen, open
 from alkstore_app.claims import AsyncClaim, Claim
@@ -101,3 +103,15 @@ __all__ = [
 for _exported in map(globals().get, __all__):
     if isinstance(_exported, type) and issubclass(_exported, Exception):
         _exported.__module__ = __name__
+
+if _typing.TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelt name
+    __version__: str
+else:
+
+    def __getattr__(name):
+        """Reading the distribution's metadata is slow, so it waits until the version is asked for."""
+        if name != "__version__":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib.metadata import version
+
+        return version("alkstore")

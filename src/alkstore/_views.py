@@ -35,7 +35,11 @@ def schedule_view(schedule: Schedule) -> View:
 
 def worker_view(worker: WorkerRecord, now: Micros) -> View:
     times = {"started_at": iso(worker.started_at), "seen_at": iso(worker.seen_at)}
-    return attrs.asdict(worker) | times | {"live": worker.is_live(now)}
+    return attrs.asdict(worker) | times | {"live": worker.is_live(now), "state": worker_state(worker, now)}
+
+
+def worker_state(worker: WorkerRecord, now: Micros) -> str:
+    return "lost" if not worker.is_live(now) else "live" if worker.problem is None else "unhealthy"
 
 
 def lock_view(lock: LockRecord, now: Micros) -> View:

@@ -1,6 +1,6 @@
 """What the command line and the dashboard need, beyond what programs use."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
 from alkstore_app import chance
@@ -16,12 +16,13 @@ from alkstore_domain.jobs import Job, JobState, job_state
 from alkstore_domain.operations import MINUTE, Counts, LockRecord, StreamRecord, WorkerRecord, minute_of
 from alkstore_domain.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.results import accepted
-from alkstore_domain.schedules import check_spec
+from alkstore_domain.schedules import Schedule, check_spec
 from alkstore_domain.tasks import UNKNOWN_TASK, task_name
 from alkstore_domain.timing import Micros, to_datetime
 
 MOST_LOCKS = 1000
-_ADDED_AT_ONCE = 5000
+_BATCH_JOBS = 5000
+_BATCH_CHARACTERS = 2**20
 _JOBS_SAMPLED = 200
 _PROBE_WAIT_S = 3
 
@@ -60,17 +61,13 @@ class Operator:
         return [Job(row, self.store._codec(None)) for row in self._run(page)]
 
     def enqueue_encoded(
-        self, queue: Queue[Any], payloads: Sequence[str], opts: EnqueueOpts, added: Callable[[int], object]
-    ) -> list[int]:
-        """All or nothing. `added` hears of each part."""
+        self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]
+    ) -> None:
+        """All or nothing, with one batch in memory at a time. `added` gets each batch's ids, before the commit."""
         draft = accepted(options.draft(queue.name, queue._service.stamps, **opts))
-        ids: list[int] = []
         with self.store.transaction() as tx:
-            for start in range(0, len(payloads), _ADDED_AT_ONCE):
-                part = list(payloads[start : start + _ADDED_AT_ONCE])
-                ids += self._run(add_jobs(self._ports, draft, part), tx)
-                added(len(part))
-        return ids
+            for batch in _batches(payloads):
+                added(self._run(add_jobs(self._ports, draft, batch), tx))
 
     def history(self, queue: str, minutes: int) -> dict[Micros, Counts]:
         """Every minute up to this one, oldest first."""
@@ -84,6 +81,11 @@ class Operator:
 
     def locks(self) -> list[LockRecord]:
         return self._run(self._ports.survey.locks(MOST_LOCKS))
+
+    def schedules(self, after_name: str, limit: int) -> list[Schedule]:
+        """A page of them, by name."""
+        rows = self._run(self._ports.schedules.page(after_name and checks.key("after", after_name), limit))
+        return [Schedule(row, self.store._codec(None)) for row in rows]
 
     def streams(self) -> list[StreamRecord]:
         records = []
@@ -122,6 +124,18 @@ class Operator:
         for schedule in self.store.schedules():
             if not schedule.paused:
                 yield Demand(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
+
+
+def _batches(payloads: Iterable[str]) -> Iterator[list[str]]:
+    batch, characters = [], 0
+    for payload in payloads:
+        batch.append(payload)
+        characters += len(payload)
+        if len(batch) == _BATCH_JOBS or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
 
 
 def payload_text(job: Job[Any]) -> str:

@@ -1,5 +1,9 @@
 """`alkstore enqueue`."""
 
+import json
+import subprocess
+import sys
+import tracemalloc
 from datetime import timedelta
 
 import pytest
@@ -81,3 +85,45 @@ def test_mistakes(bare, tmp_path):
 def test_a_bad_name_or_option_creates_no_database(bare, tmp_path, arguments):
     bare.error(2, "enqueue", *arguments, "--url", tmp_path / "new.db")
     assert not (tmp_path / "new.db").exists()
+
+
+@pytest.mark.parametrize("document", [{"order": 42}, [{"order": 42}, {"order": 43}]])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_pretty_printed_file_is_told_of_json_lines(bare, tmp_path, document, ending):
+    content = f"\n{json.dumps(document, indent=2)}".replace("\n", ending).encode("utf-8-sig")
+    said = bare.error(2, "enqueue", "mail", "--url", tmp_path / "app.db", stdin=content)
+    assert "looks like one document" in said
+    assert "JSON Lines" in said
+
+
+@pytest.mark.parametrize("content", [b'1\n{"order":\n', b'{"order":', b"{order\n"])
+def test_a_broken_line_is_not_taken_for_a_document(bare, content):
+    assert "is not JSON" in bare.error(2, "enqueue", "mail", stdin=content)
+
+
+def test_the_input_is_not_held_in_memory(cli, live_store, tmp_path):
+    path, line, count = tmp_path / "jobs.jsonl", json.dumps("a" * 2**16), 512
+    path.write_text(f"{line}\n" * count)
+    tracemalloc.start()
+    try:
+        ids = cli.json("enqueue", "mail", "--file", path)["ids"]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 3
+    assert len(set(ids)) == live_store.queue("mail").stats().ready == count
+
+
+def test_an_endless_line_is_refused(bare):
+    assert "line 1 is longer" in bare.error(2, "enqueue", "mail", "--file", "/dev/zero")
+
+
+def test_input_that_does_not_fit_in_a_temporary_file_adds_nothing(tmp_path):
+    limit = "from resource import *; setrlimit(RLIMIT_FSIZE, (2**21, 2**21))"
+    program = f"{limit}; from alkstore.cli import main; main()"
+    command = [sys.executable, "-c", program, "enqueue", "mail", "--url", tmp_path / "app.db"]
+    lines = f"{json.dumps('a' * 1000)}\n" * 3000
+    outcome = subprocess.run(command, input=lines, text=True, capture_output=True, check=False)
+    assert outcome.returncode == 2
+    assert "$TMPDIR" in outcome.stderr
+    assert not (tmp_path / "app.db").exists()

@@ -267,3 +267,37 @@ def test_bad_input_is_explained(visitor):
         assert page.status == status, url
         assert message in page.text, url
     assert visitor.request("POST", "/queue/pause?name=a", content=b"x" * 10_000).status == 413
+
+
+def test_schedules_come_in_pages(visitor, store):
+    names = [f"report & {number:03}" for number in range(51)]
+    for name in names:
+        store.schedule(name, "@every 10m", "emails")
+
+    first = visitor.get("/schedules")
+    (next_page,) = first.urls("after=")
+    second = visitor.get(next_page)
+
+    assert [row[0] for row in first.rows] == names[:50]
+    assert [row[0] for row in second.rows] == names[50:]
+    assert not second.urls("after=")
+
+
+def test_a_worker_with_a_problem_is_unhealthy_until_it_is_lost(visitor, store, clock):
+    operator = Operator(store)
+    record = WorkerRecord("web-1", "web-1", 77, 4, ["emails"], ["send"], [], problem="cannot write <b>outcomes</b>")
+    operator._run(operator._ports.roster.check_in(record))
+    assert visitor.get("/workers").rows[0][1] == "unhealthy cannot write <b>outcomes</b>"
+    clock.advance(seconds(40))
+    assert visitor.get("/workers").rows[0][1] == "lost"
+
+
+@pytest.mark.parametrize(
+    ("url", "status"),
+    [
+        *((path, 404) for path in ("/%00", "/queue%00", "/static/%00", "/static/dashboard.css%00")),
+        *((f"/{query}=a%00", 400) for query in ("queue?name", "queue?name=a&state", "job?id", "schedules?after")),
+    ],
+)
+def test_a_nul_gets_an_error_page(visitor, url, status):
+    assert visitor.get(url).status == status

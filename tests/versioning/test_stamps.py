@@ -4,6 +4,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
+import alkstore
+
 ROOT = Path(__file__).parents[2]
 STAMP = re.compile(r'mark\.contract\(version="([^"]+)", adr=(\d+)\)')
 
@@ -24,3 +26,8 @@ def test_each_stamps_adr_exists_and_is_cited_under_its_version():
 
 def test_the_changelogs_newest_entry_is_this_version():
     assert next(iter(entries())) == Version(version("alkstore")).base_version
+
+
+def test_the_package_knows_its_version():
+    assert alkstore.__version__ == version("alkstore")
+    assert not hasattr(alkstore, "__versions__")

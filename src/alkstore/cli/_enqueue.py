@@ -2,8 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
 import typer
@@ -20,6 +22,7 @@ from alkstore_domain.results import accepted
 
 # Room for the spaces that encoding drops.
 _LONGEST_LINE = 2 * LARGEST_PAYLOAD
+_SPOOLED_IN_MEMORY = 2**20
 
 
 @connecting(create=True)
@@ -47,8 +50,6 @@ def enqueue(
         raise InvalidArgument("""give a payload, such as '{"order": 42}', or --file""")
     if payload is None and unique_key is not None:
         raise InvalidArgument("--unique-key takes one payload; with it, every line after the first would be dropped")
-    # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
-    payloads = list(_read("-" if file is None else file)) if payload is None else [_encode(payload, "the payload")]
     options = EnqueueOpts(
         delay=delay,
         priority=priority,
@@ -60,16 +61,62 @@ def enqueue(
     )
     # Before connecting, which creates a database that is missing.
     accepted(draft(checks.key("queue name", queue), accepted(stamp(done_retention_s=done_retention)), **options))
-    operator, console = connect(), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=payload is not None or not console.is_terminal) as progress:
-        advance = partial(progress.advance, progress.add_task("Enqueuing", total=len(payloads)))
-        ids = operator.enqueue_encoded(
-            operator.queue(queue, done_retention_s=done_retention), payloads, options, advance
-        )
-    say(f"Enqueued job {ids[0]}." if len(ids) == 1 else f"Enqueued {len(ids):,} jobs.", as_json, {"ids": ids})
+    payloads = _read("-" if file is None else file) if payload is None else [_encode(payload, "the payload")]
+    with _Spool() as checked, _Spool() as ids:
+        # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
+        checked.extend(payloads)
+        operator, console = connect(), Console(stderr=True)
+        is_quiet = payload is not None or not console.is_terminal
+        with Progress(console=console, transient=True, disable=is_quiet) as progress:
+            bar = progress.add_task("Enqueuing", total=checked.count)
+
+            def added(batch: list[int]) -> None:
+                ids.extend(map(str, batch))
+                progress.advance(bar, len(batch))
+
+            operator.enqueue_encoded(operator.queue(queue, done_retention_s=done_retention), checked, options, added)
+        _report(ids, as_json)
+
+
+class _Spool(AbstractContextManager["_Spool"]):
+    """Lines of text, which move from memory to a temporary file once they are many."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._file = SpooledTemporaryFile(_SPOOLED_IN_MEMORY, "w+", encoding="utf-8", newline="\n")  # noqa: SIM115
+
+    def extend(self, lines: Iterable[str]) -> None:
+        try:
+            for line in lines:
+                self._file.write(f"{line}\n")
+                self.count += 1
+            self._file.flush()
+        except OSError as error:
+            raise InvalidArgument(
+                f"the input does not fit in a temporary file ({error.strerror}); nothing was enqueued."
+                " Split it, or set $TMPDIR to a folder with more room"
+            ) from error
+
+    def __iter__(self) -> Iterator[str]:
+        self._file.seek(0)
+        return (line.removesuffix("\n") for line in self._file)
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # closing repeats a write that failed
+            self._file.close()
+
+
+def _report(ids: _Spool, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.write('{"ids": [')
+        sys.stdout.writelines(f", {job_id}" if position else job_id for position, job_id in enumerate(ids))
+        print("]}", flush=True)
+    else:
+        say(f"Enqueued job {next(iter(ids))}." if ids.count == 1 else f"Enqueued {ids.count:,} jobs.")
 
 
 def _read(path: str) -> Iterator[str]:
+    is_first = True
     try:
         source = sys.stdin.fileno() if path == "-" else path
         with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=path != "-") as lines:
@@ -77,12 +124,13 @@ def _read(path: str) -> Iterator[str]:
                 if len(line) > _LONGEST_LINE:
                     raise InvalidArgument(f"line {number} is longer than any payload may be; nothing was enqueued")
                 if line.strip():
-                    yield _encode(line, f"line {number}")
+                    yield _encode(line, f"line {number}", starts_file=is_first)
+                    is_first = False
     except OSError as error:
         raise InvalidArgument(f"cannot read {path!r}: {error.strerror}") from error
 
 
-def _encode(text: str, where: str) -> str:
+def _encode(text: str, where: str, *, starts_file: bool = False) -> str:
     try:
         text.encode()
         if "\0" in text:  # UTF-16 with no BOM is valid UTF-8
@@ -92,6 +140,12 @@ def _encode(text: str, where: str) -> str:
         problem = "is not UTF-8; save the file in that encoding"
     except json.JSONDecodeError as error:
         problem = f"is not JSON ({error.msg} at column {error.pos + 1})"
+        if starts_file and error.pos == len(text) and text.endswith("\n"):  # valid so far, but unfinished
+            problem = (
+                "is not a whole JSON value. The input looks like one document spread over several lines, but this"
+                " command reads JSON Lines, one payload on each line. `jq -c .` converts a document, and"
+                " `jq -c '.[]'` an array of payloads"
+            )
     except (AlkstoreError, ValueError, RecursionError) as error:
         problem = f"was refused ({error})"
     raise InvalidArgument(f"{where} {problem}; nothing was enqueued")

@@ -7,15 +7,14 @@ import typer
 
 from alkstore._opening import find_engine
 from alkstore._opening import open as open_store
-from alkstore._views import age, lock_view, worker_view
+from alkstore._views import age, lock_view, worker_state, worker_view
 from alkstore.cli._connecting import Connect, SchemaOption, UrlOption, connecting, required
 from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
 from alkstore_domain.diagnosis import Finding
 from alkstore_domain.errors import DatabaseError, InvalidArgument
-from alkstore_domain.operations import WorkerRecord
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import check_settings
-from alkstore_domain.timing import SECOND, Micros
+from alkstore_domain.timing import SECOND
 
 
 @connecting()
@@ -39,16 +38,12 @@ def workers(connect: Connect, as_json: JsonOption = False) -> None:
         return print_json([worker_view(worker, now) for worker in records])
     rows = [
         (
-            *(w.host, w.pid, _state(w, now), f"{age((now - w.seen_at) / SECOND)} ago"),
+            *(w.host, w.pid, worker_state(w, now), f"{age((now - w.seen_at) / SECOND)} ago"),
             *(f"{len(w.running)}/{w.concurrency}", ", ".join(w.queues), len(w.tasks)),
         )
         for w in records
     ]
     return print_table(("HOST", "PID", "STATE", "SEEN", "RUNNING", "QUEUES", "TASKS"), rows, "No workers.")
-
-
-def _state(worker: WorkerRecord, now: Micros) -> str:
-    return "lost" if not worker.is_live(now) else "live" if worker.problem is None else "unhealthy"
 
 
 def migrate(

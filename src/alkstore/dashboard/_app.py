@@ -55,7 +55,9 @@ def create_app(
 
 async def _static(request: Request) -> Response:
     """Not a Mount, which would add its own path to the links of an error page."""
-    return await _STATIC.get_response(request.path_params["name"], request.scope)
+    if "\0" in (name := request.path_params["name"]):  # older Starlettes pass it to the file system, which raises
+        raise HTTPException(404)
+    return await _STATIC.get_response(name, request.scope)
 
 
 def _error_page(request: Request, error: Exception) -> Response:

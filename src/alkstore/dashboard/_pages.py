@@ -69,9 +69,10 @@ def streams(request: Request) -> Response:
 
 
 def schedules(request: Request) -> Response:
-    operator = operator_of(request)
-    views = [schedule_view(each) | {"later": _later_fires(each)} for each in operator.store.schedules()]
-    return render(request, "schedules", schedules=views, now=operator.now())
+    operator, after = operator_of(request), request.query_params.get("after", "")
+    found = operator.schedules(after, _PAGE + 1)
+    views = [schedule_view(each) | {"later": _later_fires(each)} for each in found[:_PAGE]]
+    return render(request, "schedules", schedules=views, after=after, has_more=len(found) > _PAGE, now=operator.now())
 
 
 def _later_fires(schedule: Schedule) -> list[str]:

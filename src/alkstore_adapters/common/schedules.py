@@ -14,6 +14,9 @@ class SqlSchedules(SqlPort):
     def all(self) -> Op[list[ScheduleRow]]:
         return list(map(_schedule, (yield self._sql["all_schedules"]())))
 
+    def page(self, after_name: str, limit: int) -> Op[list[ScheduleRow]]:
+        return list(map(_schedule, (yield self._sql["page_of_schedules"](after=after_name, n=limit))))
+
     def next_due_in(self) -> Op[Micros | None]:
         ((due_in,),) = yield self._sql["next_schedule_due_in"]()
         return None if due_in is None else int(due_in)

@@ -10,6 +10,9 @@ from alkstore_domain.timing import Micros
 class Schedules(Protocol):
     def all(self) -> Op[list[ScheduleRow]]: ...
 
+    def page(self, after_name: str, limit: int) -> Op[list[ScheduleRow]]:
+        """By name."""
+
     def next_due_in(self) -> Op[Micros | None]:
         """How long until the first boundary of any schedule that is not paused."""
 

@@ -14,6 +14,9 @@ SELECT name, {schedule_columns} FROM {@schedules}
 -- name: all_schedules
 {select_schedules} ORDER BY name;
 
+-- name: page_of_schedules
+{select_schedules} WHERE name > :after ORDER BY name {limit};
+
 -- name: next_schedule_due_in
 SELECT min(next_fire_at) - {now} FROM {@schedules} WHERE NOT paused;
 
