@@ -1,6 +1,7 @@
 """`open` and `aopen`: from a URL to a store on the right engine."""
 
 import asyncio
+import logging
 import os
 from functools import partial
 from typing import Unpack
@@ -9,12 +10,14 @@ from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
 from alkstore_app.shells import AsyncShell, Shell
 from alkstore_app.stores import AsyncStore, Store
-from alkstore_app.tasks.stores import Url
+from alkstore_app.tasks.stores import Url, url_text
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import OpenOpts, Settings, check_settings
 from alkstore_domain.urls import PostgresUrl, SqlitePath, locate
+
+log = logging.getLogger("alkstore")
 
 
 def open(url: Url, **options: Unpack[OpenOpts]) -> Store:
@@ -40,7 +43,7 @@ async def aopen(url: Url, **options: Unpack[OpenOpts]) -> AsyncStore:
 def find_engine(url: Url, settings: Settings) -> Engine:
     place = _locate(url)
     if isinstance(place, SqlitePath):
-        return SqliteEngine(place.path, settings)
+        return SqliteEngine(_choose_file(place), settings)
     listen_at = None if settings.listen_url is None else accepted(locate(settings.listen_url))
     if isinstance(listen_at, SqlitePath):
         raise InvalidArgument("listen_url must be a postgresql:// URL")
@@ -51,8 +54,18 @@ def find_engine(url: Url, settings: Settings) -> Engine:
 
 
 def _locate(url: Url) -> SqlitePath | PostgresUrl:
-    given = url() if callable(url) else url
-    return accepted(locate(os.fspath(given) if isinstance(given, os.PathLike) else given))
+    return accepted(locate(url_text(url() if callable(url) else url)))
+
+
+def _choose_file(place: SqlitePath) -> str:
+    """A file under the URL's undecoded name may hold jobs, so it comes first."""
+    path, literal = place.path, place.literal
+    if path != literal and os.path.exists(literal):
+        if os.path.exists(path):
+            log.warning("the URL names both %r and %r. Opening the first; pass a plain path to choose", literal, path)
+        return literal
+    folder, literal_folder = os.path.dirname(path), os.path.dirname(literal)
+    return literal if os.path.isdir(literal_folder) and not os.path.isdir(folder) else path
 
 
 def _current_postgres_url(url: Url) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from alkstore_app.bells import AsyncBell, Bell, Switch
 from alkstore_app.flows import Call, Flow, Sleep, Subscribe, Undo
 from alkstore_app.renewer import Renewer
+from alkstore_app.same_database import SameDatabaseCheck
 from alkstore_app.transactions import AsyncTransaction, Transaction
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
@@ -63,7 +64,7 @@ class _Waiter(Generic[B]):
 class BaseShell:
     def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
         """`overrides` says that the store stands in for an app's usual one, as in a test."""
-        self._overrides = overrides
+        self._same_database = SameDatabaseCheck(engine, overrides=overrides)
         self.engine = engine
         self.ports = engine.ports
         self.settings = settings
@@ -78,15 +79,6 @@ class BaseShell:
     def check_callable(self, label: str, function: object) -> None:
         if not callable(function):
             raise InvalidArgument(f"{label} must be a function, not {type(function).__name__}")
-
-    def _at_home(self, op: Op[T]) -> Op[T]:
-        """Or a test whose ORM was not pointed at the test's database would leave jobs in the real one."""
-        if (found := (yield from self.ports.examination.home())) != self.engine.home:
-            raise InvalidArgument(
-                f"tx= is a connection to {found!r}, but app.override() has put the app on {self.engine.home!r};"
-                " point both at one database"
-            )
-        return (yield from op)
 
     def _close(self) -> None:
         self._close_if_dropped.detach()
@@ -108,7 +100,7 @@ class Shell(BaseShell):
             return self.runner.run(op)
         if isinstance(tx, Transaction):
             return tx._run(op, self.engine)
-        return self.runner.run_borrowed(self._at_home(op) if self._overrides else op, tx)
+        return self.runner.run_borrowed(self._same_database.before(op, tx), tx)
 
     def drive(self, flow: Flow[T]) -> T:
         waiter = None
@@ -178,7 +170,7 @@ class AsyncShell(BaseShell):
             return await self.runner.run(op)
         if isinstance(tx, AsyncTransaction):
             return await tx._run(op, self.engine)
-        return await self.runner.run_borrowed(self._at_home(op) if self._overrides else op, tx)
+        return await self.runner.run_borrowed(self._same_database.before(op, tx), tx)
 
     async def drive(self, flow: Flow[T]) -> T:
         if not self.is_open:

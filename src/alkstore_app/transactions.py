@@ -35,7 +35,7 @@ class _Lifecycle(Generic[S]):
         """A failure dooms the transaction. Postgres insists on that, so SQLite does the same."""
         if self._session is None:
             raise InvalidArgument("this transaction is not open; use it inside its with block")
-        if engine is not None and engine.home != self._engine.home:
+        if engine is not None and engine.identity.name != self._engine.identity.name:
             raise InvalidArgument("tx= is a transaction on another database")
         self._check_not_doomed()
         self._running.add(call := object())

@@ -30,6 +30,11 @@ class OldTransaction(NamedTuple):
     age: Micros
 
 
+class PreparedTransaction(NamedTuple):
+    quoted_id: str
+    age: Micros
+
+
 @frozen
 class EngineFacts:
     """Each engine gives those that it has."""
@@ -40,6 +45,8 @@ class EngineFacts:
     wal_bytes: int | None = None
     has_vacuum: bool = False
     oldest_transaction: OldTransaction | None = None
+    oldest_prepared: PreparedTransaction | None = None
+    role_without_stats: str | None = None  # our role, quoted, if it cannot see other roles' sessions
 
 
 class Demand(NamedTuple):
@@ -66,7 +73,7 @@ def check_engine(facts: EngineFacts) -> Iterator[Finding]:
         else:
             yield Finding("wal", "ok", size)
     if facts.has_vacuum:
-        yield _check_vacuum(facts.oldest_transaction)
+        yield _check_vacuum(facts)
 
 
 def _check_sqlite(version: tuple[int, ...]) -> Finding:
@@ -79,11 +86,19 @@ def _check_sqlite(version: tuple[int, ...]) -> Finding:
     return Finding("sqlite", "warning", message, "Use a Python whose SQLite is 3.51.3 or later, 3.50.7 or 3.44.6.")
 
 
-def _check_vacuum(oldest: OldTransaction | None) -> Finding:
-    if oldest is None or oldest.age < _OLDEST_TRANSACTION:
-        return Finding("vacuum", "ok", "no old transaction holds it back")
-    message = f"backend {oldest.pid} has held a transaction for {oldest.age // SECOND:,} s, so claims get ever slower"
-    return Finding("vacuum", "problem", message, f"End it, if need be with SELECT pg_terminate_backend({oldest.pid}).")
+def _check_vacuum(facts: EngineFacts) -> Finding:
+    if (oldest := facts.oldest_transaction) and oldest.age >= _OLDEST_TRANSACTION:
+        message = f"backend {oldest.pid} has held a transaction for {oldest.age // SECOND:,} s"
+        cure = f"End it, if need be with SELECT pg_terminate_backend({oldest.pid})."
+        return Finding("vacuum", "problem", f"{message}, so claims get ever slower", cure)
+    if (prepared := facts.oldest_prepared) and prepared.age >= _OLDEST_TRANSACTION:
+        message = f"a two-phase transaction has been prepared for {prepared.age // SECOND:,} s"
+        cure = f"End it, with COMMIT PREPARED or ROLLBACK PREPARED {prepared.quoted_id}."
+        return Finding("vacuum", "problem", f"{message}, so claims get ever slower", cure)
+    if facts.role_without_stats is not None:
+        message = "cannot tell whether an old transaction holds it back, because other roles' sessions are hidden"
+        return Finding("vacuum", "warning", message, f"GRANT pg_read_all_stats TO {facts.role_without_stats};")
+    return Finding("vacuum", "ok", "no old transaction holds it back")
 
 
 def check_listening(failure: str | None) -> Finding:

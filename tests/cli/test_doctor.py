@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from alkstore import App
@@ -75,3 +76,18 @@ def test_the_oldest_transaction_is_found(database, live_store):
     oldest = operator._run(operator._ports.examination.facts()).oldest_transaction
     assert oldest.pid == connection.info.backend_pid
     assert oldest.age > 0
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_a_role_that_cannot_see_other_sessions_is_told_the_grant(cli, database, own_cluster):
+    cli.ok("migrate", "--url", own_cluster.url)
+    url = own_cluster.url.replace("//postgres@", "//Shop@")
+    with psycopg.connect(own_cluster.url, autocommit=True) as admin:
+        admin.execute(f'CREATE ROLE "Shop" LOGIN; GRANT USAGE ON SCHEMA {database.schema} TO "Shop"')
+        admin.execute(f'GRANT ALL ON ALL TABLES IN SCHEMA {database.schema} TO "Shop"')
+        (finding,) = [each for each in cli.json("doctor", "--url", url) if each["check"] == "vacuum"]
+        assert finding["level"] == "warning"
+        assert finding["message"].startswith("cannot tell")
+        assert finding["cure"] == 'GRANT pg_read_all_stats TO "Shop";'
+        admin.execute(finding["cure"])
+    assert examine(cli, "vacuum", "--url", url)[0][0] == "ok"

@@ -2,7 +2,15 @@
 
 import pytest
 
-from alkstore_domain.diagnosis import Demand, EngineFacts, OldTransaction, check_engine, check_listening, check_workers
+from alkstore_domain.diagnosis import (
+    Demand,
+    EngineFacts,
+    OldTransaction,
+    PreparedTransaction,
+    check_engine,
+    check_listening,
+    check_workers,
+)
 from alkstore_domain.operations import WorkerRecord
 from alkstore_domain.options import OUTBOX_PREFIX
 from alkstore_domain.revisions import SchemaRevision
@@ -44,6 +52,13 @@ def test_a_transaction_is_old_at_ten_minutes():
     findings = [found("vacuum", has_vacuum=True, oldest_transaction=each) for each in oldest]
     assert [finding.level for finding in findings] == ["ok", "ok", "problem"]
     assert "pg_terminate_backend(42)" in findings[-1].cure
+
+
+def test_an_old_prepared_transaction_is_a_problem_even_to_a_role_that_sees_no_sessions():
+    prepared = [PreparedTransaction("'order'", seconds * SECOND) for seconds in (599, 600)]
+    findings = [found("vacuum", has_vacuum=True, oldest_prepared=each, role_without_stats="shop") for each in prepared]
+    assert [finding.level for finding in findings] == ["warning", "problem"]
+    assert "ROLLBACK PREPARED 'order'" in findings[-1].cure
 
 
 def test_listening():

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from alkstore_adapters.common.catalog import Style
 from alkstore_adapters.common.loaded import is_instance
 from alkstore_adapters.common.scripts import Execute
-from alkstore_domain.errors import DatabaseError, InvalidArgument
+from alkstore_domain.errors import DatabaseError, Disconnected, InvalidArgument
 
 T = TypeVar("T")
 
@@ -23,6 +23,7 @@ class Bridge(NamedTuple):
     execute: Execute
     autocommit: bool
     driver_connection: Any
+    is_two_phase: bool = False
 
 
 def is_sync_orm(connection: object) -> bool:
@@ -42,14 +43,30 @@ def run_through(
 ) -> T:
     """`translate` is given the driver's error, which also becomes the cause."""
     if _is_django(connection):
-        bridge, failure = _django, sys.modules["django.db"].Error
+        bridge, orm_error = _django, sys.modules["django.db"].Error
     else:
-        bridge, failure = _sqlalchemy, sys.modules["sqlalchemy.exc"].SQLAlchemyError
+        bridge, orm_error = _sqlalchemy, sys.modules["sqlalchemy.exc"].SQLAlchemyError
     try:
         return work(bridge(connection, vendor))
-    except failure as error:
-        cause = getattr(error, "orig", None) or error.__cause__ or error
-        raise translate(cause) from cause
+    except Exception as error:
+        if isinstance(error, orm_error):
+            cause = getattr(error, "orig", None) or error.__cause__ or error
+        elif _is_from_asyncpg(error):
+            cause = error
+        else:
+            raise
+        failure = translate(cause)
+        if getattr(error, "connection_invalidated", False) and not isinstance(failure, Disconnected):
+            failure = Disconnected(f"the connection given as tx= was lost ({cause}), and its transaction with it")
+        raise failure from cause
+
+
+def _is_from_asyncpg(error: Exception) -> bool:
+    """SQLAlchemy does not wrap what asyncpg raises while it connects, nor the errors of its socket."""
+    asyncpg = sys.modules.get("asyncpg")
+    return asyncpg is not None and isinstance(
+        error, OSError | asyncpg.PostgresError | asyncpg.InterfaceError | asyncpg.InternalClientError
+    )
 
 
 async def in_greenlet(connection: Any, run: Callable[[Any], T]) -> T:
@@ -78,9 +95,9 @@ def _sqlalchemy(given: Any, vendor: str) -> Bridge:
     connection = given if is_connection else given.connection()
     pooled = connection.connection
     autocommit = vendor == "postgresql" and pooled.dbapi_connection.autocommit
-    return Bridge(
-        _STYLES[dialect.paramstyle], partial(_on_sqlalchemy, connection), autocommit, pooled.driver_connection
-    )
+    is_two_phase = is_instance(connection.get_transaction(), "sqlalchemy", "TwoPhaseTransaction")
+    execute = partial(_on_sqlalchemy, connection)
+    return Bridge(_STYLES[dialect.paramstyle], execute, autocommit, pooled.driver_connection, is_two_phase)
 
 
 def _bind_of(session: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
 from alkstore_adapters.common.catalog import Statement, Style
 from alkstore_domain.ports.running import ATOMIC, Op
@@ -15,6 +15,9 @@ Request: TypeAlias = tuple[str, Sequence[Any] | None]
 Script: TypeAlias = Generator[Request, Any, T]
 Execute: TypeAlias = Callable[[str, Sequence[Any] | None], Any]
 AsyncExecute: TypeAlias = Callable[[str, Sequence[Any] | None], Awaitable[Any]]
+
+# A step that is answered with the caller's driver connection, or with `None` on one of our own.
+WHICH_CONNECTION: Final = object()
 
 
 class Brackets(NamedTuple):
@@ -33,8 +36,8 @@ SAVEPOINT = Brackets(
 )
 
 
-def script(op: Op[T], style: Style, brackets: Brackets, hints: set[Topic]) -> Script[T]:
-    """The topics that the operation wants woken are added to `hints`."""
+def script(op: Op[T], style: Style, brackets: Brackets, hints: set[Topic], borrowed: object = None) -> Script[T]:
+    """The topics that the operation wants woken are added to `hints`. `borrowed` is the caller's connection."""
     begun = False
     reply = None
     try:
@@ -49,6 +52,8 @@ def script(op: Op[T], style: Style, brackets: Brackets, hints: set[Topic]) -> Sc
                 reply = yield step.bind(style)
             elif isinstance(step, Topic):
                 hints.add(step)
+            elif step is WHICH_CONNECTION:
+                reply = borrowed
             elif step is ATOMIC and not begun:
                 begun = True
                 yield from commands(brackets.begin)

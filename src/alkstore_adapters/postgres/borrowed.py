@@ -55,7 +55,8 @@ async def arun_borrowed(op: Op[T], connection: object, hints: Hints, *, pooler: 
 
 def _through_orm(op: Op[T], hints: Hints, connection: object) -> T:
     def work(bridge: orms.Bridge) -> T:
-        return play(_script(op, bridge.style, bridge.autocommit, bridge.driver_connection, hints), bridge.execute)
+        driver, sent = bridge.driver_connection, None if bridge.is_two_phase else hints
+        return play(_script(op, bridge.style, bridge.autocommit, driver, sent), bridge.execute)
 
     return orms.run_through(connection, "postgresql", work, translate_borrowed)
 
@@ -66,11 +67,14 @@ def _is_idle(driver: Any) -> bool:
     return bool(driver.info.transaction_status == TransactionStatus.IDLE)
 
 
-def _script(op: Op[T], style: Style, autocommit: bool, driver: Any, hints: Hints) -> Script[T]:
+def _script(op: Op[T], style: Style, autocommit: bool, driver: Any, hints: Hints | None) -> Script[T]:
     # An idle connection that is not in autocommit begins the caller's transaction with our first statement.
     by_itself = autocommit and _is_idle(driver)
     topics: set[Topic] = set()
-    result = yield from script(op, style, _BY_ITSELF if by_itself else SAVEPOINT, topics)
+    result = yield from script(op, style, _BY_ITSELF if by_itself else SAVEPOINT, topics, driver)
+    # Postgres cannot prepare a transaction that has notified. psycopg has no public sign of `tpc_begin()`.
+    if hints is None or getattr(driver, "_tpc", None):
+        return result
     # A write that has committed must not be reported as failed because its hint did. A poll will find it.
     with suppress(Exception) if by_itself else nullcontext():
         yield from hints.in_transaction(topics, style)

@@ -17,7 +17,7 @@ from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
 from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.connections import Connection
 from alkstore_adapters.postgres.errors import first_line, translate
-from alkstore_adapters.postgres.examination import PostgresExamination, home_of
+from alkstore_adapters.postgres.examination import PostgresExamination, read_identity
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.locks import PostgresLocks
 from alkstore_adapters.postgres.notifications import PostgresNotifier
@@ -29,8 +29,10 @@ from alkstore_adapters.postgres.streams import PostgresEvents
 from alkstore_adapters.postgres.upkeep import PostgresUpkeep
 from alkstore_adapters.postgres.waking import PostgresWakeups
 from alkstore_domain.errors import DatabaseError
+from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports.engine import Clock
 from alkstore_domain.settings import Settings
+from alkstore_domain.urls import connect_advice
 
 log = logging.getLogger("alkstore")
 
@@ -71,30 +73,29 @@ class PostgresEngine:
         direct = address.beside(listen_url) if listen_url else None if settings.pooler else address
         listening = None if direct is None else Connector(direct, settings, "alkstore-listener")
         self.wakeups = self.switchboard = PostgresWakeups(listening, self._hub, settings.schema)
-        self.home = "postgres"
+        self.identity = DatabaseIdentity("postgres")
+        self._identity_query = sql["database_identity"]().bind("%s")[0]
+        self._connect_advice = connect_advice(url)
         self._dialect = sql.dialect
 
     def open(self) -> None:
         self._hub.check_open()
-        self.home = self._migrate(load_migrations(_PACKAGE, self._dialect))
+        self.identity = self._migrate(load_migrations(_PACKAGE, self._dialect))
         with forking.no_fork:
             self._hub.check_open()
             forking.watch(self)
 
-    def _migrate(self, migrations: list[str]) -> str:
+    def _migrate(self, migrations: list[str]) -> DatabaseIdentity:
         try:
             connection = self._connector.connect()
         except psycopg.Error as error:
-            raise DatabaseError(
-                f"cannot connect to Postgres ({first_line(error)}); check the URL, and that the server is up"
-            ) from error
+            raise DatabaseError(f"cannot connect to Postgres ({first_line(error)}); {self._connect_advice}") from error
         try:
             with closing(connection):
                 bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
-                # Asked of the server, since the name in a pooler's URL is only an alias.
-                ((database,),) = connection.run("SELECT current_database()")
                 self._check_listening(connection)
-                return home_of(database)
+                # Asked of the server, since the name in a pooler's URL is only an alias.
+                return read_identity(connection.run(self._identity_query))
         except psycopg.Error as error:
             raise translate(error) from error
 

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from alkstore_adapters.common.loaded import SAME_DATABASE
+from alkstore_adapters.common.loaded import SAME_DATABASE, is_instance
 from alkstore_domain.errors import Busy, DatabaseError, Disconnected, Duplicate, OutOfResources
 
 _READ_ONLY = "25006"
@@ -29,7 +29,7 @@ def translate(error: BaseException) -> DatabaseError:
         return Busy(f"{_BUSY[state]}, and nothing was written; retry the whole transaction")
     if state == _UNIQUE_VIOLATION:
         return Duplicate(f"Postgres failed: {str(error).strip()}")
-    if state.startswith(_LOST) if state else isinstance(error, psycopg.OperationalError):
+    if state.startswith(_LOST) if state else _is_connection_failure(error):
         return Disconnected(
             f"the connection to Postgres was lost ({first_line(error)});"
             " if a commit was under way, check whether it happened before you repeat it"
@@ -55,9 +55,16 @@ def translate_borrowed(error: BaseException) -> DatabaseError:
     return translate(error)
 
 
+def _is_connection_failure(error: BaseException) -> bool:
+    """For an error that the server did not send. asyncpg passes on those of its socket."""
+    return isinstance(error, psycopg.OperationalError | OSError) or any(
+        is_instance(error, "psycopg2", name) for name in ("OperationalError", "InterfaceError")
+    )
+
+
 def _state(error: BaseException) -> str | None:
     return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
 def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,16 +1,27 @@
 """What the doctor needs to know of Postgres."""
 
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import psycopg
+
 from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.migrations import load_migrations
 from alkstore_adapters.common.port import SqlPort
+from alkstore_adapters.common.scripts import WHICH_CONNECTION
 from alkstore_adapters.postgres.schema import quote
-from alkstore_domain.diagnosis import EngineFacts, OldTransaction
-from alkstore_domain.ports.running import Op
+from alkstore_domain.diagnosis import EngineFacts, OldTransaction, PreparedTransaction
+from alkstore_domain.identity import DatabaseIdentity
+from alkstore_domain.ports.running import Op, Rows
 from alkstore_domain.revisions import SchemaRevision
 
+_answers: WeakKeyDictionary[Any, DatabaseIdentity] = WeakKeyDictionary()
 
-def home_of(database: str) -> str:
-    return f"postgres:{database}"
+
+def read_identity(rows: Rows) -> DatabaseIdentity:
+    """`rows` answer the statement `database_identity`."""
+    ((database, port, started),) = rows
+    return DatabaseIdentity(f"postgres:{database}", None if started is None else f"port {port}, up since {started}")
 
 
 class PostgresExamination(SqlPort):
@@ -21,16 +32,27 @@ class PostgresExamination(SqlPort):
     def facts(self) -> Op[EngineFacts]:
         (revision,) = yield self._sql["schema_revision"]()
         oldest = yield self._sql["oldest_transaction"]()
+        prepared = yield self._sql["oldest_prepared_transaction"]()
+        ((sees_all, role),) = yield self._sql["sees_all_sessions"]()
         return EngineFacts(
             SchemaRevision(*revision),
             len(self.migration_scripts()),
             has_vacuum=True,
             oldest_transaction=OldTransaction(*oldest[0]) if oldest else None,
+            oldest_prepared=PreparedTransaction(*prepared[0]) if prepared else None,
+            role_without_stats=None if sees_all else role,
         )
 
-    def home(self) -> Op[str]:
-        ((database,),) = yield self._sql["current_database"]()
-        return home_of(database)
+    def identity(self) -> Op[DatabaseIdentity]:
+        connection = yield WHICH_CONNECTION
+        if connection is None or (answer := _answers.get(connection)) is None:
+            answer = read_identity((yield self._sql["database_identity"]()))
+            if connection is not None:
+                _answers[connection] = answer
+        return answer
+
+    def known_identity(self, tx: object) -> DatabaseIdentity | None:
+        return _answers.get(tx) if isinstance(tx, psycopg.BaseConnection) else None
 
     def migration_scripts(self) -> list[str]:
         first, *later = load_migrations(__package__, self._sql.dialect)

@@ -23,7 +23,7 @@ def run_borrowed(op: Op[T], connection: object) -> T:
             return _through_orm(op, connection)
         raise unusable(connection, "a sync SQLite store", "sqlite3, SQLAlchemy or Django")
     try:
-        return play(script(op, "?", _BRACKETS, set()), partial(_execute, connection))
+        return play(script(op, "?", _BRACKETS, set(), connection), partial(_execute, connection))
     except sqlite3.Error as error:
         raise translate_borrowed(error) from error
 
@@ -34,14 +34,14 @@ async def arun_borrowed(op: Op[T], connection: object) -> T:
             return await orms.in_greenlet(connection, partial(_through_orm, op))
         raise unusable(connection, "an async SQLite store", "aiosqlite or SQLAlchemy's asyncio API")
     try:
-        return await aplay(script(op, "?", _BRACKETS, set()), partial(_aexecute, connection))
+        return await aplay(script(op, "?", _BRACKETS, set(), connection), partial(_aexecute, connection))
     except sqlite3.Error as error:
         raise translate_borrowed(error) from error
 
 
 def _through_orm(op: Op[T], connection: object) -> T:
     def work(bridge: orms.Bridge) -> T:
-        return play(script(op, bridge.style, _BRACKETS, set()), bridge.execute)
+        return play(script(op, bridge.style, _BRACKETS, set(), bridge.driver_connection), bridge.execute)
 
     return orms.run_through(connection, "sqlite", work, translate_borrowed)
 

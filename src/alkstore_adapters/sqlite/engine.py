@@ -28,6 +28,7 @@ from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
 from alkstore_adapters.sqlite.waking import SqliteWakeups
 from alkstore_domain.errors import Busy, Closed, DatabaseError
+from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports.engine import Clock
 from alkstore_domain.results import accepted
 from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
@@ -76,7 +77,7 @@ class SqliteEngine:
         self._path = path
         self._migrate = settings.migrate
         self._file = DatabaseFile(path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s)
-        self.home = self._file.path
+        self.identity = DatabaseIdentity(self._file.path)
         self.wakeups = self.switchboard = SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes))
         self._is_open = False
 

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from alkstore_app.shells import AsyncShell, Shell
 from alkstore_app.stores import AsyncStore, Store
@@ -14,7 +14,13 @@ from alkstore_domain.ports.engine import Engine
 from alkstore_domain.results import accepted
 from alkstore_domain.settings import OpenOpts, Settings, check_settings
 
-FixedUrl: TypeAlias = str | os.PathLike[str]
+
+@runtime_checkable
+class SqlAlchemyUrl(Protocol):
+    def render_as_string(self, hide_password: bool = ...) -> str: ...
+
+
+FixedUrl: TypeAlias = str | os.PathLike[str] | SqlAlchemyUrl
 Url: TypeAlias = FixedUrl | Callable[[], FixedUrl]
 UrlSource: TypeAlias = Url | None
 FindEngine: TypeAlias = Callable[[Url, Settings], Engine]
@@ -65,7 +71,7 @@ class Stores:
         while self._by_loop:
             self._by_loop.popitem()[1]._shell.close_blocking()
 
-    def url(self) -> FixedUrl:
+    def url(self) -> str:
         return _resolve(self._url)
 
     def _engine(self) -> Engine:
@@ -73,8 +79,15 @@ class Stores:
         return self._find_engine(partial(_resolve, self._url) if callable(self._url) else self.url(), self.settings)
 
 
-def _resolve(source: UrlSource) -> FixedUrl:
+def _resolve(source: UrlSource) -> str:
     url = source() if callable(source) else source
     if url is None and not (url := os.environ.get("ALKSTORE_URL")):
         raise InvalidArgument("the app has no database; give App(url), or set $ALKSTORE_URL")
-    return url
+    return url_text(url)
+
+
+def url_text(url: FixedUrl) -> str:
+    if isinstance(url, SqlAlchemyUrl):
+        place, mark, query = url.render_as_string(hide_password=False).partition("?")
+        return place + mark + query.replace("+", "%20")  # libpq would read a plus
+    return os.fspath(url) if isinstance(url, os.PathLike) else url

@@ -119,7 +119,7 @@ class Worker:
                 dispatcher.finished(dispatcher.adopt(job), Ending("timed out"))
             self._supervisor.ready()
         line = "worker %s serves %r, %d at a time, in %r"
-        log.info(line, self._presence.record.id, queues, options.concurrency, shell.engine.home)
+        log.info(line, self._presence.record.id, queues, options.concurrency, shell.engine.identity.name)
         self._spawn("dispatcher", self._dispatch, awaited=True)
         for number, consumer in enumerate(self._consumers):
             self._spawn(f"consumer-{number}", partial(self._persevere, "a consumer", consumer.run), awaited=True)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from attrs import frozen
 
+from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports import flow, jobs
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.notifications import Notifier, Switchboard
@@ -52,8 +53,8 @@ class Engine(Protocol):
     def switchboard(self) -> Switchboard: ...
 
     @property
-    def home(self) -> str:
-        """Equal for two engines whose transactions can run each other's operations."""
+    def identity(self) -> DatabaseIdentity:
+        """As it was when the engine opened."""
 
     def open(self) -> None:
         """Connect, and check or migrate the schema. Making an engine does no I/O."""

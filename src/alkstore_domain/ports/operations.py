@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from alkstore_domain.diagnosis import EngineFacts
+from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.jobs import JobRow, JobState
 from alkstore_domain.operations import Counts, LockRecord, WorkerRecord
 from alkstore_domain.ports.running import Op
@@ -40,8 +41,11 @@ class Survey(Protocol):
 class Examination(Protocol):
     def facts(self) -> Op[EngineFacts]: ...
 
-    def home(self) -> Op[str]:
-        """The `Engine.home` of the database that this runs on."""
+    def identity(self) -> Op[DatabaseIdentity]:
+        """Of the database that this runs on. A caller's connection is asked once, and its answer is kept."""
+
+    def known_identity(self, tx: object) -> DatabaseIdentity | None:
+        """The kept answer, if `tx` is a driver's connection that has one. This is quicker than an operation."""
 
     def migration_scripts(self) -> list[str]:
         """Needs no connection."""
