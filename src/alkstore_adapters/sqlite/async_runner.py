@@ -64,7 +64,7 @@ class AsyncSqliteRunner:
         return result
 
     async def run_borrowed(self, op: Op[T], connection: object) -> T:
-        self._hub.check_open()
+        self._runner.check_before_borrowing()
         return await arun_borrowed(op, connection)
 
     async def begin(self) -> "AsyncSqliteSession":

@@ -10,6 +10,7 @@ from alkstore_adapters.common.catalog import Statement
 from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.sqlite.borrowed import run_borrowed
 from alkstore_adapters.sqlite.errors import FAILURES, translate
+from alkstore_adapters.sqlite.statistics import WRITES_BETWEEN_CHECKS, forget_misleading_statistics
 from alkstore_adapters.sqlite.substrate.connections import Readers, Writer
 from alkstore_adapters.sqlite.substrate.errors import Gone
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Patience
@@ -55,8 +56,10 @@ class SqliteRunner:
         self.file = file
         self.writer = Writer(file)
         self.readers = Readers(file)
+        self.slots = [self.writer, *self.readers.slots]
         self.in_session = False
         self._hub = hub
+        self._writes = 0
         self._session_thread: int | None = None
 
     def run(self, op: Op[T]) -> T:
@@ -92,6 +95,7 @@ class SqliteRunner:
             writer.acquire(patience)
             try:
                 self.check_open()  # again, since it may have closed during the wait
+                self._count_write(patience)
                 step = self.finish(op, step, patience)
                 if writer.in_transaction:
                     writer.commit()
@@ -100,6 +104,11 @@ class SqliteRunner:
         except FAILURES as error:
             raise self.explain(error) from error
         return step
+
+    def _count_write(self, patience: Patience) -> None:
+        if self._writes % WRITES_BETWEEN_CHECKS == 0:
+            forget_misleading_statistics(self.writer, patience)
+        self._writes += 1
 
     def finish(self, op: Op[Any], step: Any, patience: Patience) -> Any:
         """For the writer's holder."""
@@ -114,8 +123,14 @@ class SqliteRunner:
         return step
 
     def run_borrowed(self, op: Op[T], connection: object) -> T:
-        self._hub.check_open()
+        self.check_before_borrowing()
         return run_borrowed(op, connection)
+
+    def check_before_borrowing(self) -> None:
+        try:
+            self.check_open()
+        except FAILURES as error:
+            raise self.explain(error) from error
 
     def begin(self) -> "SqliteSession":
         if self._session_thread == threading.get_ident():
@@ -131,6 +146,7 @@ class SqliteRunner:
             self.writer.acquire(patience)
             try:
                 self.check_open()
+                self._count_write(patience)
                 self.writer.begin(patience)
             except BaseException:
                 self.writer.release()
@@ -157,7 +173,7 @@ class SqliteRunner:
         return translate(error) if reason is None else Closed(reason)
 
     def close(self) -> None:
-        for slot in (self.writer, *self.readers.slots):
+        for slot in self.slots:
             slot.retire()
 
 

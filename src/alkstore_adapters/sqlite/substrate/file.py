@@ -7,6 +7,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +22,14 @@ _WAL_KEPT_BYTES = 64 * 1024 * 1024
 def check_library() -> None:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise Unsuitable(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("SELECT value FROM json_each('[]')")
+        except sqlite3.OperationalError as error:
+            raise Unsuitable(
+                f"Python has SQLite {sqlite3.sqlite_version}, built without JSON; upgrade it to 3.38 or later,"
+                " or build it with JSON1"
+            ) from error
 
 
 class Patience:
@@ -98,8 +107,11 @@ class DatabaseFile:
             raise Gone(f"the database file {self.path!r} was {fate}; open a new store")
 
     def _settings(self) -> str:
+        # On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore both `fullfsync` pragmas.
         return f"""
             PRAGMA synchronous = {self._synchronous};
+            PRAGMA fullfsync = {self._synchronous == "full"};
+            PRAGMA checkpoint_fullfsync = ON;
             PRAGMA foreign_keys = ON;
             PRAGMA temp_store = MEMORY;
             PRAGMA journal_size_limit = {_WAL_KEPT_BYTES};
