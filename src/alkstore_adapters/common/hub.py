@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 
+from alkstore_adapters.common.forking import catch_up
 from alkstore_adapters.common.inboxes import Inboxes
 from alkstore_domain.errors import Closed
+from alkstore_domain.ports.notifications import Inbox
 from alkstore_domain.ports.waking import Ring, Topic
 
 
@@ -16,16 +18,24 @@ class Hub:
         self._subscribers: dict[Ring, Collection[Topic]] = {}
 
     def check_open(self) -> None:
+        """Every call passes here before it touches a connection, so this is where a child notices its fork."""
+        catch_up()
         if self.closed_because is not None:
             raise Closed(self.closed_because)
 
     def close(self, reason: str) -> None:
+        catch_up()  # or a child whose first call is `close` would close its parent's connections
         self.closed_because = self.closed_because or reason
         self.ring_all()
         self.inboxes.ring_all()
 
     def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+        catch_up()
         self._subscribers[ring] = topics
+
+    def connect(self, inbox: Inbox) -> None:
+        catch_up()
+        self.inboxes.add(inbox)
 
     def unsubscribe(self, ring: Ring) -> None:
         self._subscribers.pop(ring, None)

@@ -26,7 +26,7 @@ class AsyncPostgresRunner:
         self._pool = self._new_pool()
 
     async def run(self, op: Op[T]) -> T:
-        pool = self._pool
+        pool = self._own_pool()
         connection = await pool.acquire()
         try:
             return await aplay(by_itself(op, connection, self._connector, self._hints), connection.run)
@@ -40,7 +40,7 @@ class AsyncPostgresRunner:
         )
 
     async def begin(self) -> "AsyncPostgresSession":
-        pool = self._pool
+        pool = self._own_pool()
         connection = await pool.acquire()
         transaction = UserTransaction(connection, self._connector, pool, self._hub, self._hints)
         try:
@@ -56,6 +56,10 @@ class AsyncPostgresRunner:
     def after_fork_in_child(self) -> None:
         self._pool.disown()
         self._pool = self._new_pool()
+
+    def _own_pool(self) -> AsyncPool:
+        self._hub.check_open()  # first, because it replaces the pool if it notices a fork
+        return self._pool
 
 
 class AsyncPostgresSession:

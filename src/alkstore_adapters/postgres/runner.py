@@ -26,7 +26,7 @@ class PostgresRunner:
         self._pool = self._new_pool()
 
     def run(self, op: Op[T]) -> T:
-        pool = self._pool
+        pool = self._own_pool()
         connection = pool.acquire()
         try:
             return play(by_itself(op, connection, self._connector, self._hints), connection.run)
@@ -34,7 +34,7 @@ class PostgresRunner:
             pool.release(connection)
 
     def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
-        pool, usual_limit_s = self._pool, self._connector.silence_limit_s
+        pool, usual_limit_s = self._own_pool(), self._connector.silence_limit_s
         limit_s = min(silence_limit_s, usual_limit_s)
         connection = pool.acquire(limit_s)
         try:
@@ -49,7 +49,7 @@ class PostgresRunner:
         return run_borrowed(self._connector.encoding.fit(op), connection, self._hints, pooler=self._connector.pooler)
 
     def begin(self) -> "PostgresSession":
-        pool = self._pool
+        pool = self._own_pool()
         connection = pool.acquire()
         transaction = UserTransaction(connection, self._connector, pool, self._hub, self._hints)
         try:
@@ -65,6 +65,10 @@ class PostgresRunner:
     def after_fork_in_child(self) -> None:
         self._pool.disown()
         self._pool = self._new_pool()
+
+    def _own_pool(self) -> Pool:
+        self._hub.check_open()  # first, because it replaces the pool if it notices a fork
+        return self._pool
 
 
 class PostgresSession:

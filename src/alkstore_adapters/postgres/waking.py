@@ -39,7 +39,7 @@ class PostgresWakeups:
     def connect(self, inbox: Inbox) -> None:
         if self._connector is None:
             raise InvalidArgument("listen() needs a direct connection; behind a pooler, give listen_url= too")
-        self._hub.inboxes.add(inbox)
+        self._hub.connect(inbox)
         if (listener := self._start()) is not None:
             listener.nudge()
 

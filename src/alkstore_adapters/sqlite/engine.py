@@ -25,6 +25,7 @@ from alkstore_adapters.sqlite.substrate.connections import Slot
 from alkstore_adapters.sqlite.substrate.errors import Unsuitable, is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
+from alkstore_adapters.sqlite.substrate.watcher import Watcher
 from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
 from alkstore_adapters.sqlite.waking import SqliteWakeups
 from alkstore_domain.errors import Busy, Closed, DatabaseError
@@ -36,9 +37,9 @@ from alkstore_domain.settings import Settings
 
 _PACKAGE = "alkstore_adapters.sqlite"
 _SHORT_TRANSACTION_S = 0.1
-_FORKED_IN_TRANSACTION = (
-    "this process was forked while a transaction, or another library's connection, was open on the SQLite file,"
-    " so it cannot use the file safely; close those before the fork, or spawn"
+_FORKED_IN_USE = (
+    "this process was forked while a transaction or a connection was open on the SQLite file, and cannot use the file"
+    " safely; close those before the fork, or spawn. Under uWSGI, set lazy-apps"
 )
 
 # A child inherits SQLite's record of the locks that its parent held, and new connections believe it.
@@ -71,7 +72,6 @@ class SqliteEngine:
         self._hub = Hub()
         self._runners: list[SqliteRunner] = []
         self._held_for_fork: list[Slot] = []
-        self._open_at_fork: list[Slot] = []
         self._shm_at_fork: tuple[int, int] | None = None
         self._sql = sql
         self._path = path
@@ -82,6 +82,7 @@ class SqliteEngine:
         self._is_open = False
 
     def open(self) -> None:
+        forking.catch_up()
         with forking.no_fork:
             self._hub.check_open()
             if self._is_open:
@@ -101,7 +102,7 @@ class SqliteEngine:
     def _start(self) -> None:
         check_library()
         if self._file.current_identity() in _files_locked_at_fork:
-            raise Closed(_FORKED_IN_TRANSACTION)
+            raise Closed(_FORKED_IN_USE)
         patience = self._file.patience()
         connection = self._file.connect(patience, create=self._migrate)
         try:
@@ -137,11 +138,9 @@ class SqliteEngine:
     def before_fork(self) -> None:
         self.wakeups.stop()
         for runner in self._runners:
-            for slot in (runner.writer, *runner.readers.slots):
+            for slot in runner.slots:
                 while not slot.lock.acquire(timeout=_SHORT_TRANSACTION_S):
                     if slot is runner.writer and runner.in_session:
-                        self._open_at_fork.append(slot)
-                        _files_locked_at_fork.add(self._file.identity)
                         break
                 else:
                     slot.disconnect()
@@ -149,25 +148,37 @@ class SqliteEngine:
         self._shm_at_fork = self._file.current_identity("-shm")
 
     def after_fork_in_parent(self) -> None:
-        if self._open_at_fork:
-            _files_locked_at_fork.discard(self._file.identity)
-        self._resume()
+        self._release_slots()
+        self._shm_at_fork = None
+        if self._hub.closed_because is None:
+            self.wakeups.start()
 
     def after_fork_in_child(self) -> None:
-        for slot in self._open_at_fork:
-            forking.keep_for_ever(slot.connection)
-            slot.connection = None
-        if not retake_idle_locks(self._file.identity, self._shm_at_fork):
+        """Whatever `before_fork` did not close is left open and unused, because closing it could delete the WAL."""
+        self._release_slots()
+        holders: list[Watcher | Slot] = [
+            *self.wakeups.disown(),
+            *(slot for runner in self._runners for slot in runner.slots),
+        ]
+        was_in_use = any(holder.in_use for holder in holders)
+        inherited = [connection for holder in holders if (connection := holder.disown()) is not None]
+        if inherited:
+            forking.keep_for_ever(inherited)
+        shm, self._shm_at_fork = self._shm_at_fork or self._file.current_identity("-shm"), None
+        if was_in_use or not retake_idle_locks(self._file.identity, shm, surely_open=bool(inherited)):
             _files_locked_at_fork.add(self._file.identity)
-        if self._file.identity in _files_locked_at_fork:
-            self._hub.close(_FORKED_IN_TRANSACTION)
-        self._resume()
+        forking.at_first_call(self._resume_in_child)
 
-    def _resume(self) -> None:
-        self._open_at_fork.clear()
+    def _release_slots(self) -> None:
         while self._held_for_fork:
             self._held_for_fork.pop().release()
-        if self._hub.closed_because is None:
+
+    def _resume_in_child(self) -> None:
+        if self._hub.closed_because is not None:
+            return
+        if self._file.identity in _files_locked_at_fork:
+            self._hub.closed_because = _FORKED_IN_USE
+        else:
             self.wakeups.start()
 
 

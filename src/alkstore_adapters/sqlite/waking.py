@@ -30,7 +30,7 @@ class SqliteWakeups:
         self._hub.unsubscribe(ring)
 
     def connect(self, inbox: Inbox) -> None:
-        self._hub.inboxes.add(inbox)
+        self._hub.connect(inbox)
         if self._watcher is not None:
             self._watcher.look_now()
 
@@ -43,6 +43,11 @@ class SqliteWakeups:
 
     def start(self, connection: sqlite3.Connection | None = None) -> None:
         self._watcher = Watcher(self._file, self, connection)
+
+    def disown(self) -> list[Watcher]:
+        """In a forked child: the parent's watcher, if it had one."""
+        watcher, self._watcher = self._watcher, None
+        return [] if watcher is None else [watcher]
 
     def is_waiting(self) -> bool:
         return self._hub.has_subscribers()

@@ -3,12 +3,20 @@
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
 _USUAL_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-_forking = threading.local()
+
+
+class _Forking(threading.local):
+    # The defaults are for uWSGI, which can run the hook in the child without the hook before the fork.
+    ours: Set[int] = frozenset()
+    blocked: Set[int] = frozenset()
+
+
+_forking = _Forking()
 
 
 class _StopHandler:

@@ -12,6 +12,7 @@ SLOW_POLL_S = 1.0
 _TICK_S = 0.001
 _FIRST_RECHECK_S = 0.00005
 _BLIND_POLL_S = 0.05
+_EVENT_BYTES = 65536
 
 
 class Activity:
@@ -35,11 +36,11 @@ class Activity:
                 self._inotify.rm_watch(watch)
 
     def _watch(self) -> None:
-        from inotify_simple import flags
+        from alkstore_adapters.sqlite.substrate.inotify import ATTRIB, MODIFY, MOVE_SELF
 
         with suppress(OSError):  # out of watches, or a file system without them
-            self._inotify.add_watch(self._path, flags.ATTRIB | flags.MOVE_SELF)
-            self._wal_watch = self._inotify.add_watch(f"{self._path}-wal", flags.MODIFY)
+            self._inotify.add_watch(self._path, ATTRIB | MOVE_SELF)
+            self._wal_watch = self._inotify.add_watch(f"{self._path}-wal", MODIFY)
             self._pause = _FIRST_RECHECK_S  # a write may have begun just before
 
     def nudge(self) -> None:
@@ -47,7 +48,16 @@ class Activity:
         with suppress(OSError):  # already nudged, or closed
             self._nudger.send(b"!")
 
-    def rest(self, seconds: float) -> bool:
+    def idle(self) -> None:
+        """Wait for a nudge, with no timer once the watch is dropped.
+
+        A server that forks from C cannot stop this thread first. If the thread were awake just then, the child would
+        inherit a GIL that no one releases.
+        """
+        if not self.rest(None if self._wal_watch is None else SLOW_POLL_S):
+            self.unwatch()
+
+    def rest(self, seconds: float | None) -> bool:
         """Wait for a nudge, deaf to the database. Returns whether something ended the wait."""
         ready = [key.fileobj for key, _ in self._selector.select(seconds)]
         if self._nudges in ready:
@@ -79,7 +89,7 @@ class Activity:
                 self.rest(self._pause)
             finally:
                 self._selector.unregister(self._inotify)
-        written = self._inotify.read(timeout=0)
+        written = self._inotify.read(_EVENT_BYTES)
         self._pause = _FIRST_RECHECK_S if written else min(self._pause * 1.5, SLOW_POLL_S)
 
     def close(self) -> None:
@@ -91,9 +101,9 @@ class Activity:
 def _open_inotify() -> Any:
     if sys.platform != "linux":
         return None
-    from inotify_simple import INotify
+    from alkstore_adapters.sqlite.substrate.inotify import Inotify
 
     try:
-        return INotify()
+        return Inotify()
     except OSError:  # a user gets only so many
         return None

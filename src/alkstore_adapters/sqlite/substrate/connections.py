@@ -50,6 +50,16 @@ class Slot:
             self.connection.close()
             self.connection = None
 
+    @property
+    def in_use(self) -> bool:
+        return self.lock.locked()
+
+    def disown(self) -> sqlite3.Connection | None:
+        """In a forked child: start afresh, and hand over the parent's connection."""
+        connection, self.connection = self.connection, None
+        self.lock = threading.Lock()
+        return connection
+
     def retire(self) -> None:
         """Close for good: now, or when the holder lets go."""
         self._retired = True

@@ -1,4 +1,4 @@
-"""Making a file safe to use in a child that inherited someone else's idle connection to it.
+"""Making a file safe to use in a child that inherited an idle connection to it.
 
 SQLite keeps one record of a file's locks for the whole process. A child inherits the record but not the locks, so
 its new connections take none. The parent would then believe itself the last user, and delete the WAL on closing.
@@ -14,13 +14,16 @@ _SHM_IN_USE = 1, 128
 Identity = tuple[int, int]
 
 
-def retake_idle_locks(database: Identity | None, shm: Identity | None) -> bool:
-    """Take the locks that the record claims. Returns false if the parent has already deleted the WAL."""
+def retake_idle_locks(database: Identity | None, shm: Identity | None, *, surely_open: bool) -> bool:
+    """Take the locks that the record claims. Returns false if the parent has already deleted the WAL.
+
+    `surely_open` says that a connection was inherited. If this `shm` is then not open, the inherited one was deleted.
+    """
     import fcntl  # where there is fork, there is fcntl
 
     descriptors = _open_descriptors()
     if database not in descriptors or shm not in descriptors:
-        return True
+        return not surely_open
     try:
         fcntl.lockf(descriptors[database], fcntl.LOCK_SH, *_SHARED_RANGE)
         fcntl.lockf(descriptors[shm], fcntl.LOCK_SH, *_SHM_IN_USE)

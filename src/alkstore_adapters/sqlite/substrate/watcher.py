@@ -32,11 +32,12 @@ class Watcher:
         self._activity = Activity(file.path)
         self._attentive = False
         self._stopping = False
+        self.in_use = False
         self._thread = threading.Thread(target=self._run, name="alkstore-watcher", daemon=True)
         self._thread.start()
 
     def attend(self) -> None:
-        """Call once `is_waiting` is true. While it is false, the watcher looks only once a second."""
+        """Call once `is_waiting` is true. While it is false, the watcher sleeps."""
         if not self._attentive:
             self.look_now()
 
@@ -48,6 +49,11 @@ class Watcher:
         self._activity.nudge()
         if self._thread is not threading.current_thread():
             self._thread.join()
+
+    def disown(self) -> sqlite3.Connection | None:
+        """In a forked child, where the thread is gone: hand over the parent's connection."""
+        connection, self._connection = self._connection, None
+        return connection
 
     def _run(self) -> None:
         try:
@@ -63,23 +69,26 @@ class Watcher:
     def run_poll_loop(self) -> None:
         backoff = _FIRST_RECONNECT_S
         while not self._stopping:
+            self._attentive = False  # first, so that a waiter who comes during the next line sends a nudge
+            if not self._observer.is_waiting():
+                self._activity.idle()
+                continue
+            self._attentive = True
             self._file.check_identity()
+            self.in_use = True
             try:
                 changed = self._look()
             except sqlite3.Error as error:
                 if not is_busy(error):
                     log.warning("the watcher will reconnect: %s", error)
                     self._disconnect()
+                self.in_use = False
                 self._activity.rest(backoff)
                 backoff = min(backoff * 2, SLOW_POLL_S)
                 continue
+            self.in_use = False
             backoff = _FIRST_RECONNECT_S
-            self._attentive = False  # first, so that a waiter who comes during the next line sends a nudge
-            if self._observer.is_waiting():
-                self._attentive = True
-                self._activity.wait(changed=changed)
-            elif not self._activity.rest(SLOW_POLL_S):
-                self._activity.unwatch()
+            self._activity.wait(changed=changed)
 
     def _look(self) -> bool:
         if self._connection is None:
@@ -95,4 +104,5 @@ class Watcher:
         if self._connection is not None:
             self._connection.close()
         self._connection = self._version = None
+        self.in_use = False
         self._activity.unwatch()
