@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv/floors
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-slow demo lint chaos
+.PHONY: test test-slow test-floors demo lint chaos
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -n 3 -m slow $(ARGS)
+
+test-floors: $(FLOORS)/.ready
+	$(FLOORS)/bin/python -m tests.floors --check
+	$(FLOORS)/bin/pytest -n 3 -m "not slow" $(ARGS)
 
 chaos: FAULTS ?= 500
 chaos: SEED ?= 1729
@@ -35,6 +40,13 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
 	touch $@ .venv/.base
+
+$(FLOORS)/.ready: pyproject.toml tests/floors.py
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check packaging
+	$(FLOORS)/bin/python -m tests.floors > $(FLOORS)/constraints.txt
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check -c $(FLOORS)/constraints.txt -e '.[dev]'
+	touch $@
 
 .PHONY: verify
 STEPS ?= 1000000
