@@ -123,6 +123,8 @@ def follow(type_: Any) -> Any:
 
 def find_unresolvable(type_: Any) -> Unresolvable | None:
     """Looks at the type and its arguments, but not at the fields of its classes."""
+    if not _has_indirect_part(type_):
+        return None
     pending, followed = [type_], set()
     while pending:
         pending += get_args(part := pending.pop())
@@ -133,6 +135,12 @@ def find_unresolvable(type_: Any) -> Unresolvable | None:
             except Unresolvable as error:
                 return error
     return None
+
+
+@cache
+def _has_indirect_part(type_: Any) -> bool:
+    parts = (part for part in get_args(type_) if _is_hashable(part))
+    return is_indirect(type_) or any(map(_has_indirect_part, parts))
 
 
 def function_scope(function: Callable[..., Any]) -> Scope:

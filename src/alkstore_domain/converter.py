@@ -11,7 +11,7 @@ from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
-from typing import Any, Final, Literal, TypeAlias, Union, get_args
+from typing import Any, Literal, TypeAlias, Union, get_args
 from uuid import UUID
 
 import cattrs
@@ -21,7 +21,7 @@ from alkstore_domain import annotations
 from alkstore_domain.annotations import field_type, origin_of, qualifier
 from alkstore_domain.checks import RESERVED_PREFIX
 from alkstore_domain.fidelity import survives
-from alkstore_domain.records import field_values, fields, is_pydantic, is_record
+from alkstore_domain.records import field_values, fields, is_pydantic, is_record, typed_fields
 from alkstore_domain.text_forms import TEXT_FORMS, tag, text_class, untagged
 from alkstore_domain.unions import union_hook
 
@@ -102,7 +102,13 @@ def _from_text(value: Any, kind: type) -> Any:
 
 def _enum(value: Any, kind: type[Enum]) -> Enum:
     value = untagged(value, tag(kind))
-    member = kind(tuple(value) if type(value) is list else value)
+    try:
+        member = kind(tuple(value) if type(value) is list else value)
+    except ValueError:
+        for member in kind:
+            if _has_text_form(type(member.value)) and _text_form(type(member.value)).write(member.value) == value:
+                return member
+        raise
     if isinstance(value, bool | float) and type(value) is not type(member.value):
         raise ValueError(f"{value!r} is not a valid {kind.__name__}")
     return member
@@ -225,14 +231,9 @@ def _varies(field: Any, value: Any) -> bool:
     return has_factory and isinstance(value, str | int | float | date) and bool(value)
 
 
-def _record_field_type(type_: Any, field: Any) -> Any:
-    resolved = field_type(type_, field.name, field.type)
-    return type(field.default) if resolved is Final else resolved
-
-
 def _record(type_: Any, converter: cattrs.Converter) -> _Hook:
     kind = origin_of(type_)
-    typed = [field.evolve(type=_record_field_type(type_, field)) for field in fields(kind)]
+    typed = list(typed_fields(type_))
     late: dict[str, Any] = {field.name: field.type for field in typed if not field.init}
 
     @cache  # made at first use, because a field may be of this very class

@@ -9,9 +9,9 @@ from typing import Any
 import cattrs
 from cattrs.v import format_exception
 
-from alkstore_domain.annotations import field_type, find_unresolvable
+from alkstore_domain.annotations import find_unresolvable
 from alkstore_domain.errors import CodecError
-from alkstore_domain.records import field_values, fields, is_pydantic, is_record
+from alkstore_domain.records import field_values, is_pydantic, is_record, typed_fields
 
 
 def describe_mismatch(error: Exception) -> str:
@@ -52,9 +52,9 @@ def survives(given: Any, restored: Any) -> bool:
 
 
 def _fields_survive(kind: type, given: dict[str, Any], restored: dict[str, Any]) -> bool:
-    for field in fields(kind):
+    for field in typed_fields(kind):
         if (name := field.name) in given:
-            check_unresolvable(field_type(kind, name, field.type), given[name], restored.get(name))
+            check_unresolvable(field.type, given[name], restored.get(name))
             if name not in restored or not survives(given[name], restored[name]):
                 return False
     return True

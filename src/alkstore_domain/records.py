@@ -2,11 +2,11 @@
 
 import dataclasses
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
 import attrs
 
-from alkstore_domain.annotations import origin_of
+from alkstore_domain.annotations import field_type, origin_of
 
 
 def is_record(type_: Any) -> bool:
@@ -21,10 +21,15 @@ def is_pydantic(type_: Any) -> bool:
 @cache
 def fields(kind: Any) -> tuple["attrs.Attribute[Any]", ...]:
     """The fields that make up the value. One that is neither passed to `__init__` nor compared is a cache."""
-    if not attrs.has(kind):
-        described = {field.name: _as_attrs_field(field) for field in dataclasses.fields(kind)}
-        kind = attrs.make_class("Fields", described, init=False, repr=False, eq=False, kw_only=True)
-    return tuple(field for field in attrs.fields(kind) if field.init or field.eq)
+    every = attrs.fields(kind) if attrs.has(kind) else map(_as_attribute, dataclasses.fields(kind))
+    return tuple(field for field in every if field.init or field.eq)
+
+
+@cache
+def typed_fields(type_: Any) -> tuple["attrs.Attribute[Any]", ...]:
+    """The same, with their annotations resolved. The class may be generic."""
+    resolved: Any = (field.evolve(type=field_type(type_, field.name, field.type)) for field in fields(origin_of(type_)))
+    return tuple(field.evolve(type=type(field.default)) if field.type is Final else field for field in resolved)
 
 
 def field_values(record: Any) -> dict[str, Any]:
@@ -34,8 +39,17 @@ def field_values(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
-def _as_attrs_field(field: Any) -> Any:
+@attrs.define
+class _Template:
+    """attrs has no public constructor for an `Attribute`, so a dataclass's are evolved from this one's."""
+
+    field: Any
+
+
+def _as_attribute(field: Any) -> Any:
     default: Any = attrs.NOTHING if field.default is dataclasses.MISSING else field.default
     if field.default_factory is not dataclasses.MISSING:
         default = attrs.Factory(field.default_factory)
-    return attrs.field(default=default, init=field.init, eq=field.compare, alias=field.name, type=field.type)
+    return attrs.fields(_Template).field.evolve(
+        name=field.name, alias=field.name, type=field.type, default=default, init=field.init, eq=field.compare
+    )

@@ -60,6 +60,12 @@ class Account:
 
 
 @dataclass
+class Links:
+    self: str
+    _next: str | None = None
+
+
+@dataclass
 class Derived:
     """Its constructor sets every field that it does not take."""
 
@@ -122,6 +128,7 @@ STORED = {
     "generic": (Box[UUID], Box(TOKEN, [TOKEN])),
     "generic base": (DateBox, DateBox(date(2040, 1, 2))),
     "private attribute": (Account, Account(b"key")),
+    "awkward field names": (Links, Links("/a", "/b")),
     "derived fields": (Derived, Derived(3)),
     "tagged union": (Leaf | Negation | Group, Negation(Group(Leaf()))),
     "text beside str": (list[str | bytes | UUID], ["hello"]),

@@ -45,6 +45,7 @@ class Ratio(float):
 
 class Level(enum.Enum):
     LOW = 1
+    HALF = Fraction(1, 2)
 
 
 @dataclass
@@ -107,6 +108,7 @@ ARRIVING = {
     "str or bytes": (str | bytes, ["hello", "abcd", "", b"abc", b""]),
     "str or UUID": (str | UUID, ["hello", str(TOKEN), TOKEN]),
     "other unions of scalars": (Path | Colour | Level | str | int, [Path("red"), Colour.RED, "red", Level.LOW, 1]),
+    "enum of a value that is stored as text": (Level, [Level.HALF]),
     "deep union": (Leaf | Negation | Group, [deep_union(90)]),
 }
 
