@@ -1,6 +1,7 @@
 """What only the async API can get wrong: blocking the loop, sharing it, and being cancelled."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -123,3 +124,22 @@ def test_a_cancelled_transaction_is_all_or_nothing_and_lets_the_next_writer_in(r
     run(scenario)
     assert run(enqueued) == orders.committed()
     assert set(range(1000, 1040)) <= set(orders.committed())
+
+
+@pytest.mark.contract(version="1.1.0", adr=23)
+def test_a_waiter_ends_whenever_it_is_cancelled(run):
+    """On Python 3.11, older releases of psycopg lose a cancellation that comes together with the server's reply."""
+
+    async def scenario(store, queue):
+        await queue.claim()
+        for turns in range(200):
+            waiter = asyncio.create_task(queue.claim(timeout=None))
+            for _ in range(turns % 20):
+                await asyncio.sleep(0)
+            time.sleep(0.002)  # with the loop blocked, so that the reply is there when it next looks
+            await asyncio.sleep(0)
+            waiter.cancel()
+            await asyncio.wait([waiter])
+            assert waiter.cancelled()
+
+    run(scenario)

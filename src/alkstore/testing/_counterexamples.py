@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hypothesis import Phase, Verbosity, find, settings
 from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
@@ -95,10 +95,10 @@ def _demand(expected: object) -> str:
 @contextmanager
 def _caches_in_a_temporary_folder() -> Iterator[None]:
     """Even with no database, Hypothesis writes caches under the current folder."""
-    home: Any = storage_directory(intent_to_write=False)
+    home = storage_directory(intent_to_write=False).path
     with TemporaryDirectory(prefix="alkstore-") as folder:
         set_hypothesis_home_dir(folder)
         try:
             yield
         finally:
-            set_hypothesis_home_dir(getattr(home, "path", home))  # older releases give the path itself
+            set_hypothesis_home_dir(home)
