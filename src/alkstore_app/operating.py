@@ -96,9 +96,11 @@ class Operator:
         return records
 
     def diagnose(self) -> list[Finding]:
+        settings = self.store._shell.settings
+        chose_polling = settings.pooler and not settings.listen_url
         return [
             *diagnosis.check_engine(self._run(self._ports.examination.facts())),
-            diagnosis.check_listening(self._probe_listening()),
+            diagnosis.check_listening(self._probe_listening(), chose_polling=chose_polling),
             *diagnosis.check_workers(list(self._demands()), self.workers(), self.now()),
         ]
 

@@ -12,7 +12,7 @@ from attrs import field, frozen
 from alkstore_domain import annotations
 from alkstore_domain.converter import STRICT, dump_model_by_field_name
 from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
-from alkstore_domain.fidelity import check_unresolvable, describe_mismatch, survives
+from alkstore_domain.fidelity import check_unresolvable, describe_mismatch, find_change
 from alkstore_domain.records import is_pydantic
 from alkstore_domain.text_forms import tag
 from alkstore_domain.unions import structure_leniently
@@ -92,8 +92,8 @@ class Codec(Generic[T]):
             if self.type is not None:
                 restored = self.from_plain(plain)
                 check_unresolvable(self.type, value, restored)
-                if not survives(value, restored):
-                    raise CodecError(f"the payload does not fit {self._type_name()}: it would not come back as it is")
+                if change := find_change(value, restored):
+                    raise CodecError(f"the payload does not fit {self._type_name()}: {change}")
         except AlkstoreError:
             raise
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 from collections import Counter, OrderedDict, abc, deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +24,7 @@ from alkstore_domain.checks import RESERVED_PREFIX
 from alkstore_domain.fidelity import survives
 from alkstore_domain.records import field_values, fields, is_pydantic, is_record, typed_fields
 from alkstore_domain.text_forms import TEXT_FORMS, tag, text_class, untagged
-from alkstore_domain.unions import union_hook
+from alkstore_domain.unions import note_newer_type, union_hook
 
 _Hook: TypeAlias = Callable[[Any, Any], Any]
 
@@ -33,6 +34,7 @@ _SEQUENCES: dict[Any, type] = {
     **dict.fromkeys([abc.Set, abc.MutableSet], set),
 }
 _MAPPINGS = {dict: dict, abc.Mapping: dict, abc.MutableMapping: dict, OrderedDict: OrderedDict, Counter: Counter}
+_TEXT_IN_1_0 = (date, datetime, time, UUID, Decimal, bytes, Path)
 _BY_FIELD_NAME = f"{RESERVED_PREFIX}fields"
 
 
@@ -46,6 +48,7 @@ def make_converter() -> cattrs.Converter:
     converter.register_unstructure_hook_factory(_has_text_form, lambda kind: _text_form(kind).write)
 
     for predicate, factory in [
+        (_is_pydantic_constraint, _pydantic_constraint),
         (_has_text_form, lambda kind, _: _from_text),
         (is_record, _record),
         (_is_typeddict, _typeddict),
@@ -65,7 +68,7 @@ def make_converter() -> cattrs.Converter:
     converter.register_structure_hook(float, _float)
     converter.register_structure_hook(Enum, _enum)
     # A hook for a class outranks any hook with a predicate. The other text forms yield to a user's hook of either kind.
-    for kind in (date, datetime, time, UUID, Decimal, bytes, Path):
+    for kind in _TEXT_IN_1_0:
         converter.register_unstructure_hook(kind, TEXT_FORMS[kind].write)
         converter.register_structure_hook(kind, _from_text)
     return converter
@@ -96,7 +99,11 @@ def _text_form(kind: type) -> Any:
 
 
 def _from_text(value: Any, kind: type) -> Any:
-    text = value if type(value) is str else _expect(untagged(value, tag(kind)), str)
+    text = value if type(value) is str else untagged(value, tag(kind))
+    if type(text) is not str:
+        raise ValueError(f"expected {kind.__name__}, got {type(text).__name__}")
+    if not issubclass(kind, _TEXT_IN_1_0):
+        note_newer_type()
     return (_text_form(kind).read or kind)(text)
 
 
@@ -107,6 +114,7 @@ def _enum(value: Any, kind: type[Enum]) -> Enum:
     except ValueError:
         for member in kind:
             if _has_text_form(type(member.value)) and _text_form(type(member.value)).write(member.value) == value:
+                note_newer_type()
                 return member
         raise
     if isinstance(value, bool | float) and type(value) is not type(member.value):
@@ -130,9 +138,12 @@ def _literal(value: Any, type_: Any) -> Any:
 def _sequence(type_: Any, converter: cattrs.Converter) -> _Hook:
     build, members = _SEQUENCES[origin_of(type_)], get_args(type_) or (Any, ...)
     fixed_length = build is tuple and members[-1] is not ...
+    is_newer = origin_of(type_) in (abc.Collection, abc.Iterable)
 
     def structure(value: Any, _: Any) -> Any:
         items = _expect(value, list)
+        if is_newer:
+            note_newer_type()
         if fixed_length and len(items) != len(members):
             raise ValueError(f"expected {len(members)} items, got {len(items)}")
         return build(map(converter.structure, items, members if fixed_length else members[:1] * len(items)))
@@ -201,6 +212,7 @@ def _indirect(type_: Any, converter: cattrs.Converter) -> _Hook:
         try:
             target = annotations.follow(type_)
         except annotations.Unresolvable:
+            note_newer_type()
             return value  # the writer has checked that it was plain JSON
         return converter.get_structure_hook(target)(value, target)
 
@@ -264,6 +276,21 @@ def _load_model(value: Any, model: Any) -> Any:
     options = {} if inner is value else {"by_alias": False, "by_name": True}
     # Only in its JSON mode is Pydantic both strict and able to read a date from a string.
     return model.model_validate_json(json.dumps(inner), strict=True, **options)
+
+
+def _is_pydantic_constraint(type_: Any) -> bool:
+    """A class such as `AwareDatetime`, whose values are of a standard type."""
+    return isinstance(type_, type) and type_.__module__ == "pydantic.types"
+
+
+def _pydantic_constraint(type_: Any, _: cattrs.Converter) -> _Hook:
+    adapter = sys.modules["pydantic"].TypeAdapter(type_)  # Pydantic is no dependency, but the user has imported it
+
+    def structure(value: Any, _: Any) -> Any:
+        note_newer_type()
+        return adapter.validate_json(json.dumps(value), strict=True)
+
+    return structure
 
 
 STRICT = make_converter()

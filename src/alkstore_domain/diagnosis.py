@@ -101,11 +101,12 @@ def _check_vacuum(facts: EngineFacts) -> Finding:
     return Finding("vacuum", "ok", "no old transaction holds it back")
 
 
-def check_listening(failure: str | None) -> Finding:
+def check_listening(failure: str | None, *, chose_polling: bool = False) -> Finding:
+    """`chose_polling` says that the user declared a pooler and gave no direct connection, which is supported."""
     if failure is None:
         return Finding("listen", "ok", "a notification arrived")
     cure = "Behind a pooler, give a direct connection as listen_url. Until then, workers find jobs only by polling."
-    return Finding("listen", "problem", failure, cure)
+    return Finding("listen", "warning" if chose_polling else "problem", failure, cure)
 
 
 def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:

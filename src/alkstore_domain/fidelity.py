@@ -1,10 +1,11 @@
 """Whether a value comes back as it went in, and if not, why."""
 
 from collections import abc
+from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import cattrs
 from cattrs.v import format_exception
@@ -27,37 +28,63 @@ def check_unresolvable(type_: Any, given: Any, restored: Any) -> None:
         raise CodecError(f"{reason}, so only plain JSON values can be stored; make it a type that exists at run time")
 
 
+class Change(NamedTuple):
+    """Where a value would change, and how. It names types and never values, which may be secrets."""
+
+    what: str
+    path: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.what} @ ${self.path}"
+
+
 def survives(given: Any, restored: Any) -> bool:
+    return find_change(given, restored) is None
+
+
+def find_change(given: Any, restored: Any) -> Change | None:
     """A collection may come back as another kind, and a dict as the class that it spells. Nothing else may change."""
-    kind = type(given)
-    try:
+    kind, other = type(given), type(restored)
+    with suppress(AttributeError):  # a record compares a field with `init=False` that is not set
         if given == restored:
-            return True
-    except AttributeError:  # a record compares a field with `init=False` that is not set
-        pass
-    if is_record(kind):
-        return kind is type(restored) and _fields_survive(kind, field_values(given), field_values(restored))
-    if is_pydantic(kind):
-        return kind is type(restored) and survives(dict(given), dict(restored))
-    if isinstance(given, abc.Mapping):
-        if not isinstance(restored, abc.Mapping):
-            return is_record(type(restored)) or is_pydantic(type(restored))
-        return all(key in restored and survives(item, restored[key]) for key, item in given.items())
-    if _is_collection(given) and _is_collection(restored):
+            return None
+    if is_record(kind) or is_pydantic(kind):
+        if kind is other:
+            return _find_in_fields(given, restored)
+    elif isinstance(given, abc.Mapping):
+        if isinstance(restored, abc.Mapping):
+            return _find_in_parts(given, restored, "[{!r}]")
+        if is_record(other) or is_pydantic(other):
+            return None
+    elif _is_collection(given) and _is_collection(restored):
         if isinstance(restored, abc.Set):
-            return all(item in restored for item in given)
-        return len(given) == len(restored) and all(map(survives, given, restored))
+            if all(item in restored for item in given):
+                return None
+        elif len(given) == len(restored):
+            return _find_in_parts(dict(enumerate(given)), dict(enumerate(restored)), "[{}]")
     # These can differ from their own copy: a time in a repeated hour, a NaN, a class with no equality.
-    return kind is type(restored) and (isinstance(given, datetime | time | Decimal) or not _has_equality(kind))
+    elif kind is other and (isinstance(given, datetime | time | Decimal) or not _has_equality(kind)):
+        return None
+    return Change(f"{kind.__name__} would come back as {'a different ' if kind is other else ''}{other.__name__}")
 
 
-def _fields_survive(kind: type, given: dict[str, Any], restored: dict[str, Any]) -> bool:
+def _find_in_fields(given: Any, restored: Any) -> Change | None:
+    kind: Any = type(given)
+    if not is_record(kind):
+        return _find_in_parts(dict(given), dict(restored), ".{}")
+    before, after = field_values(given), field_values(restored)
     for field in typed_fields(kind):
-        if (name := field.name) in given:
-            check_unresolvable(field.type, given[name], restored.get(name))
-            if name not in restored or not survives(given[name], restored[name]):
-                return False
-    return True
+        if field.name in before:
+            check_unresolvable(field.type, before[field.name], after.get(field.name))
+    return _find_in_parts(before, after, ".{}")
+
+
+def _find_in_parts(given: abc.Mapping[Any, Any], restored: abc.Mapping[Any, Any], step: str) -> Change | None:
+    for key, item in given.items():
+        change = find_change(item, restored[key]) if key in restored else Change("this key would not come back")
+        if change is not None:
+            return Change(change.what, step.format(key) + change.path)
+    return None
 
 
 def _is_unchanged(given: Any, restored: Any) -> bool:

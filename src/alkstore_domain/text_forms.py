@@ -60,8 +60,10 @@ TEXT_FORMS: dict[type, TextForm] = {
     bytearray: TextForm(_write_base64, lambda text: bytearray(_read_base64(text))),
     UUID: TextForm(str, UUID),
     Decimal: TextForm(str, Decimal),
-    # `Fraction("1e999999999")` would compute for hours.
-    Fraction: TextForm(str, lambda text: Fraction(*map(int, text.split("/")))),
+    # `Fraction("1e999999999")` would compute for hours. A whole one keeps its slash, to differ from a `Decimal`.
+    Fraction: TextForm(
+        lambda value: f"{value.numerator}/{value.denominator}", lambda text: Fraction(*map(int, text.split("/")))
+    ),
     **dict.fromkeys([Path, PurePath, ZoneInfo], TextForm(str)),
     **dict.fromkeys([IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network], TextForm(str)),
 }

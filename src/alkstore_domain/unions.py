@@ -18,11 +18,18 @@ class _Verdict(NamedTuple):
     given: Any  # held so that its id is not reused
     restored: Any = None
     refusal: str | None = None
+    is_newer: bool = False
 
 
 # What each union has made of each list and dict, by its id. Without this, the work doubles at each level of nesting.
 _verdicts: ContextVar[dict[tuple[int, Any], _Verdict] | None] = ContextVar("verdicts", default=None)
 _bare_scalar_wins = ContextVar("bare_scalar_wins", default=False)
+_read_newer_type = ContextVar("read_newer_type", default=False)
+
+
+def note_newer_type() -> None:
+    """Called by a hook that reads what 1.0.0 could not. In a union it yields, so old payloads keep their meaning."""
+    _read_newer_type.set(True)
 
 
 def structure_leniently(converter: cattrs.BaseConverter, plain: Any, type_: Any) -> Any:
@@ -42,20 +49,27 @@ def union_hook(type_: Any, converter: cattrs.Converter) -> Callable[[Any, Any], 
     is_optional = type(None) in members
 
     def decide(value: Any) -> _Verdict:
-        fits, errors = [], []
+        older: list[Any] = []
+        newer: list[Any] = []
+        errors = []
         for member in members:
+            token = _read_newer_type.set(False)
             try:
-                fits.append(converter.get_structure_hook(member)(value, member))
+                fit = converter.get_structure_hook(member)(value, member)
+                (newer if _read_newer_type.get() else older).append(fit)
             except Exception as error:
                 errors.append(error)
-        if not fits:
+            finally:
+                _read_newer_type.reset(token)
+        if not (fits := older or newer):
             reasons = "; ".join(describe_mismatch(error)[:_LONGEST_REASON] for error in errors)
             return _Verdict(value, refusal=f"fits no member of {type_} ({reasons})")
         as_it_is = [fit for fit in fits if type(fit) is type(value)]
         is_settled = as_it_is and type(value) not in (list, dict) and _bare_scalar_wins.get()
         if not is_settled and any(other != fits[0] for other in fits[1:]) and set(map(type, fits)) != {int, float}:
-            return _Verdict(value, refusal=f"fits several members of {type_}; give each class a Literal tag field")
-        return _Verdict(value, (as_it_is or fits)[0])
+            advice = "give each class a Literal tag field" if type(value) is dict else "keep only one of them"
+            return _Verdict(value, refusal=f"fits several members of {type_}; {advice}")
+        return _Verdict(value, (as_it_is or fits)[0], is_newer=not older)
 
     def structure(value: Any, _: Any) -> Any:
         if value is None and is_optional:
@@ -74,6 +88,8 @@ def union_hook(type_: Any, converter: cattrs.Converter) -> Callable[[Any, Any], 
             verdict = verdicts[key] = decide(value)
         if verdict.refusal is not None:
             raise ValueError(verdict.refusal)
+        if verdict.is_newer:
+            note_newer_type()
         return verdict.restored
 
     return structure

@@ -65,7 +65,7 @@ def test_an_oversized_wal(cli, database, live_store):
 
 @pytest.mark.parametrize("engine", ["postgres"])
 def test_a_pooler_with_no_direct_connection(cli, database, live_store):
-    assert examine(cli, "listen", "--pooler")[0][0] == "problem"
+    assert examine(cli, "listen", "--pooler")[0][0] == "warning"
     assert examine(cli, "listen", "--pooler", "--listen-url", database.url)[0][0] == "ok"
 
 

@@ -127,3 +127,9 @@ def test_input_that_does_not_fit_in_a_temporary_file_adds_nothing(tmp_path):
     assert outcome.returncode == 2
     assert "$TMPDIR" in outcome.stderr
     assert not (tmp_path / "app.db").exists()
+
+
+def test_an_amount_is_exact_as_a_string_and_a_double_as_a_number(cli, live_store):
+    cli.ok("enqueue", "n", '{"number":12345678901234567.89,"text":"12345678901234567.89"}')
+    job = live_store.queue("n").get_job(1)
+    assert job.payload == {"number": 12345678901234568.0, "text": "12345678901234567.89"}
