@@ -3,20 +3,19 @@
 import typing as _typing
 
 from alkstore._app import App
-from alkstore._opening import aopen, open
-from alkstore_app.claims import AsyncClaim, Claim
-from alkstore_app.listeners import AsyncListener, Listener
-from alkstore_app.locks import AsyncLock, Lock
-from alkstore_app.outboxes import AsyncOutbox, Outbox
-from alkstore_app.queues import AsyncQueue, Queue
+from alkstore._open import aopen, open
+from alkstore_app.api.claim import AsyncClaim, Claim
+from alkstore_app.api.listener import AsyncListener, Listener
+from alkstore_app.api.lock import AsyncLock, Lock
+from alkstore_app.api.outbox import AsyncOutbox, Outbox
+from alkstore_app.api.queue import AsyncQueue, Queue
+from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.api.stream import AsyncStream, Stream
+from alkstore_app.execution.attempt import CurrentJob, current_job
+from alkstore_app.runtime.transaction import AsyncTransaction, Transaction
 from alkstore_app.simulation import Simulation, Waits, simulate
-from alkstore_app.stores import AsyncStore, Store
-from alkstore_app.streams import AsyncStream, Stream
-from alkstore_app.tasks.attempts import CurrentJob, current_job
-from alkstore_app.tasks.definitions import TaskOpts
-from alkstore_app.tasks.handles import Task, TaskHandle
-from alkstore_app.transactions import AsyncTransaction, Transaction
-from alkstore_domain.converter import make_converter
+from alkstore_app.tasks.definition import TaskOpts
+from alkstore_app.tasks.task import Task, TaskHandle
 from alkstore_domain.errors import (
     AlkstoreError,
     Busy,
@@ -33,13 +32,14 @@ from alkstore_domain.errors import (
     ReservedName,
     Timeout,
 )
-from alkstore_domain.jobs import Job, JobState, QueueStats, Throttle
+from alkstore_domain.jobs.job import Job, JobState, QueueStats, Throttle
+from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts
 from alkstore_domain.notifications import Wake
-from alkstore_domain.options import EnqueueOpts, QueueOpts
 from alkstore_domain.schedules import Schedule
-from alkstore_domain.settings import OpenOpts
+from alkstore_domain.store.settings import OpenOpts
 from alkstore_domain.streams import ConsumerStats, StreamEvent
-from alkstore_domain.tasks import Fail, Snooze
+from alkstore_domain.values.converter import make_converter
+from alkstore_domain.worker.outcomes import Fail, Snooze
 
 __all__ = [
     "AlkstoreError",

@@ -1,7 +1,7 @@
 """`App`, bound to the engines."""
 
-from alkstore._opening import find_engine
-from alkstore_app.tasks.app import BaseApp
+from alkstore._open import find_engine
+from alkstore_app.app import BaseApp
 
 
 class App(BaseApp):

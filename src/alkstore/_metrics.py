@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from alkstore_app.operating import Operator
-from alkstore_app.worker.options import Pulse
+from alkstore_app.admin import Admin
+from alkstore_app.worker.options import WorkerStatus
 
 CONTENT_TYPE: str = CONTENT_TYPE_LATEST
 
@@ -19,11 +19,11 @@ class _Families:
         return self._families
 
 
-def of_store(operator: Operator) -> bytes:
+def of_store(operator: Admin) -> bytes:
     return generate_latest(_Families(_store_families(operator)))
 
 
-def of_workers(pulse: Pulse, processes: int, restarts: int) -> bytes:
+def of_workers(pulse: WorkerStatus, processes: int, restarts: int) -> bytes:
     jobs = CounterMetricFamily("alkstore_worker_jobs", "Attempts that ended.", labels=["queue", "outcome"])
     for labels, count in sorted(pulse.totals.items()):
         jobs.add_metric(labels, count)
@@ -36,7 +36,7 @@ def of_workers(pulse: Pulse, processes: int, restarts: int) -> bytes:
     return generate_latest(_Families([jobs, *others]))
 
 
-def _store_families(operator: Operator) -> Iterator[Metric]:
+def _store_families(operator: Admin) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("alkstore_jobs", "Jobs that are stored.", labels=["queue", "state"])
     oldest = GaugeMetricFamily(
         "alkstore_oldest_ready_age_seconds", "How long the oldest due job has waited.", labels=["queue"]

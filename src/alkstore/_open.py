@@ -8,14 +8,14 @@ from typing import Unpack
 
 from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
-from alkstore_app.shells import AsyncShell, Shell
-from alkstore_app.stores import AsyncStore, Store
-from alkstore_app.tasks.stores import Url, url_text
+from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_app.tasks.provider import Url, url_text
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.results import accepted
-from alkstore_domain.settings import OpenOpts, Settings, check_settings
-from alkstore_domain.urls import PostgresUrl, SqlitePath, locate
+from alkstore_domain.store.settings import OpenOpts, Settings, check_settings
+from alkstore_domain.store.urls import PostgresUrl, SqlitePath, locate
 
 log = logging.getLogger("alkstore")
 
@@ -25,26 +25,26 @@ def open(url: Url, **options: Unpack[OpenOpts]) -> Store:
 
     `url` may be a function. It is called again whenever Postgres refuses a login, so that a password can rotate.
     """
-    settings = accepted(check_settings(**options))
+    settings = unwrap(check_settings(**options))
     engine = find_engine(url, settings)
     engine.open()
-    return Store(Shell(engine, settings))
+    return Store(Runtime(engine, settings))
 
 
 async def aopen(url: Url, **options: Unpack[OpenOpts]) -> AsyncStore:
     """`open`, for asyncio."""
-    settings = accepted(check_settings(**options))
+    settings = unwrap(check_settings(**options))
     # On a thread, because a function may fetch its URL over the network.
-    shell = AsyncShell(await asyncio.to_thread(find_engine, url, settings), settings)
-    await shell.open()
-    return AsyncStore(shell)
+    runtime = AsyncRuntime(await asyncio.to_thread(find_engine, url, settings), settings)
+    await runtime.open()
+    return AsyncStore(runtime)
 
 
 def find_engine(url: Url, settings: Settings) -> Engine:
     place = _locate(url)
     if isinstance(place, SqlitePath):
         return SqliteEngine(_choose_file(place), settings)
-    listen_at = None if settings.listen_url is None else accepted(locate(settings.listen_url))
+    listen_at = None if settings.listen_url is None else unwrap(locate(settings.listen_url))
     if isinstance(listen_at, SqlitePath):
         raise InvalidArgument("listen_url must be a postgresql:// URL")
     with needing("postgres", "a Postgres URL"):
@@ -54,7 +54,7 @@ def find_engine(url: Url, settings: Settings) -> Engine:
 
 
 def _locate(url: Url) -> SqlitePath | PostgresUrl:
-    return accepted(locate(url_text(url() if callable(url) else url)))
+    return unwrap(locate(url_text(url() if callable(url) else url)))
 
 
 def _choose_file(place: SqlitePath) -> str:

@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from alkstore_app.operating import payload_text
+from alkstore_app.admin import payload_text
 from alkstore_domain.errors import CodecError
-from alkstore_domain.jobs import Job, QueueStats
-from alkstore_domain.operations import LockRecord, WorkerRecord
+from alkstore_domain.jobs.job import Job, QueueStats
+from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import StreamEvent
-from alkstore_domain.tasks import task_name
-from alkstore_domain.timing import Micros, to_datetime
+from alkstore_domain.units import Micros, to_datetime
+from alkstore_domain.worker.outcomes import task_name
 
 View: TypeAlias = dict[str, Any]
 
@@ -91,6 +91,6 @@ def _decoded(value: object, attribute: str) -> object:
         return f"<{error}>"
 
 
-def gate_text(stats: QueueStats) -> str:
+def control_text(stats: QueueStats) -> str:
     throttle = None if stats.throttle is None else f"{stats.throttle.limit} in {stats.throttle.per_s:g} s"
     return ", ".join(filter(None, ("paused" if stats.paused else None, throttle)))

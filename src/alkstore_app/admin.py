@@ -3,34 +3,36 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
-from alkstore_app import chance
-from alkstore_app.queues import Queue
-from alkstore_app.services.queues import add_jobs
+from alkstore_app.api.queue import Queue
+from alkstore_app.api.store import Store
+from alkstore_app.runtime import entropy
+from alkstore_app.services.jobs.queue import add_jobs
 from alkstore_app.services.schedules import find_zone
-from alkstore_app.stores import Store
-from alkstore_domain import checks, diagnosis, options
-from alkstore_domain.diagnosis import Demand, Finding
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
-from alkstore_domain.jobs import Job, JobState, job_state
-from alkstore_domain.operations import MINUTE, Counts, LockRecord, StreamRecord, WorkerRecord, minute_of
-from alkstore_domain.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
-from alkstore_domain.results import accepted
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.job import Job, JobState, job_state
+from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
+from alkstore_domain.monitoring import doctor
+from alkstore_domain.monitoring.doctor import Finding, UnservedWork
+from alkstore_domain.monitoring.records import MINUTE, LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
 from alkstore_domain.schedules import Schedule, check_spec
-from alkstore_domain.tasks import UNKNOWN_TASK, task_name
-from alkstore_domain.timing import Micros, to_datetime
+from alkstore_domain.units import Micros, to_datetime
+from alkstore_domain.worker.outcomes import UNKNOWN_TASK, task_name
 
-MOST_LOCKS = 1000
+MAX_LOCKS = 1000
 _BATCH_JOBS = 5000
 _BATCH_CHARACTERS = 2**20
 _JOBS_SAMPLED = 200
 _PROBE_WAIT_S = 3
 
 
-class Operator:
+class Admin:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._run = store._shell.run
+        self._run = store._runtime.run
         self._ports = store._ports
 
     def now(self) -> Micros:
@@ -46,7 +48,7 @@ class Operator:
         return self._run(self._ports.inspection.queue_names())
 
     def job(self, job_id: int) -> Job[Any]:
-        queue = self._run(self._ports.survey.queue_of(checks.integer("id", job_id)))
+        queue = self._run(self._ports.survey.queue_of(validation.integer("id", job_id)))
         job = None if queue is None else self.queue(queue).get_job(job_id)
         if job is None:
             raise JobNotFound(f"there is no job {job_id}; it may have been cancelled, or be done and no longer kept")
@@ -56,7 +58,7 @@ class Operator:
         """Jobs whose payloads are cut short, so that a page is small whatever they hold. See `payload_text`."""
         wanted = None if state is None else job_state(state)
         page = self._ports.survey.previews(
-            self.queue(queue).name, wanted, checks.integer("after", after), checks.count("limit", limit)
+            self.queue(queue).name, wanted, validation.integer("after", after), validation.count("limit", limit)
         )
         return [Job(row, self.store._codec(None)) for row in self._run(page)]
 
@@ -64,27 +66,27 @@ class Operator:
         self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]
     ) -> None:
         """All or nothing, with one batch in memory at a time. `added` gets each batch's ids, before the commit."""
-        draft = accepted(options.draft(queue.name, queue._service.stamps, **opts))
+        draft = unwrap(options.draft(queue.name, queue._service.stamps, **opts))
         with self.store.transaction() as tx:
             for batch in _batches(payloads):
                 added(self._run(add_jobs(self._ports, draft, batch), tx))
 
-    def history(self, queue: str, minutes: int) -> dict[Micros, Counts]:
+    def history(self, queue: str, minutes: int) -> dict[Micros, OutcomeCounts]:
         """Every minute up to this one, oldest first."""
         last = minute_of(self.now())
         span = range(last - (minutes - 1) * MINUTE, last + 1, MINUTE)
         stored = self._run(self._ports.roster.history(queue, span[0]))
-        return {minute: stored.get(minute, Counts()) for minute in span}
+        return {minute: stored.get(minute, OutcomeCounts()) for minute in span}
 
     def workers(self) -> list[WorkerRecord]:
         return self._run(self._ports.roster.workers())
 
     def locks(self) -> list[LockRecord]:
-        return self._run(self._ports.survey.locks(MOST_LOCKS))
+        return self._run(self._ports.survey.locks(MAX_LOCKS))
 
     def schedules(self, after_name: str, limit: int) -> list[Schedule]:
         """A page of them, by name."""
-        rows = self._run(self._ports.schedules.page(after_name and checks.key("after", after_name), limit))
+        rows = self._run(self._ports.schedules.page(after_name and validation.key("after", after_name), limit))
         return [Schedule(row, self.store._codec(None)) for row in rows]
 
     def streams(self) -> list[StreamRecord]:
@@ -96,16 +98,16 @@ class Operator:
         return records
 
     def diagnose(self) -> list[Finding]:
-        settings = self.store._shell.settings
+        settings = self.store._runtime.settings
         chose_polling = settings.pooler and not settings.listen_url
         return [
-            *diagnosis.check_engine(self._run(self._ports.examination.facts())),
-            diagnosis.check_listening(self._probe_listening(), chose_polling=chose_polling),
-            *diagnosis.check_workers(list(self._demands()), self.workers(), self.now()),
+            *doctor.check_engine(self._run(self._ports.examination.facts())),
+            doctor.check_listening(self._probe_listening(), chose_polling=chose_polling),
+            *doctor.check_workers(list(self._demands()), self.workers(), self.now()),
         ]
 
     def _probe_listening(self) -> str | None:
-        channel = f"alkstore doctor {chance.new_token()}"
+        channel = f"alkstore doctor {entropy.new_token()}"
         try:
             with self.store.listen(channel) as listener:
                 self.store.notify(channel)
@@ -113,19 +115,19 @@ class Operator:
         except AlkstoreError as error:
             return str(error)
 
-    def _demands(self) -> Iterator[Demand]:
+    def _demands(self) -> Iterator[UnservedWork]:
         for name, stats in self.store.queues().items():
             if stats.ready and not stats.paused:
                 payloads = self._run(self._ports.survey.next_ready(name, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)) or [None]:
-                    yield Demand(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
+                    yield UnservedWork(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
             if stats.scheduled and not stats.paused:
                 payloads = self._run(self._ports.survey.put_off(name, UNKNOWN_TASK, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)):
-                    yield Demand("jobs that workers have put off", name, task)
+                    yield UnservedWork("jobs that workers have put off", name, task)
         for schedule in self.store.schedules():
             if not schedule.paused:
-                yield Demand(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
+                yield UnservedWork(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
 
 
 def _batches(payloads: Iterable[str]) -> Iterator[list[str]]:

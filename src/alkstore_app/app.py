@@ -7,22 +7,22 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from alkstore_app.flows import Stop
-from alkstore_app.stores import AsyncStore, Store
-from alkstore_app.tasks.attempts import Attempt
-from alkstore_app.tasks.calling import LazyLoop, RunningLoop, acall, aentered, call, entered
-from alkstore_app.tasks.definitions import ConsumerDefinition, TaskDefinition, TaskOpts
-from alkstore_app.tasks.draining import Drain
-from alkstore_app.tasks.handles import Task
+from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.execution.attempt import Attempt
+from alkstore_app.execution.executor import LazyLoop, RunningLoop, acall, aentered, call, entered
+from alkstore_app.runtime.procedures import Stop
+from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition, TaskOpts
+from alkstore_app.tasks.provider import StoreProvider, Url, UrlSource
 from alkstore_app.tasks.registry import Hook, Registry
-from alkstore_app.tasks.stores import Stores, Url, UrlSource
+from alkstore_app.tasks.task import Task
+from alkstore_app.worker.inline import Drain
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
 from alkstore_app.worker.worker import Worker
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.settings import OpenOpts, Settings
-from alkstore_domain.tasks import Ending
-from alkstore_domain.timing import Duration
+from alkstore_domain.store.settings import OpenOpts, Settings
+from alkstore_domain.units import Duration
+from alkstore_domain.worker.outcomes import HandlerResult
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,7 +59,7 @@ class BaseApp(ABC):
             if hook is not None and (not callable(hook) or hasattr(hook, "__exit__") or hasattr(hook, "__aexit__")):
                 raise InvalidArgument(f"{label} must be a function that returns a context manager; do not call it")
         self._open_options = open_options
-        self._registry = Registry(Stores(self._find_engine, url, open_options), lifespan, around)
+        self._registry = Registry(StoreProvider(self._find_engine, url, open_options), lifespan, around)
 
     @property
     def store(self) -> Store:
@@ -75,7 +75,7 @@ class BaseApp(ABC):
         self._registry.stores.blocking()
 
     async def aopen(self) -> None:
-        await self.astore._shell.open()
+        await self.astore._runtime.open()
 
     def close(self) -> None:
         """Close the app's stores. They open again at the next use."""
@@ -143,11 +143,11 @@ class BaseApp(ABC):
         registry = self._registry
         usual = registry.stores
         options: OpenOpts = {**self._open_options, **open_options}
-        registry.stores = stores = Stores(self._find_engine, url, options, overrides=True)
+        registry.stores = stores = StoreProvider(self._find_engine, url, options, overrides=True)
         try:
             # Now, so that a clock that is advanced inside the block passes the schedules' boundaries.
-            shell = self.store._shell
-            shell.drive(registry.register_schedules(shell.ports))
+            runtime = self.store._runtime
+            runtime.drive(registry.register_schedules(runtime.ports))
             yield
         finally:
             registry.stores = usual
@@ -157,27 +157,27 @@ class BaseApp(ABC):
         """For tests: tick, then run each ready job and event once, and those they add. Returns how many ran."""
         if any(handler.is_async for handler in (*self._registry.tasks.values(), *self._registry.consumers.values())):
             _refuse_running_loop("drain")
-        shell, context = self.store._shell, contextvars.copy_context()
+        runtime, context = self.store._runtime, contextvars.copy_context()
         with LazyLoop() as loop, entered(self._registry.lifespan, context, loop):
 
-            def invoke(attempt: Attempt) -> Ending:
+            def invoke(attempt: Attempt) -> HandlerResult:
                 if attempt.is_async:
                     return loop.run(acall(attempt), context.copy())
                 return call(attempt, context.copy(), loop)
 
-            return shell.drive(Drain(self._registry, shell, invoke, raise_errors=raise_errors).run())
+            return runtime.drive(Drain(self._registry, runtime, invoke, raise_errors=raise_errors).run())
 
     async def adrain(self, *, raise_errors: bool = True) -> int:
         """`drain`, with async handlers on this loop and sync ones on a thread."""
 
-        async def invoke(attempt: Attempt) -> Ending:
+        async def invoke(attempt: Attempt) -> HandlerResult:
             if attempt.is_async:
                 return await asyncio.shield(acall(attempt))  # which gives it a task of its own
             return await asyncio.to_thread(call, attempt, contextvars.copy_context(), RunningLoop())
 
-        shell = self.astore._shell
+        runtime = self.astore._runtime
         async with aentered(self._registry.lifespan):
-            return await shell.drive(Drain(self._registry, shell, invoke, raise_errors=raise_errors).run())
+            return await runtime.drive(Drain(self._registry, runtime, invoke, raise_errors=raise_errors).run())
 
 
 def _refuse_running_loop(method: str) -> None:

@@ -7,20 +7,22 @@ from typing import Literal, TypeVar, Unpack
 
 from attrs import frozen
 
-from alkstore_domain import checks, options, rates, timing
+from alkstore_domain import units, validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs import JobRow
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import NewJob, QueueOpts
+from alkstore_domain.limits import rate_limit
+from alkstore_domain.limits.rate_limit import RateLimit
 from alkstore_domain.model import EMPTY, Operation, step
-from alkstore_domain.model import queues as model
-from alkstore_domain.options import Draft, QueueOpts
-from alkstore_domain.rates import Rate
-from alkstore_domain.results import accepted
-from alkstore_domain.timing import LONGEST, SECOND, Duration, Micros
+from alkstore_domain.model import jobs as model
+from alkstore_domain.units import MAX_DURATION, SECOND, Duration, Micros
 
 T = TypeVar("T")
 
 _QUEUE = "simulated"
-_MOST_JOBS = 10_000_000
+_MAX_JOBS = 10_000_000
 _SAMPLES = 120
 
 
@@ -71,25 +73,25 @@ def simulate(
     """
     if service not in ("exponential", "constant"):
         raise InvalidArgument(f'service must be "exponential" or "constant", not {service!r}')
-    jobs = checks.integer("jobs", jobs, 1, _MOST_JOBS)
-    stamps = accepted(options.stamp(**queue_options))
-    stamps = stamps._replace(visibility_timeout=LONGEST, done_retention=0)
-    outage_at = timing.nonnegative_duration("outage_at_s", outage_at_s)
+    jobs = validation.integer("jobs", jobs, 1, _MAX_JOBS)
+    stamps = unwrap(options.stamp(**queue_options))
+    stamps = stamps._replace(visibility_timeout=MAX_DURATION, done_retention=0)
+    outage_at = units.nonnegative_duration("outage_at_s", outage_at_s)
     throttle = None
     if throttle_per_s is not None:
-        throttle = accepted(rates.rate(1, 1 / _number("throttle_per_s", throttle_per_s, 1e-6, 1e6), 1))
+        throttle = unwrap(rate_limit.rate(1, 1 / _number("throttle_per_s", throttle_per_s, 1e-6, 1e6), 1))
     scenario = _Scenario(
-        draft=accepted(options.draft(_QUEUE, stamps)),
+        draft=unwrap(options.draft(_QUEUE, stamps)),
         jobs=jobs,
         gap=SECOND / _number("arrival_rate", arrival_rate, 1e-6, 1e6),
-        service_time=timing.positive_duration("service_time_s", service_time_s),
+        service_time=units.positive_duration("service_time_s", service_time_s),
         varies=service == "exponential",
-        workers=checks.integer("workers", workers, 1, checks.INT32_MAX),
+        workers=validation.integer("workers", workers, 1, validation.INT32_MAX),
         failure_rate=_number("failure_rate", failure_rate, 0, 1),
-        outage=range(outage_at, outage_at + timing.nonnegative_duration("outage_s", outage_s)),
+        outage=range(outage_at, outage_at + units.nonnegative_duration("outage_s", outage_s)),
         throttle=throttle,
     )
-    return _Run(scenario, checks.integer("seed", seed)).to_the_end()
+    return _Run(scenario, validation.integer("seed", seed)).to_the_end()
 
 
 def _number(label: str, value: object, low: float, high: float) -> float:
@@ -100,7 +102,7 @@ def _number(label: str, value: object, low: float, high: float) -> float:
 
 @frozen
 class _Scenario:
-    draft: Draft
+    draft: NewJob
     jobs: int
     gap: float
     service_time: Micros
@@ -108,7 +110,7 @@ class _Scenario:
     workers: int
     failure_rate: float
     outage: range
-    throttle: Rate | None
+    throttle: RateLimit | None
 
 
 class _Run:

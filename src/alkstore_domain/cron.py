@@ -12,7 +12,7 @@ from attrs import frozen
 from cronsim import CronSim, CronSimError
 
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.timing import SECOND, Micros, instant, to_datetime
+from alkstore_domain.units import SECOND, Micros, instant, to_datetime
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -23,7 +23,7 @@ _ALIASES = {
 }
 _MINUTE: Micros = 60 * SECOND
 # The calendar repeats within 40 years, so a spec that is silent for longer is silent for ever.
-_LONGEST_SILENCE_YEARS = 50
+_MAX_GAP_YEARS = 50
 
 
 @frozen
@@ -62,7 +62,7 @@ class Cron:
         # Inside a repeated hour, wall times that have passed will come round again.
         repeats = abs(self._real(local, fold=1) - self._real(local, fold=0))
         start = local.replace(tzinfo=None) - timedelta(microseconds=repeats)
-        last_year = start.year + _LONGEST_SILENCE_YEARS
+        last_year = start.year + _MAX_GAP_YEARS
         waiting: list[Micros] = []
         for wall in CronSim(self.five_fields, start):
             instants = self._place(wall)
@@ -74,7 +74,7 @@ class Cron:
             while instants and waiting and waiting[0] <= instants[0]:
                 if (minute := heapq.heappop(waiting)) > after:
                     after = minute
-                    last_year = wall.year + _LONGEST_SILENCE_YEARS
+                    last_year = wall.year + _MAX_GAP_YEARS
                     yield minute
 
     def _place(self, wall: datetime) -> tuple[Micros, ...]:

@@ -18,7 +18,7 @@ def decision(decide: Callable[P, T]) -> Callable[P, Decision[T]]:
     return safe((AlkstoreError,))(decide)
 
 
-def accepted(outcome: Decision[T]) -> T:
+def unwrap(outcome: Decision[T]) -> T:
     """The decided value. A refusal is raised."""
     if type(outcome) is Failure:
         raise outcome.failure()

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from alkstore_domain.jobs import Job
+    from alkstore_domain.jobs.job import Job
 
 
 class AlkstoreError(Exception):
@@ -85,7 +85,7 @@ class Duplicate(DatabaseError):
     """A unique index refused a row that a concurrent transaction had just added."""
 
 
-def passes_by_itself(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether a waiter should outwait this error."""
     return isinstance(error, Busy | Disconnected) and not isinstance(error, SelfDeadlock)
 

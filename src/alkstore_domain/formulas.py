@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from alkstore_domain.cron import parse_cron
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.timing import DAY, SECOND, Micros, When, positive_duration
+from alkstore_domain.units import DAY, SECOND, Micros, When, positive_duration
 
 T = TypeVar("T")
 

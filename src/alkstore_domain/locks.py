@@ -2,12 +2,12 @@
 
 from attrs import frozen
 
-from alkstore_domain import timing
-from alkstore_domain.results import decision
-from alkstore_domain.timing import DAY, Duration, Micros
+from alkstore_domain import units
+from alkstore_domain.decisions import decision
+from alkstore_domain.units import DAY, Duration, Micros
 
 # A lock that was never released is deleted this long after it expired, so that names do not pile up.
-FORGOTTEN_AFTER: Micros = DAY
+EXPIRED_LOCK_RETENTION: Micros = DAY
 
 
 @frozen
@@ -21,7 +21,7 @@ class LockLease:
 
 @decision
 def lock_lease(name: str, token: int, ttl: Duration) -> LockLease:
-    return LockLease(name, token, timing.positive_duration("ttl", ttl))
+    return LockLease(name, token, units.positive_duration("ttl", ttl))
 
 
 def wait_for_lock(expires_at: Micros | None, now: Micros) -> Micros:

@@ -5,10 +5,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from alkstore_domain import checks
-from alkstore_domain.codec import Codec
+from alkstore_domain import validation
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import PayloadTooLarge
-from alkstore_domain.results import decision
+from alkstore_domain.values.codec import Codec
 
 # Pinned. It is Postgres's limit, and SQLite has the same so that a program can move between them.
 TOO_LARGE = 8000
@@ -27,7 +27,7 @@ def notification(channel: str, payload: str) -> Notification:
             f"the notification is {len(payload)} bytes encoded, and must be under {TOO_LARGE};"
             " send an id, or publish to a stream"
         )
-    return Notification(checks.name("channel", channel), payload)
+    return Notification(validation.name("channel", channel), payload)
 
 
 @frozen

@@ -2,37 +2,37 @@
 
 from typing import NamedTuple
 
-from alkstore_domain import timing
-from alkstore_domain.results import decision
-from alkstore_domain.timing import SECOND, Duration, Micros
+from alkstore_domain import units
+from alkstore_domain.decisions import decision
+from alkstore_domain.units import SECOND, Duration, Micros
 
-LONGEST_POLL_S = 1.0
+MAX_POLL_S = 1.0
 _FIRST_CONTENDED_S = 0.002
 _GROWTH = 3
 _SHORTEST_RENEWAL_S = 0.005
 
 
-class Pace(NamedTuple):
+class PollBackoff(NamedTuple):
     """Two intervals that grow while nothing happens."""
 
     poll_s: float
     contended_s: float = _FIRST_CONTENDED_S
 
-    def next(self, due_in_s: float | None) -> tuple[float, "Pace"]:
+    def next(self, due_in_s: float | None) -> tuple[float, "PollBackoff"]:
         """The sleep after a look that found nothing, and the pace from then on."""
-        slower = min(LONGEST_POLL_S, self.poll_s * _GROWTH)
+        slower = min(MAX_POLL_S, self.poll_s * _GROWTH)
         if due_in_s is None:
-            return self.poll_s, Pace(slower)
+            return self.poll_s, PollBackoff(slower)
         if due_in_s > 0:
-            return min(self.poll_s, due_in_s), Pace(slower)
+            return min(self.poll_s, due_in_s), PollBackoff(slower)
         # Due, yet not to be had: another transaction holds it, and its end may send no hint.
-        return self.contended_s, Pace(slower, min(LONGEST_POLL_S, self.contended_s * _GROWTH))
+        return self.contended_s, PollBackoff(slower, min(MAX_POLL_S, self.contended_s * _GROWTH))
 
 
 @decision
 def patience(timeout: Duration | None) -> float:
     """A `timeout=` in seconds. One that is already over is 0."""
-    return float("inf") if timeout is None else max(0, timing.duration("timeout", timeout)) / SECOND
+    return float("inf") if timeout is None else max(0, units.duration("timeout", timeout)) / SECOND
 
 
 def renewal_interval_s(lease: Micros) -> float:

@@ -6,13 +6,13 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from alkstore_domain import checks
-from alkstore_domain.codec import Codec
+from alkstore_domain import validation
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.formulas import MOST_CATCH_UP, due_boundaries, next_boundary
-from alkstore_domain.options import Draft
-from alkstore_domain.results import decision
-from alkstore_domain.timing import SECOND, Micros, When, to_datetime
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.units import SECOND, Micros, When, to_datetime
+from alkstore_domain.values.codec import Codec
 
 
 @frozen
@@ -23,17 +23,17 @@ class ScheduleRow:
     spec: str
     tz: str
     catch_up: int
-    job: Draft
+    job: NewJob
     payload: str
     next_fire_at: Micros = 0
     paused: bool = False
 
 
 @frozen
-class Firing:
+class TickResult:
     """Add these jobs and store this schedule, in one transaction."""
 
-    jobs: list[Draft]
+    jobs: list[NewJob]
     schedule: ScheduleRow
 
 
@@ -44,11 +44,11 @@ def check_spec(spec: str, zone: tzinfo) -> None:
 
 
 @decision
-def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: Draft, payload: str) -> ScheduleRow:
+def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: NewJob, payload: str) -> ScheduleRow:
     """A schedule that is known to fire, and has yet to be registered."""
     check_spec(spec, zone)
-    catch_up = checks.integer("catch_up", catch_up, 1, MOST_CATCH_UP)
-    return ScheduleRow(checks.name("schedule name", name), spec, tz, catch_up, job, payload)
+    catch_up = validation.integer("catch_up", catch_up, 1, MOST_CATCH_UP)
+    return ScheduleRow(validation.name("schedule name", name), spec, tz, catch_up, job, payload)
 
 
 @decision
@@ -71,12 +71,12 @@ def resume(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> ScheduleRow:
 
 
 @decision
-def fire(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Firing:
+def fire(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> TickResult:
     if schedule.paused:
-        return Firing([], schedule)
+        return TickResult([], schedule)
     due = due_boundaries(schedule.spec, zone, schedule.next_fire_at, now, schedule.catch_up)
     jobs = [evolve(schedule.job, due=When(boundary, from_now=False), scheduled_for=boundary) for boundary in due]
-    return Firing(jobs, _past(schedule, zone, now))
+    return TickResult(jobs, _past(schedule, zone, now))
 
 
 def _past(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> ScheduleRow:

@@ -6,10 +6,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from attrs import field, frozen
 
-from alkstore_domain import checks
-from alkstore_domain.codec import Codec
-from alkstore_domain.results import decision
-from alkstore_domain.timing import Micros, to_datetime
+from alkstore_domain import validation
+from alkstore_domain.decisions import decision
+from alkstore_domain.units import Micros, to_datetime
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class ConsumerStats:
 
 
 @frozen
-class Advance:
+class OffsetUpdate:
     """Store `to` if the stored offset, which is 0 when there is none, lies in `lowest` to `highest`."""
 
     stream: str
@@ -73,22 +73,22 @@ class Advance:
 
 
 def offset(label: str, value: object) -> int:
-    return checks.integer(label, value, low=0)
+    return validation.integer(label, value, low=0)
 
 
 @decision
-def save_offset(stream: str, consumer: str, to: int, expected: int | None) -> Advance:
+def save_offset(stream: str, consumer: str, to: int, expected: int | None) -> OffsetUpdate:
     """Only forward, and only from `expected` if it is given."""
-    consumer, to = checks.name("consumer", consumer), offset("offset", to)
+    consumer, to = validation.name("consumer", consumer), offset("offset", to)
     if expected is None:
-        return Advance(stream, consumer, to, 0, to - 1)
+        return OffsetUpdate(stream, consumer, to, 0, to - 1)
     expected = offset("expected", expected)
-    return Advance(stream, consumer, to, expected, min(expected, to - 1))
+    return OffsetUpdate(stream, consumer, to, expected, min(expected, to - 1))
 
 
 @decision
-def reset_offset(stream: str, consumer: str, to: int) -> Advance:
-    return Advance(stream, checks.name("consumer", consumer), offset("offset", to), 0, checks.INT64_MAX)
+def reset_offset(stream: str, consumer: str, to: int) -> OffsetUpdate:
+    return OffsetUpdate(stream, validation.name("consumer", consumer), offset("offset", to), 0, validation.INT64_MAX)
 
 
 def consumer_stats(saved: int, head: int) -> ConsumerStats:

@@ -10,7 +10,7 @@ Duration: TypeAlias = int | float | timedelta
 
 SECOND: Micros = 1_000_000
 DAY: Micros = 86_400 * SECOND
-LONGEST: Micros = 36_525 * DAY
+MAX_DURATION: Micros = 36_525 * DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -36,7 +36,7 @@ def duration(label: str, value: object) -> Micros:
         micros = value * SECOND
     else:
         raise InvalidArgument(f"{label} must be seconds or a timedelta, not {type(value).__name__}")
-    if not abs(micros) <= LONGEST:  # NaN fails every comparison
+    if not abs(micros) <= MAX_DURATION:  # NaN fails every comparison
         raise InvalidArgument(f"{label} must be finite and at most 100 years")
     return round(micros)
 

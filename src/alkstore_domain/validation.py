@@ -7,7 +7,7 @@ from collections.abc import Collection
 from alkstore_domain.errors import InvalidArgument, InvalidName, ReservedName
 
 RESERVED_PREFIX = "__alkstore_"
-LONGEST_NAME = 255
+MAX_NAME_LENGTH = 255
 ERROR_TEXT_BYTES = 16 * 1024
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
@@ -18,8 +18,8 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 def key(label: str, value: object) -> str:
     if not isinstance(value, str):
         raise InvalidName(f"{label} must be a str, not {type(value).__name__}")
-    if not 1 <= len(value) <= LONGEST_NAME:
-        raise InvalidName(f"{label} must have 1 to {LONGEST_NAME} characters, not {len(value)}")
+    if not 1 <= len(value) <= MAX_NAME_LENGTH:
+        raise InvalidName(f"{label} must have 1 to {MAX_NAME_LENGTH} characters, not {len(value)}")
     if value.isspace():
         raise InvalidName(f"{label} must not be blank")
     if _UNSTORABLE.search(value):

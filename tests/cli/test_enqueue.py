@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from alkstore_domain.codec import LARGEST_PAYLOAD
+from alkstore_domain.values.codec import MAX_PAYLOAD_BYTES
 
 LINES = '{"to": "é\u2028"}\n[1, 2]\nnull\n'
 PAYLOADS = [{"to": "é\u2028"}, [1, 2], None]
@@ -49,8 +49,8 @@ def test_lines_are_read_however_they_were_saved(cli, live_store, tmp_path):
         (b'1\r\n\r\n{"a": }\r\n4', "line 3 is not JSON"),
         (b"1\nNaN", "line 2 was refused"),
         (b"1\n" + b"[" * 100_000, "line 2 was refused"),
-        (b'1\n"' + b"a" * LARGEST_PAYLOAD + b'"', "line 2 was refused"),
-        (b"1\n" + b"1" * (2 * LARGEST_PAYLOAD + 1), "line 2 is longer"),
+        (b'1\n"' + b"a" * MAX_PAYLOAD_BYTES + b'"', "line 2 was refused"),
+        (b"1\n" + b"1" * (2 * MAX_PAYLOAD_BYTES + 1), "line 2 is longer"),
         ('1\n"é"'.encode("cp1252"), "line 2 is not UTF-8"),
         (LINES.encode("utf-16"), "line 1 is not UTF-8"),
         ("1\n2\n".encode("utf-16-le"), "line 1 is not UTF-8"),

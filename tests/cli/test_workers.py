@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import alkstore
 from alkstore import _metrics
-from alkstore_app.operating import Operator
-from alkstore_app.worker.presence import Presence
-from alkstore_domain.operations import Counts
+from alkstore_app.admin import Admin
+from alkstore_app.worker.heartbeat import WorkerHeartbeat
+from alkstore_domain.monitoring.records import OutcomeCounts
 from tests.support.waiting import PATIENCE_S, in_background, wait_until
 
 HOSTILE = 'a"} 1\nforged{b="\\\x1b[2J'
@@ -82,19 +82,23 @@ def test_a_worker_registers_counts_and_leaves(cli, database, clock, store):
     assert (listed["host"], listed["pid"], listed["concurrency"]) == (socket.gethostname(), os.getpid(), 3)
     assert (listed["queues"], listed["tasks"]) == (["sums"], ["divide"])
     assert cli.json("workers") == []
-    assert list(Operator(store).history("sums", 3).values()) == [Counts(), Counts(3, 1, 0), Counts(0, 0, 1)]
+    assert list(Admin(store).history("sums", 3).values()) == [
+        OutcomeCounts(),
+        OutcomeCounts(3, 1, 0),
+        OutcomeCounts(0, 0, 1),
+    ]
 
 
 def test_the_table_of_workers(cli, live_store):
-    Presence(live_store._shell, ["mail"], ["a", "b"], 4).check_in({}, [9, 7])
+    WorkerHeartbeat(live_store._runtime, ["mail"], ["a", "b"], 4).check_in({}, [9, 7])
     assert cli.json("workers")[0]["running"] == [7, 9]
     row = cli.ok("workers").splitlines()[1].split()
     assert (row[1:3], row[-3:]) == ([str(os.getpid()), "live"], ["2/4", "mail", "2"])
 
 
 def test_counts_add_up_across_workers_and_are_forgotten_after_a_day(store, clock):
-    operator = Operator(store)
-    one, another = (Presence(store._shell, ["mail"], [], 1) for _ in range(2))
+    operator = Admin(store)
+    one, another = (WorkerHeartbeat(store._runtime, ["mail"], [], 1) for _ in range(2))
     for done in (2, 2, 5):
         one.check_in({("mail", "done"): done}, [])
     another.check_in({("mail", "done"): 1, ("mail", "dead"): 1, ("other", "done"): 7}, [])
@@ -104,14 +108,14 @@ def test_counts_add_up_across_workers_and_are_forgotten_after_a_day(store, clock
         return [counts for counts in operator.history("mail", 2000).values() if any(counts)]
 
     clock.advance(86_400 - 60)
-    assert kept() == [Counts(6, 0, 1)]
+    assert kept() == [OutcomeCounts(6, 0, 1)]
     clock.advance(120)
     assert kept() == []
 
 
 def test_a_silent_worker_is_lost_and_then_forgotten(store, clock):
-    operator = Operator(store)
-    Presence(store._shell, ["mail"], [], 1).check_in({}, [])
+    operator = Admin(store)
+    WorkerHeartbeat(store._runtime, ["mail"], [], 1).check_in({}, [])
     for seconds, expected in ((29, [True]), (2, [False]), (3600, [])):
         clock.advance(seconds)
         store.maintain()
@@ -119,10 +123,10 @@ def test_a_silent_worker_is_lost_and_then_forgotten(store, clock):
 
 
 def test_a_late_check_in_does_not_bring_back_a_worker_that_left(store):
-    presence = Presence(store._shell, ["mail"], [], 1)
+    presence = WorkerHeartbeat(store._runtime, ["mail"], [], 1)
     for leaving in (False, True, False):
         presence.check_in({}, [], leaving=leaving)
-    assert Operator(store).workers() == []
+    assert Admin(store).workers() == []
 
 
 def test_the_stores_metrics_keep_names_as_labels(store, clock):
@@ -130,7 +134,7 @@ def test_the_stores_metrics_keep_names_as_labels(store, clock):
     store.stream(HOSTILE).publish_many([1, 2, 3])
     store.stream(HOSTILE).save_offset(HOSTILE, 1)
     clock.advance(7)
-    found = samples(_metrics.of_store(Operator(store)).decode())
+    found = samples(_metrics.of_store(Admin(store)).decode())
     assert {key: value for key, value in found.items() if value} == {
         ("alkstore_jobs", HOSTILE, "ready"): 1,
         ("alkstore_oldest_ready_age_seconds", HOSTILE): 7,

@@ -6,8 +6,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from alkstore.dashboard import create_app
-from alkstore_app.operating import Operator
-from alkstore_domain.operations import MINUTE, Counts, WorkerRecord, minute_of
+from alkstore_app.admin import Admin
+from alkstore_domain.monitoring.records import MINUTE, OutcomeCounts, WorkerRecord, minute_of
 from tests.support.jobs import one_in_each_state, seconds
 
 HOSTILE = '</pre>"\'><img src=x onerror=alert(1)>{{ 7*7 }} &amp; ../?#%2f\\"} 1\nforged 1\x1b[2J\u202e'
@@ -15,12 +15,12 @@ HOSTILE_AS_SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
 
 
 def check_in(store, queue="emails", task="send", host="web-1", running=()):
-    operator = Operator(store)
+    operator = Admin(store)
     operator._run(operator._ports.roster.check_in(WorkerRecord(host, host, 77, 4, [queue], [task], list(running))))
 
 
 def record_history(store, minutes_ago, counts):
-    operator = Operator(store)
+    operator = Admin(store)
     operator._run(operator._ports.roster.add_counts(minute_of(operator.now()) - minutes_ago * MINUTE, counts))
 
 
@@ -56,9 +56,9 @@ def test_the_overview_counts_jobs_and_lists_a_served_queue_that_is_empty(visitor
 
 
 def test_the_chart_stacks_the_last_hour(visitor, store):
-    record_history(store, 60, {"emails": Counts(done=999)})
-    record_history(store, 59, {"emails": Counts(done=5)})
-    record_history(store, 0, {"emails": Counts(6, 3, 1), "other": Counts(done=999)})
+    record_history(store, 60, {"emails": OutcomeCounts(done=999)})
+    record_history(store, 59, {"emails": OutcomeCounts(done=5)})
+    record_history(store, 0, {"emails": OutcomeCounts(6, 3, 1), "other": OutcomeCounts(done=999)})
 
     page = visitor.get("/queue", name="emails")
 
@@ -284,7 +284,7 @@ def test_schedules_come_in_pages(visitor, store):
 
 
 def test_a_worker_with_a_problem_is_unhealthy_until_it_is_lost(visitor, store, clock):
-    operator = Operator(store)
+    operator = Admin(store)
     record = WorkerRecord("web-1", "web-1", 77, 4, ["emails"], ["send"], [], problem="cannot write <b>outcomes</b>")
     operator._run(operator._ports.roster.check_in(record))
     assert visitor.get("/workers").rows[0][1] == "unhealthy cannot write <b>outcomes</b>"

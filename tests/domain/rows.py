@@ -1,7 +1,7 @@
 """Stored jobs for tests that need no database."""
 
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.options import QUEUE_DEFAULTS
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import QUEUE_DEFAULTS
 
 
 def job_row(**fields):

@@ -2,26 +2,26 @@ from itertools import pairwise
 
 import pytest
 
-from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order, plan_claim
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidName
-from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.results import accepted
+from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order, claim_request
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from tests.domain.rows import job_row
 
-IDLE = Outlook(100, False, None, None, None, None, False, OPEN)
-PAUSED = Gate(paused=True)
-OPENS_IN_7 = Gate(False, Rate(1, 10, 1), Debt(107, 0))
+IDLE = QueueSnapshot(100, False, None, None, None, None, False, UNRESTRICTED)
+PAUSED = QueueControl(paused=True)
+OPENS_IN_7 = QueueControl(False, RateLimit(1, 10, 1), RateState(107, 0))
 
 
 def test_a_plan_passes_over_lapsed_jobs_only_when_asked_to():
-    assert accepted(plan_claim("q", 2, "w", 7)) == ClaimPlan("q", 2, "w", 7, None)
-    assert accepted(plan_claim("q", -1, None, 7, lapsed_too=False)) == ClaimPlan("q", 0, None, 7, "claim expired")
+    assert unwrap(claim_request("q", 2, "w", 7)) == ClaimRequest("q", 2, "w", 7, None)
+    assert unwrap(claim_request("q", -1, None, 7, lapsed_too=False)) == ClaimRequest("q", 0, None, 7, "claim expired")
 
 
 def test_a_blank_worker_id_is_refused():
     with pytest.raises(InvalidName, match=r"^worker_id must"):
-        accepted(plan_claim("q", 1, " ", 7))
+        unwrap(claim_request("q", 1, " ", 7))
 
 
 def test_the_order_is_highest_priority_then_earliest_then_lowest_id():

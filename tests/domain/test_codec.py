@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pydantic
 import pytest
 
-from alkstore_domain.codec import Codec
 from alkstore_domain.errors import CodecError
+from alkstore_domain.values.codec import Codec
 
 
 @dataclass(frozen=True)

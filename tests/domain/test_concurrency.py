@@ -1,18 +1,18 @@
-from alkstore_domain import slots
-from alkstore_domain.slots import Admission, Candidate, Lane, Vacancy, admit, room
+from alkstore_domain.limits import concurrency
+from alkstore_domain.limits.concurrency import Admission, Candidate, KeyRecheck, Partition, admit, room
 from tests.domain.rows import job_row
 
 JOBS = [job_row(id=1), job_row(id=2, concurrency_key="a", claim_expires_at=50)]
 
 
 def test_room_is_what_is_left_of_the_limit():
-    assert [room(Lane("a", 2), running) for running in range(4)] == [2, 1, 0, 0]
+    assert [room(Partition("a", 2), running) for running in range(4)] == [2, 1, 0, 0]
 
 
 def test_each_candidate_is_admitted_or_its_lane_is_full_or_contended():
     candidates = [(1, "a", 2), (2, "a", 2), (3, "b", 1), (4, None, None), (5, "a", 3)]
     running = {"a": 1}
-    assert admit(candidates, running, 9) == Admission([1, 4, 5], {"a": 3}, {Lane("a", 2)}, {Lane("b", 1)})
+    assert admit(candidates, running, 9) == Admission([1, 4, 5], {"a": 3}, {Partition("a", 2)}, {Partition("b", 1)})
     assert running == {"a": 1}
 
 
@@ -25,11 +25,11 @@ def test_nothing_is_looked_at_past_the_nth_admission():
 
 
 def test_settling_frees_a_slot_now_and_deleting_frees_it_at_the_deadline():
-    assert slots.vacated_by_settling(JOBS) == [Vacancy("q", "a", 2, 0, None)]
-    assert slots.vacated_by_deleting(JOBS) == [Vacancy("q", "a", 2, 7, 50)]
+    assert concurrency.vacated_by_settling(JOBS) == [KeyRecheck("q", "a", 2, 0, None)]
+    assert concurrency.vacated_by_deleting(JOBS) == [KeyRecheck("q", "a", 2, 7, 50)]
 
 
 def test_one_claim_locks_at_most_a_thousand_keys():
     candidates = [Candidate(n, str(n // 2), 1) for n in range(2004)]
-    assert slots.within_key_budget(candidates) == candidates[:2000]
-    assert slots.within_key_budget(candidates[:2000]) == candidates[:2000]
+    assert concurrency.within_key_budget(candidates) == candidates[:2000]
+    assert concurrency.within_key_budget(candidates[:2000]) == candidates[:2000]

@@ -2,25 +2,25 @@
 
 import pytest
 
-from alkstore_domain.diagnosis import (
-    Demand,
-    EngineFacts,
+from alkstore_domain.jobs.options import OUTBOX_PREFIX
+from alkstore_domain.monitoring.doctor import (
+    EngineStatus,
     OldTransaction,
     PreparedTransaction,
+    UnservedWork,
     check_engine,
     check_listening,
     check_workers,
 )
-from alkstore_domain.operations import WorkerRecord
-from alkstore_domain.options import OUTBOX_PREFIX
-from alkstore_domain.revisions import SchemaRevision
-from alkstore_domain.timing import SECOND
+from alkstore_domain.monitoring.records import WorkerRecord
+from alkstore_domain.store.schema_version import SchemaRevision
+from alkstore_domain.units import SECOND
 
 NOW = 1000 * SECOND
 
 
 def found(check, revision=1, **facts):
-    (finding,) = (f for f in check_engine(EngineFacts(SchemaRevision(revision, 1), 1, **facts)) if f.check == check)
+    (finding,) = (f for f in check_engine(EngineStatus(SchemaRevision(revision, 1), 1, **facts)) if f.check == check)
     assert (finding.cure is None) == (finding.level == "ok")
     return finding
 
@@ -77,10 +77,10 @@ def test_listening():
     ],
 )
 def test_work_and_the_workers_that_could_do_it(queue, task, workers, level, cure):
-    (finding,) = check_workers([Demand("1 ready job", queue, task)], workers, NOW)
+    (finding,) = check_workers([UnservedWork("1 ready job", queue, task)], workers, NOW)
     assert finding.level == level
     assert finding.cure is None if cure is None else finding.cure.startswith(cure)
 
 
 def test_an_unserved_queue_is_named_once():
-    assert len(list(check_workers([Demand("2 ready jobs", "mail", task) for task in "ab"], [], NOW))) == 1
+    assert len(list(check_workers([UnservedWork("2 ready jobs", "mail", task) for task in "ab"], [], NOW))) == 1

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alkstore_domain import worker
-from alkstore_domain.pacing import LONGEST_POLL_S, Pace
-from alkstore_domain.transitions import CLAIM_EXPIRED, Move
-from alkstore_domain.worker import Claim, Source, Step
+from alkstore_domain.jobs.transitions import CLAIM_EXPIRED, SetState
+from alkstore_domain.polling import MAX_POLL_S, PollBackoff
+from alkstore_domain.worker import fetch_policy
+from alkstore_domain.worker.fetch_policy import Claim, Source, Step
 from tests.domain.rows import job_row
 
-HALF = worker.MAX_BATCH_BYTES // 2
+HALF = fetch_policy.MAX_BATCH_BYTES // 2
 
-EAGER = Pace(0.01)
+EAGER = PollBackoff(0.01)
 NOW = 100.0
 
 
@@ -23,7 +23,7 @@ def rota(*names, **fields):
 
 
 def step(rota, free=10, finished=0, trial_until=0.0):
-    return worker.step(rota, NOW, free=free, finished=finished, trial_until=trial_until)
+    return fetch_policy.step(rota, NOW, free=free, finished=finished, trial_until=trial_until)
 
 
 @given(st.lists(st.floats(0, 2 * NOW), max_size=5), st.integers(0, 50), st.integers(0, 50))
@@ -32,7 +32,7 @@ def test_a_step_writes_what_has_finished_claims_only_what_fits_or_else_rests(ins
     assert taken.write == (finished > 0)
     assert (taken.claim is not None) == (free > 0 and any(at <= NOW for at in instants))
     assert taken.claim is None or (1 <= taken.claim.n <= free and taken.claim.source.look_at <= NOW)
-    assert (0 < taken.rest_s <= LONGEST_POLL_S) == (not taken.write and taken.claim is None)
+    assert (0 < taken.rest_s <= MAX_POLL_S) == (not taken.write and taken.claim is None)
 
 
 def test_busy_queues_take_turns_and_share_the_free_slots():
@@ -40,32 +40,32 @@ def test_busy_queues_take_turns_and_share_the_free_slots():
     for _ in range(6):
         claim = step(sources).claim
         turns.append((claim.source.queue, claim.n))
-        sources = worker.after_work(sources, claim, 0, EAGER)
+        sources = fetch_policy.after_work(sources, claim, 0, EAGER)
     assert turns == [("a", 4), ("b", 4), ("c", 4)] * 2
 
 
 def test_an_empty_queue_leaves_its_share_to_the_others():
     sources = rota("empty", "busy")
-    claim = step(worker.after_nothing(sources, step(sources).claim, None, False, NOW)).claim
+    claim = step(fetch_policy.after_nothing(sources, step(sources).claim, None, False, NOW)).claim
     assert (claim.source.queue, claim.n) == ("busy", 10)
 
 
 def test_it_rests_until_the_next_job_is_due():
-    sources = (Source("a", Pace(1.0)),)
-    assert step(worker.after_nothing(sources, step(sources).claim, 0.25, False, NOW)) == Step(False, None, 0.25)
+    sources = (Source("a", PollBackoff(1.0)),)
+    assert step(fetch_policy.after_nothing(sources, step(sources).claim, 0.25, False, NOW)) == Step(False, None, 0.25)
 
 
 def test_a_hint_makes_its_queue_due_and_only_a_named_one_makes_it_eager():
-    slow = (Source("a", Pace(1.0), NOW + 1), Source("b", Pace(1.0), NOW + 1))
-    assert worker.after_hint(slow, "b", True, EAGER) == (slow[0], Source("b", EAGER, hopeful=True))
-    assert worker.after_hint(slow, "b", False, EAGER) == (slow[0], Source("b", Pace(1.0)))
+    slow = (Source("a", PollBackoff(1.0), NOW + 1), Source("b", PollBackoff(1.0), NOW + 1))
+    assert fetch_policy.after_hint(slow, "b", True, EAGER) == (slow[0], Source("b", EAGER, hopeful=True))
+    assert fetch_policy.after_hint(slow, "b", False, EAGER) == (slow[0], Source("b", PollBackoff(1.0)))
 
 
 def test_it_is_drained_only_when_every_queue_was_found_empty():
     empty = rota("a", look_at=NOW + 1)
-    assert worker.is_drained(empty, NOW)
-    assert not worker.is_drained(empty + rota("b"), NOW)
-    assert not worker.is_drained(empty + rota("b", look_at=NOW + 1, held_back=True), NOW)
+    assert fetch_policy.is_drained(empty, NOW)
+    assert not fetch_policy.is_drained(empty + rota("b"), NOW)
+    assert not fetch_policy.is_drained(empty + rota("b", look_at=NOW + 1, held_back=True), NOW)
 
 
 def test_suspects_are_claimed_singly_and_not_during_anothers_trial():
@@ -78,20 +78,20 @@ def test_a_queue_is_cleared_of_suspects_only_by_a_claim_that_could_have_found_th
     sources = rota("a", has_suspects=True)
     for looked in [True, False]:
         claim = Claim(sources[0], 1, looked)
-        assert worker.after_work(sources, claim, 0, EAGER)[0].has_suspects is not looked
-        assert worker.after_nothing(sources, claim, None, False, NOW)[0].has_suspects is not looked
+        assert fetch_policy.after_work(sources, claim, 0, EAGER)[0].has_suspects is not looked
+        assert fetch_policy.after_nothing(sources, claim, None, False, NOW)[0].has_suspects is not looked
 
 
 def test_of_a_batchs_suspects_only_the_first_is_started():
     errors = [None, CLAIM_EXPIRED, "boom", CLAIM_EXPIRED]
     jobs = [job_row(id=n, last_error=error) for n, error in enumerate(errors)]
-    assert worker.one_suspect_at_a_time(jobs) == (jobs[:3], jobs[3:])
-    assert worker.one_suspect_at_a_time(jobs[:3]) == (jobs[:3], [])
+    assert fetch_policy.one_suspect_at_a_time(jobs) == (jobs[:3], jobs[3:])
+    assert fetch_policy.one_suspect_at_a_time(jobs[:3]) == (jobs[:3], [])
 
 
 def test_a_suspects_last_attempt_is_on_trial_to_its_end():
-    assert 0 < worker.trial_s(job_row(attempts=2, max_attempts=3)) < math.inf
-    assert worker.trial_s(job_row(attempts=3, max_attempts=3)) == math.inf
+    assert 0 < fetch_policy.trial_s(job_row(attempts=2, max_attempts=3)) < math.inf
+    assert fetch_policy.trial_s(job_row(attempts=3, max_attempts=3)) == math.inf
 
 
 @pytest.mark.parametrize(
@@ -100,4 +100,4 @@ def test_a_suspects_last_attempt_is_on_trial_to_its_end():
 )
 @pytest.mark.parametrize("field", ["result", "error"])
 def test_a_batch_is_bounded_in_bytes_and_never_empty(sizes, count, field):
-    assert worker.batch_size(Move(job_row(), "done", 1, **{field: "x" * size}) for size in sizes) == count
+    assert fetch_policy.batch_size(SetState(job_row(), "done", 1, **{field: "x" * size}) for size in sizes) == count

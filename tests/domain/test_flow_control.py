@@ -5,15 +5,15 @@ from itertools import combinations_with_replacement
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alkstore_domain import rates, slots
-from alkstore_domain.gates import OPEN
-from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.slots import KEYS_AT_ONCE, Candidate, Lane, Vacancy
+from alkstore_domain.limits import concurrency, rate_limit
+from alkstore_domain.limits.concurrency import KEY_BATCH, Candidate, KeyRecheck, Partition
+from alkstore_domain.limits.queue_control import UNRESTRICTED
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from tests.domain.rows import job_row
 
 START = 2_000_000_000_000_000
 
-any_rate = st.builds(Rate, st.integers(1, 50), st.integers(1, 1000), st.integers(1, 10))
+any_rate = st.builds(RateLimit, st.integers(1, 50), st.integers(1, 1000), st.integers(1, 10))
 # The time since the last request, and how many slots this one wants.
 demand = st.lists(st.tuples(st.integers(0, 5) | st.integers(0, 2000), st.integers(1, 12)), max_size=25)
 keys = st.sampled_from("abc")
@@ -24,7 +24,7 @@ candidates = st.lists(st.just((None, None)) | st.tuples(keys, st.integers(1, 4))
 
 def serve(rate, requests):
     """The gate and the time afterwards, and the instant of each claim."""
-    gate, now, claims = OPEN.with_rate(rate), START, []
+    gate, now, claims = UNRESTRICTED.with_rate(rate), START, []
     for gap, wanted in requests:
         now += gap
         if allowed := gate.allowance(wanted, now):
@@ -59,10 +59,10 @@ def test_the_wait_ends_at_the_first_instant_with_a_slot(rate, requests):
 
 @given(any_rate, demand)
 def test_a_named_rate_is_the_same_rule_and_a_refusal_costs_nothing(rate, requests):
-    debt, now, taken = Debt(), START, []
+    debt, now, taken = RateState(), START, []
     for gap, _ in requests:
         now += gap
-        wait, owed = rates.take_slot(rate, debt, now)
+        wait, owed = rate_limit.take_slot(rate, debt, now)
         assert (owed == debt) == (wait > 0)
         debt, taken = owed, taken if wait else [*taken, now]
     assert taken == serve(rate, [(gap, 1) for gap, _ in requests])[2]
@@ -72,23 +72,23 @@ def test_a_named_rate_is_the_same_rule_and_a_refusal_costs_nothing(rate, request
 def test_a_paid_debt_can_be_forgotten(rate, requests):
     debt = serve(rate, requests)[0].debt
     now = max(START, debt.paid_at + 1)
-    assert rates.take_slot(rate, debt, now) == rates.take_slot(rate, Debt(), now)
+    assert rate_limit.take_slot(rate, debt, now) == rate_limit.take_slot(rate, RateState(), now)
 
 
 @given(any_rate, demand)
 def test_a_pause_shuts_the_gate_and_forgets_nothing(rate, requests):
     gate, now, _ = serve(rate, requests)
     paused = gate.with_pause(True)
-    for shut in (paused, paused.with_rate(None), paused.with_rate(Rate(99, 1, 1))):
+    for shut in (paused, paused.with_rate(None), paused.with_rate(RateLimit(99, 1, 1))):
         assert (shut.allowance(5, now), shut.wait(now)) == (0, None)
     assert paused.with_rate(rate).with_pause(False) == gate
-    assert gate.with_rate(None) == OPEN
+    assert gate.with_rate(None) == UNRESTRICTED
 
 
 @given(candidates, st.dictionaries(keys, st.integers(0, 4)), st.integers(1, 20))
 def test_admission_takes_the_first_jobs_with_room_and_accounts_for_those_it_passes(jobs, running, n):
     before = dict(running)
-    admission = slots.admit(jobs, running, n)
+    admission = concurrency.admit(jobs, running, n)
     assert running == before
     assert admission.admitted == sorted(set(admission.admitted))[:n]
     considered = jobs[: admission.admitted[-1] + 1] if len(admission.admitted) == n else jobs
@@ -96,19 +96,19 @@ def test_admission_takes_the_first_jobs_with_room_and_accounts_for_those_it_pass
         ahead = sum(jobs[other].key == job.key for other in admission.admitted if other < job.id)
         fits = job.key is None or (job.key in running and running[job.key] + ahead < job.limit)
         assert (job.id in admission.admitted) == fits
-        assert fits or Lane(job.key, job.limit) in (admission.full if job.key in running else admission.contended)
+        assert fits or Partition(job.key, job.limit) in (admission.full if job.key in running else admission.contended)
     started = Counter(jobs[job_id].key for job_id in admission.admitted)
     assert admission.running == {key: count + started[key] for key, count in running.items()}
     assert all(admission.running[lane.key] >= lane.limit for lane in admission.full)
 
 
-@given(st.integers(0, 2 * KEYS_AT_ONCE), st.integers(1, 3))
+@given(st.integers(0, 2 * KEY_BATCH), st.integers(1, 3))
 def test_the_key_budget_keeps_the_longest_prefix_that_fits(key_count, jobs_per_key):
     jobs = [Candidate(n, str(n // jobs_per_key), 1) for n in range(key_count * jobs_per_key)]
-    assert slots.within_key_budget(jobs) == jobs[: KEYS_AT_ONCE * jobs_per_key]
+    assert concurrency.within_key_budget(jobs) == jobs[: KEY_BATCH * jobs_per_key]
 
 
 def test_only_a_deleted_job_goes_on_occupying_its_slot():
     jobs = [job_row(concurrency_key="k", claim_expires_at=99), job_row(id=2)]
-    assert slots.vacated_by_settling(jobs) == [Vacancy("q", "k", 1)]
-    assert slots.vacated_by_deleting(jobs) == [Vacancy("q", "k", 1, token=7, held_until=99)]
+    assert concurrency.vacated_by_settling(jobs) == [KeyRecheck("q", "k", 1)]
+    assert concurrency.vacated_by_deleting(jobs) == [KeyRecheck("q", "k", 1, token=7, held_until=99)]

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alkstore_domain.formulas import backoff
-from alkstore_domain.timing import LONGEST, SECOND
+from alkstore_domain.units import MAX_DURATION, SECOND
 from tests.domain.effort import EXAMPLES
 
-bases = st.integers(0, LONGEST)
+bases = st.integers(0, MAX_DURATION)
 attempts = st.integers(1, 200)
 draws = st.floats(0, 1, exclude_max=True)
 

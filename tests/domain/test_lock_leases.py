@@ -1,14 +1,14 @@
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.locks import LockLease, lock_lease, wait_for_lock
-from alkstore_domain.results import accepted
 
 
 def test_a_lease_lasts_a_positive_time():
-    assert accepted(lock_lease("l", 7, 1.5)) == LockLease("l", 7, 1_500_000)
+    assert unwrap(lock_lease("l", 7, 1.5)) == LockLease("l", 7, 1_500_000)
     with pytest.raises(InvalidArgument, match=r"^ttl must"):
-        accepted(lock_lease("l", 7, 0))
+        unwrap(lock_lease("l", 7, 0))
 
 
 @pytest.mark.parametrize(("expires_at", "wait"), [(None, 0), (9, 0), (10, 0), (13, 3)])

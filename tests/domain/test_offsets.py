@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, InvalidName
-from alkstore_domain.results import accepted
 from alkstore_domain.streams import (
-    Advance,
     ConsumerStats,
     EventRow,
+    OffsetUpdate,
     StreamEvent,
     consumer_stats,
     reset_offset,
@@ -21,11 +21,11 @@ from alkstore_domain.streams import (
     ("to", "expected", "lowest", "highest"), [(5, None, 0, 4), (0, None, 0, -1), (5, 2, 2, 2), (5, 5, 5, 4)]
 )
 def test_saving_moves_only_forward_and_only_from_what_is_expected(to, expected, lowest, highest):
-    assert accepted(save_offset("s", "c", to, expected)) == Advance("s", "c", to, lowest, highest)
+    assert unwrap(save_offset("s", "c", to, expected)) == OffsetUpdate("s", "c", to, lowest, highest)
 
 
 def test_resetting_moves_from_anywhere():
-    assert accepted(reset_offset("s", "c", 3)) == Advance("s", "c", 3, 0, 2**63 - 1)
+    assert unwrap(reset_offset("s", "c", 3)) == OffsetUpdate("s", "c", 3, 0, 2**63 - 1)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_resetting_moves_from_anywhere():
 )
 def test_a_bad_save_is_refused_by_name(arguments, blamed):
     with pytest.raises((InvalidArgument, InvalidName), match=f"^{blamed} must"):
-        accepted(save_offset("s", *arguments))
+        unwrap(save_offset("s", *arguments))
 
 
 @pytest.mark.parametrize(("saved", "lag"), [(2, 3), (5, 0), (9, 0)])

@@ -1,8 +1,8 @@
-from alkstore_domain.pacing import Pace
+from alkstore_domain.polling import PollBackoff
 
 
 def sleeps(due_in_s, count):
-    pace, taken = Pace(0.01), []
+    pace, taken = PollBackoff(0.01), []
     for _ in range(count):
         seconds, pace = pace.next(due_in_s)
         taken.append(round(seconds, 6))

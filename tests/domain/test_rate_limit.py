@@ -1,29 +1,29 @@
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.rates import Debt, Rate, rate, take_slot
-from alkstore_domain.results import accepted
-from alkstore_domain.timing import LONGEST, SECOND
+from alkstore_domain.limits.rate_limit import RateLimit, RateState, rate, take_slot
+from alkstore_domain.units import MAX_DURATION, SECOND
 
 # A slot lasts 3⅓ microseconds, so any rounding shows.
-THIRDS = Rate(limit=3, per=10, burst=2)
+THIRDS = RateLimit(limit=3, per=10, burst=2)
 
 
 def test_no_debt_is_paid_at_the_start_of_time():
-    assert Debt() == (0, 0)
+    assert RateState() == (0, 0)
 
 
 @pytest.mark.parametrize(
     ("debt", "available", "wait", "after_one_more"),
     [
-        (Debt(), 2, 0, (103, 1)),
-        (Debt(100, 0), 2, 0, (103, 1)),
-        (Debt(100, 1), 1, 0, (103, 2)),
-        (Debt(103, 1), 1, 0, (106, 2)),
-        (Debt(103, 2), 0, 1, (107, 0)),
-        (Debt(106, 2), 0, 4, (110, 0)),
-        (Debt(200, 0), 0, 97, (203, 1)),
-        (Debt(103, 50), 0, 1, (107, 0)),  # A remainder that was stored under a higher limit.
+        (RateState(), 2, 0, (103, 1)),
+        (RateState(100, 0), 2, 0, (103, 1)),
+        (RateState(100, 1), 1, 0, (103, 2)),
+        (RateState(103, 1), 1, 0, (106, 2)),
+        (RateState(103, 2), 0, 1, (107, 0)),
+        (RateState(106, 2), 0, 4, (110, 0)),
+        (RateState(200, 0), 0, 97, (203, 1)),
+        (RateState(103, 50), 0, 1, (107, 0)),  # A remainder that was stored under a higher limit.
     ],
 )
 def test_slots_are_counted_to_a_fraction_of_a_microsecond(debt, available, wait, after_one_more):
@@ -33,18 +33,18 @@ def test_slots_are_counted_to_a_fraction_of_a_microsecond(debt, available, wait,
 
 
 def test_several_slots_cost_their_sum():
-    assert THIRDS.take(Debt(), 100, 2) == (106, 2)
+    assert THIRDS.take(RateState(), 100, 2) == (106, 2)
 
 
 def test_a_rate_may_be_one_at_a_time_or_take_a_century_to_earn_back():
-    assert accepted(rate(1, 2, 1)) == Rate(1, 2 * SECOND, 1)
-    assert accepted(rate(3, LONGEST // SECOND, 3)) == Rate(3, LONGEST, 3)
+    assert unwrap(rate(1, 2, 1)) == RateLimit(1, 2 * SECOND, 1)
+    assert unwrap(rate(3, MAX_DURATION // SECOND, 3)) == RateLimit(3, MAX_DURATION, 3)
 
 
 @pytest.mark.parametrize(
     ("arguments", "blamed"),
-    [((0, 1, 1), "limit"), ((1, 0, 1), "per"), ((1, 1, 0), "burst"), ((3, LONGEST // SECOND, 4), "burst")],
+    [((0, 1, 1), "limit"), ((1, 0, 1), "per"), ((1, 1, 0), "burst"), ((3, MAX_DURATION // SECOND, 4), "burst")],
 )
 def test_a_bad_rate_is_refused_by_name(arguments, blamed):
     with pytest.raises(InvalidArgument, match=f"^{blamed} must"):
-        accepted(rate(*arguments))
+        unwrap(rate(*arguments))

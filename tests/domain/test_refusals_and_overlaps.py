@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from pydantic import AwareDatetime, BaseModel, Field, SecretStr
 
-from alkstore_domain.codec import Codec
 from alkstore_domain.errors import CodecError
+from alkstore_domain.values.codec import Codec
 
 
 class Login(BaseModel):

@@ -19,8 +19,8 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from alkstore_domain.codec import Codec
 from alkstore_domain.errors import CodecError
+from alkstore_domain.values.codec import Codec
 from tests.support.values import TOKEN, Access, Box, Colour, Group, Leaf, Negation, Size
 
 examples = settings(max_examples=250, deadline=None, database=None, suppress_health_check=list(HealthCheck))

@@ -5,20 +5,20 @@ from types import SimpleNamespace
 import pytest
 from attrs import evolve
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, InvalidName
-from alkstore_domain.options import QUEUE_DEFAULTS, Draft
-from alkstore_domain.results import accepted
-from alkstore_domain.schedules import Firing, Schedule, ScheduleRow, define, fire, pause, register, resume
-from alkstore_domain.timing import SECOND, When
+from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
+from alkstore_domain.schedules import Schedule, ScheduleRow, TickResult, define, fire, pause, register, resume
+from alkstore_domain.units import SECOND, When
 
-JOB = Draft("q", QUEUE_DEFAULTS, When(0, from_now=True), 4, None)
+JOB = NewJob("q", QUEUE_DEFAULTS, When(0, from_now=True), 4, None)
 DEFINED = ScheduleRow("s", "@every 10s", "UTC", 2, JOB, "[1]")
 STORED = evolve(DEFINED, next_fire_at=13 * SECOND)
 PAUSED = evolve(STORED, paused=True)
 
 
 def defined(name="s", spec="@every 10s", catch_up=2):
-    return accepted(define(name, spec, "UTC", UTC, catch_up, JOB, "[1]"))
+    return unwrap(define(name, spec, "UTC", UTC, catch_up, JOB, "[1]"))
 
 
 def test_a_new_definition_is_neither_placed_nor_paused():
@@ -40,28 +40,28 @@ def test_a_bad_definition_is_refused(wrong):
 
 @pytest.mark.parametrize("stored", [None, evolve(PAUSED, spec="@every 5s"), evolve(PAUSED, tz="Asia/Tokyo")])
 def test_a_new_spec_or_zone_counts_from_now(stored):
-    assert accepted(register(DEFINED, stored, UTC, SECOND)) == evolve(DEFINED, next_fire_at=11 * SECOND)
+    assert unwrap(register(DEFINED, stored, UTC, SECOND)) == evolve(DEFINED, next_fire_at=11 * SECOND)
 
 
 def test_registering_again_keeps_the_next_fire_and_the_pause():
-    assert accepted(register(evolve(DEFINED, catch_up=9), PAUSED, UTC, 99 * SECOND)) == evolve(PAUSED, catch_up=9)
+    assert unwrap(register(evolve(DEFINED, catch_up=9), PAUSED, UTC, 99 * SECOND)) == evolve(PAUSED, catch_up=9)
 
 
 def test_a_paused_schedule_fires_nothing():
-    assert accepted(pause(STORED)) == PAUSED
-    assert accepted(fire(PAUSED, UTC, 99 * SECOND)) == Firing([], PAUSED)
+    assert unwrap(pause(STORED)) == PAUSED
+    assert unwrap(fire(PAUSED, UTC, 99 * SECOND)) == TickResult([], PAUSED)
 
 
 @pytest.mark.parametrize(("now", "next_fire"), [(-50, 13), (12, 13), (13, 23), (40, 43)])
 def test_resuming_skips_only_what_passed_in_a_pause(now, next_fire):
-    assert accepted(resume(PAUSED, UTC, now * SECOND)) == evolve(STORED, next_fire_at=next_fire * SECOND)
-    assert accepted(resume(STORED, UTC, now * SECOND)) == STORED
+    assert unwrap(resume(PAUSED, UTC, now * SECOND)) == evolve(STORED, next_fire_at=next_fire * SECOND)
+    assert unwrap(resume(STORED, UTC, now * SECOND)) == STORED
 
 
 @pytest.mark.parametrize(("now", "fired", "next_fire"), [(12, [], 13), (13, [13], 23), (45, [33, 43], 53)])
 def test_a_tick_fires_the_latest_boundaries_and_advances(now, fired, next_fire):
     jobs = [evolve(JOB, due=When(second * SECOND, False), scheduled_for=second * SECOND) for second in fired]
-    assert accepted(fire(STORED, UTC, now * SECOND)) == Firing(jobs, evolve(STORED, next_fire_at=next_fire * SECOND))
+    assert unwrap(fire(STORED, UTC, now * SECOND)) == TickResult(jobs, evolve(STORED, next_fire_at=next_fire * SECOND))
 
 
 def test_a_schedule_reads_its_row_in_the_users_units():

@@ -1,8 +1,8 @@
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.results import accepted
-from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
+from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
 
 
 def test_no_schema_is_before_every_revision():
@@ -19,7 +19,7 @@ def test_no_schema_is_before_every_revision():
     ],
 )
 def test_the_missing_revisions_are_applied_and_a_newer_schema_is_usable(stored, migrate, pending):
-    assert list(accepted(pending_migrations(stored, 3, migrate=migrate))) == pending
+    assert list(unwrap(pending_migrations(stored, 3, migrate=migrate))) == pending
 
 
 @pytest.mark.parametrize(
@@ -28,4 +28,4 @@ def test_the_missing_revisions_are_applied_and_a_newer_schema_is_usable(stored, 
 )
 def test_an_unusable_schema_is_refused_with_the_reason(stored, reason):
     with pytest.raises(DatabaseError, match=reason):
-        accepted(pending_migrations(stored, 3, migrate=False))
+        unwrap(pending_migrations(stored, 3, migrate=False))

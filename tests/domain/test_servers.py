@@ -1,20 +1,20 @@
 import pytest
 
-from alkstore_domain.checks import ERROR_TEXT_BYTES
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.results import accepted
-from alkstore_domain.servers import check_postgres_version, escaped
+from alkstore_domain.store.servers import check_postgres_version, escaped
+from alkstore_domain.validation import ERROR_TEXT_BYTES
 
 
 @pytest.mark.parametrize(("number", "major"), [(130000, 13), (180001, 18)])
 def test_a_supported_postgres_is_accepted(number, major):
-    assert accepted(check_postgres_version(number)) == major
+    assert unwrap(check_postgres_version(number)) == major
 
 
 @pytest.mark.parametrize(("number", "major"), [(120022, 12), (90624, 9)])
 def test_an_older_postgres_is_refused_with_both_versions(number, major):
     with pytest.raises(DatabaseError, match=f"is Postgres {major}, and alkstore needs 13 or later"):
-        accepted(check_postgres_version(number))
+        unwrap(check_postgres_version(number))
 
 
 def test_only_what_cannot_be_stored_is_escaped():

@@ -10,9 +10,9 @@ import alkstore
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
 from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.connecting import Connector
-from alkstore_app.services.claiming import try_claim
-from alkstore_domain.claiming import ClaimPlan
-from alkstore_domain.settings import check_settings
+from alkstore_app.services.jobs.claim import try_claim
+from alkstore_domain.jobs.claim import ClaimRequest
+from alkstore_domain.store.settings import check_settings
 
 
 @pytest.fixture(params=["never analysed", "analysed when empty", "analysed when full"])
@@ -43,7 +43,7 @@ def crowd(database, clock, statistics, path):
             queue.enqueue(0, delay=1)
             queue.enqueue(0, expires=1)
             clock.advance(1)
-        return try_claim(store._ports, ClaimPlan("q", 1, "w", 1), hopeful=True)
+        return try_claim(store._ports, ClaimRequest("q", 1, "w", 1), hopeful=True)
 
 
 def test_on_sqlite(sqlite_database, clock, statistics, path):

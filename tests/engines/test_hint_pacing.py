@@ -3,8 +3,8 @@
 import pytest
 
 from alkstore_adapters.postgres.hints import QUIET_S, Hints
-from alkstore_domain.pacing import Pace
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.polling import PollBackoff
+from alkstore_domain.ports.wakeups import Topic
 
 
 def hinted(commits_ms):
@@ -25,7 +25,7 @@ def test_only_a_busy_topic_is_quiet_for_longer(commits_ms, expected):
 
 
 def test_a_woken_waiters_second_look_finds_every_commit_that_sent_no_hint():
-    first_s, pace = Pace(QUIET_S).next(None)
+    first_s, pace = PollBackoff(QUIET_S).next(None)
     second_s, _ = pace.next(None)
     sent = hinted(commits_ms := range(1000))
     since_hint_ms = [ms - max(at for at in sent if at <= ms) for ms in commits_ms]

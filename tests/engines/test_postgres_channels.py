@@ -1,5 +1,5 @@
 from alkstore_adapters.postgres.hints import channel
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.wakeups import Topic
 
 
 def test_a_channel_is_the_pinned_hash_of_schema_kind_and_name():

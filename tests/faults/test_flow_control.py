@@ -17,11 +17,11 @@ import pytest
 from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
 from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.connecting import Connector
-from alkstore_app.services.claiming import try_claim
-from alkstore_domain.claiming import ClaimPlan
-from alkstore_domain.pacing import Pace
-from alkstore_domain.settings import check_settings
-from alkstore_domain.slots import PARKED_AT_ONCE
+from alkstore_app.services.jobs.claim import try_claim
+from alkstore_domain.jobs.claim import ClaimRequest
+from alkstore_domain.limits.concurrency import PARK_BATCH
+from alkstore_domain.polling import PollBackoff
+from alkstore_domain.store.settings import check_settings
 from tests.support.processes import release_together, wait_at_gate
 from tests.support.waiting import start_waiting, wait_until
 
@@ -131,7 +131,7 @@ def claims_per_second(queue, count=200):
 
 
 def claim_reading_few_rows(database, store):
-    claim = try_claim(store._ports, ClaimPlan("crowded", 1, "w", 1), hopeful=True)
+    claim = try_claim(store._ports, ClaimRequest("crowded", 1, "w", 1), hopeful=True)
     if database.engine == "sqlite":
         steps = []
         with closing(sqlite3.connect(database.path)) as connection:
@@ -168,7 +168,7 @@ def test_100_000_jobs_waiting_on_one_key_hold_up_no_other(database, sync_address
         first, second, *_ = queue.enqueue_many(["crowd"] * (crowd + 1), concurrency_key="busy")
         holder = queue.claim()
         timings = []
-        for n in range(crowd // PARKED_AT_ONCE):
+        for n in range(crowd // PARK_BATCH):
             queue.enqueue("other", concurrency_key=f"other {n}")
             payload, took = children.run(claim_once, sync_address)
             assert payload == "other"
@@ -277,7 +277,7 @@ def test_a_waiter_is_woken_by_the_commit_that_lets_it_through(
     live_store, sync_address, children, monkeypatch, obstacle
 ):
     # The safety poll would hide a missed wake.
-    monkeypatch.setattr(Pace, "next", lambda pace, due_in_s: (0.002 if due_in_s == 0 else 3600, pace))
+    monkeypatch.setattr(PollBackoff, "next", lambda pace, due_in_s: (0.002 if due_in_s == 0 else 3600, pace))
     operator = children.start(obstruct, sync_address, obstacle)
     operator.receive()
     waiter = start_waiting(live_store.queue("jobs").claim, timeout=None)

@@ -4,16 +4,15 @@ import time
 
 import pytest
 
-from alkstore_app import flows
-from alkstore_domain.pacing import Pace
+from alkstore_domain.polling import PollBackoff
 from tests.support.waiting import in_background, start_waiting
 
 
 @pytest.fixture(autouse=True)
 def no_safety_poll(monkeypatch):
-    next_sleep = Pace.next
+    next_sleep = PollBackoff.next
     monkeypatch.setattr(
-        Pace, "next", lambda pace, due_in_s: (3600, pace) if due_in_s is None else next_sleep(pace, due_in_s)
+        PollBackoff, "next", lambda pace, due_in_s: (3600, pace) if due_in_s is None else next_sleep(pace, due_in_s)
     )
 
 

@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import alkstore
-from alkstore_app import chance
 from tests.model.lockstep import Dials
 from tests.model.machine import StoreMachine
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from alkstore.testing import reset
-from alkstore_domain import timing
-from alkstore_domain.jobs import STATE_OF
+from alkstore_domain import units
+from alkstore_domain.jobs.job import STATE_OF
 from alkstore_domain.model import EMPTY, step
 
 # Ninety minutes before the clocks go back in Berlin.
-START = timing.instant("start", datetime(2030, 10, 26, 23, 30, tzinfo=UTC))
+START = units.instant("start", datetime(2030, 10, 26, 23, 30, tzinfo=UTC))
 
 
 class Dials:
@@ -19,7 +19,7 @@ class Dials:
     draw = 0.0
 
     def now(self):
-        return timing.to_datetime(self.micros)
+        return units.to_datetime(self.micros)
 
 
 class Replica:

@@ -7,13 +7,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from alkstore_app.services.schedules import find_zone
-from alkstore_domain import options, rates, schedules, streams, timing
-from alkstore_domain.jobs import STATE_OF, JobState
+from alkstore_domain import schedules, streams, units
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.job import STATE_OF, JobState
+from alkstore_domain.limits import rate_limit
+from alkstore_domain.model import jobs as model
 from alkstore_domain.model import locks as lock_model
-from alkstore_domain.model import queues as model
 from alkstore_domain.model import schedules as schedule_model
 from alkstore_domain.model import streams as stream_model
-from alkstore_domain.timing import SECOND
+from alkstore_domain.units import SECOND
 from tests.model.lockstep import Lockstep, visible
 
 # Few values, and equal ones in different places, so that ties, collisions and exact boundaries are common.
@@ -91,7 +93,7 @@ class StoreMachine(RuleBasedStateMachine):
         run_at = self.maybe(-1, 0, 2)
         opts = {
             "delay": self.maybe(-2, 0, *SPANS),
-            "run_at": None if run_at is None else timing.to_datetime(self.world.dials.micros + run_at * SECOND),
+            "run_at": None if run_at is None else units.to_datetime(self.world.dials.micros + run_at * SECOND),
             "priority": self.maybe(-1, 1),
             "expires": self.maybe(0, *SPANS),
             "max_attempts": self.maybe(1, 4),
@@ -188,7 +190,7 @@ class StoreMachine(RuleBasedStateMachine):
     @weight(3)
     def gate(self):
         name, limit, burst = self.pick(*QUEUES), self.pick(1, 3), self.pick(1, 3)
-        throttle = model.SetThrottle(name, rates.rate(limit, 2, burst).unwrap())
+        throttle = model.SetThrottle(name, rate_limit.rate(limit, 2, burst).unwrap())
         self.on_queue(
             name,
             *self.pick(
@@ -203,7 +205,7 @@ class StoreMachine(RuleBasedStateMachine):
     def rate_delay(self):
         limit, burst = self.pick((3, 1), (3, 2), (1, 1))
         self.world.do(
-            model.RateDelay("r", rates.rate(limit, 10, burst).unwrap()),
+            model.RateDelay("r", rate_limit.rate(limit, 10, burst).unwrap()),
             lambda r, _: r.store.rate_delay("r", limit, 10, burst=burst),
             lambda wait: wait / SECOND,
         )

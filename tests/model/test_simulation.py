@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import alkstore
-from alkstore_app import chance
 
 
 def erlang_c_mean_wait(arrival_rate, service_time, workers):
@@ -65,7 +64,7 @@ def test_it_predicts_a_real_store(database, clock, monkeypatch):
 
 
 @pytest.mark.parametrize(("max_attempts", "survives"), [(3, False), (10, True)])
-def test_it_tells_whether_retries_outlast_an_outage(max_attempts, survives):
+def test_it_tells_whether_retries_outlast_an_outage(max_attempts, round_trips):
     result = alkstore.simulate(
         arrival_rate=0.2,
         service_time_s=1,
@@ -75,7 +74,7 @@ def test_it_tells_whether_retries_outlast_an_outage(max_attempts, survives):
         outage_s=1200,
         max_attempts=max_attempts,
     )
-    assert (result.dead == 0) is survives
+    assert (result.dead == 0) is round_trips
     assert result.done + result.dead == 500
 
 

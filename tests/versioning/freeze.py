@@ -9,8 +9,8 @@ from pathlib import Path
 
 import alkstore
 from alkstore.testing import ManualClock
-from alkstore_domain.operations import Counts, WorkerRecord
-from alkstore_domain.timing import instant
+from alkstore_domain.monitoring.records import OutcomeCounts, WorkerRecord
+from alkstore_domain.units import instant
 from tests.support.postgres import Cluster, find_binaries
 
 DUMPS = Path(__file__).with_name("dumps")
@@ -51,8 +51,8 @@ def populate(store):
     store.pause_schedule("paused")
 
     roster = store._ports.roster
-    store._shell.run(roster.check_in(WorkerRecord("w", "host", 1, 10, ["jobs"], ["task"], [4])))
-    store._shell.run(roster.add_counts(instant("the minute", FROZEN_AT), {"jobs": Counts(1, 1, 1)}))
+    store._runtime.run(roster.check_in(WorkerRecord("w", "host", 1, 10, ["jobs"], ["task"], [4])))
+    store._runtime.run(roster.add_counts(instant("the minute", FROZEN_AT), {"jobs": OutcomeCounts(1, 1, 1)}))
     jobs.cancel(jobs.enqueue("the newest, whose id must not return"))
 
 

@@ -14,8 +14,11 @@ import alkstore.testing
 from alkstore.cli._commands import cli
 from alkstore.dashboard._actions import ACTIONS
 from alkstore.dashboard._app import _PAGES
-from alkstore_domain import formulas, notifications, options, settings, tasks
-from alkstore_domain.codec import LARGEST_PAYLOAD
+from alkstore_domain import formulas, notifications
+from alkstore_domain.jobs import options
+from alkstore_domain.store import settings
+from alkstore_domain.values.codec import MAX_PAYLOAD_BYTES
+from alkstore_domain.worker import outcomes
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__")
@@ -78,8 +81,8 @@ def describe():
     yield from describe_function("defaults of open", settings.check_settings)
     yield f"defaults of a queue: {tuple(options.QUEUE_DEFAULTS)}"
     yield f"defaults of an outbox: {tuple(options.OUTBOX_DEFAULTS)}"
-    yield f"defaults of a task: {tuple(tasks.TASK_DEFAULTS)}"
-    yield f"pinned: {formulas.BACKOFF_CAP=} {formulas.MOST_CATCH_UP=} {notifications.TOO_LARGE=} {LARGEST_PAYLOAD=}"
+    yield f"defaults of a task: {tuple(outcomes.TASK_DEFAULTS)}"
+    yield f"pinned: {formulas.BACKOFF_CAP=} {formulas.MOST_CATCH_UP=} {notifications.TOO_LARGE=} {MAX_PAYLOAD_BYTES=}"
     yield from describe_command("$ alkstore", typer.main.get_command(cli))
     yield from (f"GET /{page}" for page in ("", *_PAGES))
     yield from (f"POST {path}" for path in ACTIONS)

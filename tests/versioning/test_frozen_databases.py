@@ -7,7 +7,7 @@ import pytest
 
 import alkstore
 from alkstore.testing import ManualClock
-from alkstore_app.operating import Operator
+from alkstore_app.admin import Admin
 from tests.versioning.freeze import DUMPS, FROZEN_AT, SCHEMA
 
 
@@ -103,9 +103,9 @@ def test_schedules(store, clock):
 
 @pytest.mark.parametrize("api", ["sync"])
 def test_workers_and_their_history(store):
-    (worker,) = Operator(store).workers()
+    (worker,) = Admin(store).workers()
     assert (worker.host, worker.queues, worker.tasks, worker.running) == ("host", ["jobs"], ["task"], [4])
-    assert list(Operator(store).history("jobs", 1).values()) == [(1, 1, 1)]
+    assert list(Admin(store).history("jobs", 1).values()) == [(1, 1, 1)]
 
 
 def test_a_schema_that_is_too_new_is_refused_untouched(frozen, open_store):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from alkstore_domain.codec import Codec
+from alkstore_domain.values.codec import Codec
 from tests.support.values import STORED
 
 FROZEN = json.loads(Path(__file__).with_name("payloads-1.0.0.json").read_text())

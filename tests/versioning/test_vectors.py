@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from alkstore_domain import formulas, timing
+from alkstore_domain import formulas, units
 
 VECTORS = json.loads((Path(__file__).parents[2] / "docs" / "test-vectors.json").read_text())
 
 
 def at(text):
-    return timing.instant("a vector", datetime.fromisoformat(text))
+    return units.instant("a vector", datetime.fromisoformat(text))
 
 
 @pytest.mark.parametrize("case", VECTORS["option"])

@@ -9,10 +9,10 @@ import typer
 
 from alkstore._views import printable
 from alkstore.cli import _jobs, _queues, _schedules, _store, _streams
-from alkstore.cli._connecting import UrlOption
 from alkstore.cli._dashboard import dashboard
 from alkstore.cli._enqueue import enqueue
 from alkstore.cli._simulate import simulate
+from alkstore.cli._store_options import UrlOption
 from alkstore.cli._worker import worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 

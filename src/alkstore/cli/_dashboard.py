@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from alkstore._extras import needing
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import say
-from alkstore.cli._serving import listen_on
+from alkstore.cli._http import listen_on
+from alkstore.cli._output import say
+from alkstore.cli._store_options import Connect, connecting
 from alkstore_domain.errors import InvalidArgument
 
 

@@ -12,16 +12,16 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, say
-from alkstore_domain import checks
-from alkstore_domain.codec import LARGEST_PAYLOAD, Codec
+from alkstore.cli._output import JsonOption, say
+from alkstore.cli._store_options import Connect, connecting
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.options import EnqueueOpts, draft, stamp
-from alkstore_domain.results import accepted
+from alkstore_domain.jobs.options import EnqueueOpts, draft, stamp
+from alkstore_domain.values.codec import MAX_PAYLOAD_BYTES, Codec
 
 # Room for the spaces that encoding drops.
-_LONGEST_LINE = 2 * LARGEST_PAYLOAD
+_MAX_LINE_LENGTH = 2 * MAX_PAYLOAD_BYTES
 _SPOOLED_IN_MEMORY = 2**20
 
 
@@ -60,7 +60,7 @@ def enqueue(
         concurrency_limit=concurrency_limit,
     )
     # Before connecting, which creates a database that is missing.
-    accepted(draft(checks.key("queue name", queue), accepted(stamp(done_retention_s=done_retention)), **options))
+    unwrap(draft(validation.key("queue name", queue), unwrap(stamp(done_retention_s=done_retention)), **options))
     payloads = _read("-" if file is None else file) if payload is None else [_encode(payload, "the payload")]
     with _Spool() as checked, _Spool() as ids:
         # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
@@ -120,8 +120,8 @@ def _read(path: str) -> Iterator[str]:
     try:
         source = sys.stdin.fileno() if path == "-" else path
         with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=path != "-") as lines:
-            for number, line in enumerate(iter(partial(lines.readline, _LONGEST_LINE + 1), ""), 1):
-                if len(line) > _LONGEST_LINE:
+            for number, line in enumerate(iter(partial(lines.readline, _MAX_LINE_LENGTH + 1), ""), 1):
+                if len(line) > _MAX_LINE_LENGTH:
                     raise InvalidArgument(f"line {number} is longer than any payload may be; nothing was enqueued")
                 if line.strip():
                     yield _encode(line, f"line {number}", starts_file=is_first)

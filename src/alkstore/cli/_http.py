@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from alkstore._extras import needing
-from alkstore_app.worker.options import Pulse
+from alkstore_app.worker.options import WorkerStatus
 from alkstore_domain.errors import AlkstoreError
 
 
@@ -19,7 +19,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     return listening
 
 
-def serve_metrics(host: str, port: int, vitals: Callable[[], tuple[Pulse, int, int]]) -> None:
+def serve_metrics(host: str, port: int, vitals: Callable[[], tuple[WorkerStatus, int, int]]) -> None:
     """`/metrics` and `/health`, on a thread, for the life of the process."""
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 

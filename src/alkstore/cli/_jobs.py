@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from alkstore._views import job_view, pretty, printable
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
-from alkstore_app.operating import Operator
-from alkstore_app.queues import Queue
+from alkstore.cli._output import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
+from alkstore.cli._store_options import Connect, connecting
+from alkstore_app.admin import Admin
+from alkstore_app.api.queue import Queue
 from alkstore_domain.errors import AlkstoreError, JobNotFound
-from alkstore_domain.jobs import JobState
+from alkstore_domain.jobs.job import JobState
 
 group = typer.Typer(help="Look at jobs, and repair them.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -86,7 +86,7 @@ def cancel(connect: Connect, ids: _Ids, as_json: JsonOption = False) -> None:
 
 
 def _each(
-    operator: Operator, ids: list[int], act: Callable[[Queue[Any], int], bool], verb: str, why_not: str, as_json: bool
+    operator: Admin, ids: list[int], act: Callable[[Queue[Any], int], bool], verb: str, why_not: str, as_json: bool
 ) -> None:
     changed, refusals = [], []
     for job_id in dict.fromkeys(ids):

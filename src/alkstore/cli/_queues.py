@@ -9,11 +9,11 @@ import attrs
 import typer
 from rich.live import Live
 
-from alkstore._views import age, gate_text
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, print_json, print_table, say, table
+from alkstore._views import age, control_text
+from alkstore.cli._output import JsonOption, print_json, print_table, say, table
+from alkstore.cli._store_options import Connect, connecting
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs import QueueStats
+from alkstore_domain.jobs.job import QueueStats
 
 group = typer.Typer(help="Pause, resume and throttle queues.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -47,7 +47,7 @@ def stats(
 
 def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
     return [
-        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), gate_text(q))
+        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), control_text(q))
         for q in queues
     ]
 

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from alkstore._views import schedule_view
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
-from alkstore_app.operating import boundaries
+from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
+from alkstore.cli._store_options import Connect, connecting
+from alkstore_app.admin import boundaries
 from alkstore_app.services.schedules import find_zone
 from alkstore_domain.errors import AlkstoreError
-from alkstore_domain.timing import SECOND, to_datetime
+from alkstore_domain.units import SECOND, to_datetime
 
 group = typer.Typer(help="Look at schedules, and pause or remove them.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import attrs
 import typer
 
-from alkstore.cli._printing import JsonOption
+from alkstore.cli._output import JsonOption
 from alkstore_app import simulation
 from alkstore_app.simulation import Simulation
 

@@ -5,16 +5,16 @@ from typing import Annotated
 import attrs
 import typer
 
-from alkstore._opening import find_engine
-from alkstore._opening import open as open_store
+from alkstore._open import find_engine
+from alkstore._open import open as open_store
 from alkstore._views import age, lock_view, worker_state, worker_view
-from alkstore.cli._connecting import Connect, SchemaOption, UrlOption, connecting, required
-from alkstore.cli._printing import JsonOption, print_json, print_table, say, short_time
-from alkstore_domain.diagnosis import Finding
+from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
+from alkstore.cli._store_options import Connect, SchemaOption, UrlOption, connecting, required
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError, InvalidArgument
-from alkstore_domain.results import accepted
-from alkstore_domain.settings import check_settings
-from alkstore_domain.timing import SECOND
+from alkstore_domain.monitoring.doctor import Finding
+from alkstore_domain.store.settings import check_settings
+from alkstore_domain.units import SECOND
 
 
 @connecting()
@@ -54,7 +54,7 @@ def migrate(
 ) -> None:
     """Create or upgrade alkstore's tables."""
     if sql:
-        engine = find_engine(required(url), accepted(check_settings(schema=schema)))
+        engine = find_engine(required(url), unwrap(check_settings(schema=schema)))
         scripts = engine.ports.examination.migration_scripts()
         if since > len(scripts):
             raise InvalidArgument(f"--since is {since}, but the latest revision is {len(scripts)}")

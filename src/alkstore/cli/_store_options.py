@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from alkstore._opening import open as open_store
-from alkstore_app.operating import Operator
+from alkstore._open import open as open_store
+from alkstore_app.admin import Admin
 from alkstore_domain.errors import InvalidArgument
 
 UrlOption = Annotated[
@@ -33,7 +33,7 @@ _OPTIONS = [
 ]
 
 Command = Callable[..., None]
-Connect = Callable[[], Operator]
+Connect = Callable[[], Admin]
 
 
 def required(url: str | None) -> str:
@@ -50,11 +50,11 @@ def connecting(*, create: bool = False) -> Callable[[Command], Command]:
         def connected(*, url: str | None, schema: str, pooler: bool, listen_url: str | None, **arguments: Any) -> None:
             with ExitStack() as stack:
 
-                def connect() -> Operator:
+                def connect() -> Admin:
                     store = open_store(
                         required(url), migrate=create, schema=schema, pooler=pooler, listen_url=listen_url
                     )
-                    return Operator(stack.enter_context(store))
+                    return Admin(stack.enter_context(store))
 
                 command(connect, **arguments)
 

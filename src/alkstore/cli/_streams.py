@@ -7,8 +7,8 @@ import attrs
 import typer
 
 from alkstore._views import event_view
-from alkstore.cli._connecting import Connect, connecting
-from alkstore.cli._printing import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
+from alkstore.cli._output import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
+from alkstore.cli._store_options import Connect, connecting
 
 group = typer.Typer(help="Look at streams, and trim them.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from alkstore.cli._child import Assignment, configure_logging
-from alkstore.cli._connecting import UrlOption
-from alkstore.cli._serving import serve_metrics
-from alkstore.cli._supervisor import Supervision
+from alkstore.cli._http import serve_metrics
+from alkstore.cli._store_options import UrlOption
+from alkstore_app.supervisor.child import Assignment, configure_logging
+from alkstore_app.supervisor.supervisor import Supervision
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
 
 

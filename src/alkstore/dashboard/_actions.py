@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from alkstore.dashboard._guard import check_same_origin
-from alkstore.dashboard._pages import number, operator_of
+from alkstore.dashboard._pages import admin_of, number
 from alkstore.dashboard._rendering import link
 
 _LARGEST_FORM = 8192
@@ -18,7 +18,7 @@ Form = Mapping[str, str]
 
 
 def _requeue(request: Request, form: Form) -> str:
-    operator = operator_of(request)
+    operator = admin_of(request)
     job = operator.job(number("The job's id", form.get("id", "")))
     if not operator.queue(job.queue).requeue(job.id):
         raise HTTPException(409, f"Job {job.id} is no longer dead, or a twin has its unique key.")
@@ -27,7 +27,7 @@ def _requeue(request: Request, form: Form) -> str:
 
 
 def _cancel(request: Request, form: Form) -> str:
-    operator = operator_of(request)
+    operator = admin_of(request)
     job = operator.job(number("The job's id", form.get("id", "")))
     if not operator.queue(job.queue).cancel(job.id):
         raise HTTPException(409, f"Job {job.id} has already ended.")
@@ -35,12 +35,12 @@ def _cancel(request: Request, form: Form) -> str:
 
 
 def _pause(request: Request, form: Form) -> str:
-    operator_of(request).queue(form.get("name", "")).pause()
+    admin_of(request).queue(form.get("name", "")).pause()
     return link(request, "/queue", name=form["name"])
 
 
 def _resume(request: Request, form: Form) -> str:
-    operator_of(request).queue(form.get("name", "")).resume()
+    admin_of(request).queue(form.get("name", "")).resume()
     return link(request, "/queue", name=form["name"])
 
 

@@ -16,8 +16,8 @@ from alkstore.dashboard import _pages
 from alkstore.dashboard._actions import ACTIONS, act
 from alkstore.dashboard._guard import Guard
 from alkstore.dashboard._rendering import render
-from alkstore_app.operating import Operator
-from alkstore_app.stores import Store
+from alkstore_app.admin import Admin
+from alkstore_app.api.store import Store
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 
 _SHORTEST_TOKEN = 16
@@ -49,7 +49,7 @@ def create_app(
         middleware=[Middleware(Guard, token, list(allowed_hosts))],
         exception_handlers={HTTPException: _error_page, AlkstoreError: _error_page},
     )
-    app.state.operator, app.state.read_only = Operator(store), read_only
+    app.state.operator, app.state.read_only = Admin(store), read_only
     return app
 
 

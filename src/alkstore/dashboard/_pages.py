@@ -7,18 +7,18 @@ from starlette.responses import PlainTextResponse, Response
 from alkstore import _metrics
 from alkstore._views import iso, job_view, lock_view, schedule_view, worker_view
 from alkstore.dashboard._rendering import chart, render
-from alkstore_app.operating import MOST_LOCKS, Operator, boundaries
+from alkstore_app.admin import MAX_LOCKS, Admin, boundaries
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.jobs import JobState
+from alkstore_domain.jobs.job import JobState
 from alkstore_domain.schedules import Schedule
-from alkstore_domain.timing import instant
+from alkstore_domain.units import instant
 
 _PAGE = 50
 _CHART_MINUTES = 60
 
 
-def operator_of(request: Request) -> Operator:
-    operator: Operator = request.app.state.operator
+def admin_of(request: Request) -> Admin:
+    operator: Admin = request.app.state.operator
     return operator
 
 
@@ -30,7 +30,7 @@ def number(label: str, text: str) -> int:
 
 
 def queues(request: Request) -> Response:
-    operator = operator_of(request)
+    operator = admin_of(request)
     stats, now = list(operator.store.queues().values()), operator.now()
     # A queue that deletes what it finishes may hold nothing, and still be busy.
     served = {queue for worker in operator.workers() for queue in worker.queues} - {queue.name for queue in stats}
@@ -41,7 +41,7 @@ def queues(request: Request) -> Response:
 
 
 def queue(request: Request) -> Response:
-    operator, query = operator_of(request), request.query_params
+    operator, query = admin_of(request), request.query_params
     stats = operator.queue(query.get("name", "")).stats()
     state, after = query.get("state", JobState.PENDING), number("after", query.get("after", "0"))
     jobs = operator.previews(stats.name, state, after, _PAGE + 1)
@@ -59,17 +59,17 @@ def queue(request: Request) -> Response:
 
 
 def job(request: Request) -> Response:
-    operator = operator_of(request)
+    operator = admin_of(request)
     found = operator.job(number("The job's id", request.query_params.get("id", "")))
     return render(request, "job", job=job_view(found), now=operator.now())
 
 
 def streams(request: Request) -> Response:
-    return render(request, "streams", streams=operator_of(request).streams())
+    return render(request, "streams", streams=admin_of(request).streams())
 
 
 def schedules(request: Request) -> Response:
-    operator, after = operator_of(request), request.query_params.get("after", "")
+    operator, after = admin_of(request), request.query_params.get("after", "")
     found = operator.schedules(after, _PAGE + 1)
     views = [schedule_view(each) | {"later": _later_fires(each)} for each in found[:_PAGE]]
     return render(request, "schedules", schedules=views, after=after, has_more=len(found) > _PAGE, now=operator.now())
@@ -83,24 +83,24 @@ def _later_fires(schedule: Schedule) -> list[str]:
 
 
 def locks(request: Request) -> Response:
-    operator = operator_of(request)
+    operator = admin_of(request)
     now = operator.now()
-    return render(request, "locks", locks=[lock_view(lock, now) for lock in operator.locks()], most=MOST_LOCKS, now=now)
+    return render(request, "locks", locks=[lock_view(lock, now) for lock in operator.locks()], most=MAX_LOCKS, now=now)
 
 
 def workers(request: Request) -> Response:
-    operator = operator_of(request)
+    operator = admin_of(request)
     now = operator.now()
     return render(request, "workers", workers=[worker_view(worker, now) for worker in operator.workers()], now=now)
 
 
 def metrics(request: Request) -> Response:
-    return Response(_metrics.of_store(operator_of(request)), media_type=_metrics.CONTENT_TYPE)
+    return Response(_metrics.of_store(admin_of(request)), media_type=_metrics.CONTENT_TYPE)
 
 
 def health(request: Request) -> Response:
     try:
-        operator_of(request).now()
+        admin_of(request).now()
     except AlkstoreError:
         return PlainTextResponse("unhealthy\n", 503)
     return PlainTextResponse("ok\n")

@@ -11,10 +11,10 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from alkstore._views import age, gate_text, pretty, printable
+from alkstore._views import age, control_text, pretty, printable
 from alkstore.dashboard._guard import CSRF_COOKIE
-from alkstore_domain.operations import FATES, Counts
-from alkstore_domain.timing import Micros, to_datetime
+from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES, OutcomeCounts
+from alkstore_domain.units import Micros, to_datetime
 
 
 class Bar(NamedTuple):
@@ -30,21 +30,21 @@ class Bar(NamedTuple):
 class Chart(NamedTuple):
     width: int
     peak: int
-    totals: Counts
+    totals: OutcomeCounts
     bars: list[Bar]
 
 
-def chart(history: Mapping[Micros, Counts]) -> Chart:
+def chart(history: Mapping[Micros, OutcomeCounts]) -> Chart:
     peak, bars = max(map(sum, history.values())), []
     for x, (minute, counts) in enumerate(history.items()):
         y = 100.0
-        for fate, count in zip(FATES, counts, strict=True):
+        for fate, count in zip(ATTEMPT_OUTCOMES, counts, strict=True):
             if count:
                 y -= (height := count * 100 / peak)
                 bars.append(
                     Bar(x, round(y, 2), round(height, 2), fate, f"{to_datetime(minute):%H:%M} UTC: {count:,} {fate}")
                 )
-    return Chart(len(history), peak, Counts(*map(sum, zip(*history.values(), strict=True))), bars)
+    return Chart(len(history), peak, OutcomeCounts(*map(sum, zip(*history.values(), strict=True))), bars)
 
 
 def link(request: Request, path: str, **query: object) -> str:
@@ -70,7 +70,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(age=age, gate=gate_text, pretty=pretty, relative=_relative, number="{:,}".format)
+_templates.filters.update(age=age, gate=control_text, pretty=pretty, relative=_relative, number="{:,}".format)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

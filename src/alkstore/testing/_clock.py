@@ -3,21 +3,21 @@
 import threading
 from datetime import UTC, datetime
 
-from alkstore_domain import timing
-from alkstore_domain.timing import Duration
+from alkstore_domain import units
+from alkstore_domain.units import Duration
 
 
 class ManualClock:
     """Pass it as `clock=`. Delays, leases and schedules follow it; `timeout=` still uses real time."""
 
     def __init__(self, start: datetime | None = None) -> None:
-        self._micros = timing.instant("start", datetime.now(UTC) if start is None else start)
+        self._micros = units.instant("start", datetime.now(UTC) if start is None else start)
         self._lock = threading.Lock()
 
     def now(self) -> datetime:
-        return timing.to_datetime(self._micros)
+        return units.to_datetime(self._micros)
 
     def advance(self, duration: Duration) -> None:
-        step = timing.nonnegative_duration("duration", duration)
+        step = units.nonnegative_duration("duration", duration)
         with self._lock:
             self._micros += step

@@ -3,7 +3,7 @@
 from collections.abc import Coroutine
 from typing import Any, overload
 
-from alkstore_app.stores import AsyncStore, Store
+from alkstore_app.api.store import AsyncStore, Store
 
 
 @overload
@@ -12,4 +12,4 @@ def reset(store: Store) -> None: ...
 def reset(store: AsyncStore) -> Coroutine[Any, Any, None]: ...
 def reset(store: Store | AsyncStore) -> Coroutine[Any, Any, None] | None:
     """Delete everything in alkstore's tables, and nothing in yours. For an `AsyncStore`, await it."""
-    return store._shell.run(store._ports.administration.wipe())
+    return store._runtime.run(store._ports.administration.wipe())

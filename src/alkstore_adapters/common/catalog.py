@@ -11,7 +11,7 @@ from importlib.resources import files
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 Style: TypeAlias = Literal["?", "%s", "$n"]
 _Params: TypeAlias = dict[str, Any]

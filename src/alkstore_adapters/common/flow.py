@@ -4,17 +4,17 @@ from collections.abc import Collection, Sequence
 
 from alkstore_adapters.common.jobs import draft_params, jobs_from_json, to_gate
 from alkstore_adapters.common.port import SqlPort, column, to_json
-from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.options import Draft
-from alkstore_domain.ports.running import Op
-from alkstore_domain.rates import Debt
-from alkstore_domain.slots import Lane, Vacancy
-from alkstore_domain.timing import Micros
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.limits.concurrency import KeyRecheck, Partition
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.limits.rate_limit import RateState
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 
 class SqlTwins(SqlPort):
-    def insert_unless_twin(self, draft: Draft, payload: str) -> Op[int | None]:
+    def insert_unless_twin(self, draft: NewJob, payload: str) -> Op[int | None]:
         rows = yield self._sql["insert_unless_twin/inline"](payload=payload, **draft_params(draft))
         return int(rows[0][0]) if rows else None
 
@@ -32,7 +32,7 @@ class SqlSlots(SqlPort):
         # In a later statement, whose snapshot shows what the locks' last holders committed.
         return dict((yield self._sql["slots_taken"](queue=queue, keys=to_json(locked), at=now)))
 
-    def vacate(self, vacancies: Sequence[Vacancy]) -> Op[None]:
+    def vacate(self, vacancies: Sequence[KeyRecheck]) -> Op[None]:
         yield self._sql["vacate"](vacancies=to_json(vacancies))
 
     def let_go(self, job: JobRow) -> Op[bool]:
@@ -48,16 +48,16 @@ class SqlSlots(SqlPort):
     def queues_with_vacancies(self) -> Op[list[str]]:
         return column((yield self._sql["queues_with_vacancies"]()))
 
-    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Lane]]:
-        return list(map(Lane._make, (yield self._sql["parked_lanes"](queue=queue, keys=to_json(list(keys))))))
+    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]:
+        return list(map(Partition._make, (yield self._sql["parked_lanes"](queue=queue, keys=to_json(list(keys))))))
 
-    def park(self, queue: str, lane: Lane, limit: int) -> Op[int]:
+    def park(self, queue: str, lane: Partition, limit: int) -> Op[int]:
         return self._move(queue, lane, limit, "lock_lane/ready", "make_parked")
 
-    def unpark(self, queue: str, lane: Lane, limit: int) -> Op[int]:
+    def unpark(self, queue: str, lane: Partition, limit: int) -> Op[int]:
         return self._move(queue, lane, limit, "lock_lane/parked", "make_ready")
 
-    def _move(self, queue: str, lane: Lane, limit: int, lock: str, write: str) -> Op[int]:
+    def _move(self, queue: str, lane: Partition, limit: int, lock: str, write: str) -> Op[int]:
         ids = column((yield self._sql[lock](queue=queue, key=lane.key, size=lane.limit, n=limit)))
         if ids:
             yield self._sql[write](ids=to_json(ids))
@@ -65,16 +65,16 @@ class SqlSlots(SqlPort):
 
 
 class SqlGates(SqlPort):
-    def lock(self, queue: str) -> Op[Gate]:
+    def lock(self, queue: str) -> Op[QueueControl]:
         rows = yield self._sql["lock_gate"](queue=queue)
-        return to_gate(*rows[0]) if rows else OPEN
+        return to_gate(*rows[0]) if rows else UNRESTRICTED
 
-    def lock_to_change(self, queue: str) -> Op[Gate]:
+    def lock_to_change(self, queue: str) -> Op[QueueControl]:
         (row,) = yield self._sql["lock_gate_to_change"](queue=queue)
         return to_gate(*row)
 
-    def store(self, queue: str, gate: Gate) -> Op[None]:
-        if gate == OPEN:
+    def store(self, queue: str, gate: QueueControl) -> Op[None]:
+        if gate == UNRESTRICTED:
             yield self._sql["delete_gate"](queue=queue)
             return
         limit, per, burst = (gate.rate.limit, gate.rate.per, gate.rate.burst) if gate.rate else (None, None, None)
@@ -84,11 +84,11 @@ class SqlGates(SqlPort):
 
 
 class SqlRates(SqlPort):
-    def lock(self, name: str) -> Op[Debt]:
+    def lock(self, name: str) -> Op[RateState]:
         (row,) = yield self._sql["lock_rate"](name=name)
-        return Debt(*row)
+        return RateState(*row)
 
-    def store(self, name: str, debt: Debt) -> Op[None]:
+    def store(self, name: str, debt: RateState) -> Op[None]:
         yield self._sql["update_rate"](name=name, **debt._asdict())
 
     def forget_paid(self, limit: int) -> Op[int]:

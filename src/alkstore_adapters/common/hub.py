@@ -5,8 +5,8 @@ from collections.abc import Collection
 from alkstore_adapters.common.forking import catch_up
 from alkstore_adapters.common.inboxes import Inboxes
 from alkstore_domain.errors import Closed
-from alkstore_domain.ports.notifications import Inbox
-from alkstore_domain.ports.waking import Ring, Topic
+from alkstore_domain.ports.notifications import Subscriber
+from alkstore_domain.ports.wakeups import Topic, WakeCallback
 
 
 class Hub:
@@ -15,7 +15,7 @@ class Hub:
     def __init__(self) -> None:
         self.closed_because: str | None = None
         self.inboxes = Inboxes()
-        self._subscribers: dict[Ring, Collection[Topic]] = {}
+        self._subscribers: dict[WakeCallback, Collection[Topic]] = {}
 
     def check_open(self) -> None:
         """Every call passes here before it touches a connection, so this is where a child notices its fork."""
@@ -29,15 +29,15 @@ class Hub:
         self.ring_all()
         self.inboxes.ring_all()
 
-    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
         catch_up()
         self._subscribers[ring] = topics
 
-    def connect(self, inbox: Inbox) -> None:
+    def connect(self, inbox: Subscriber) -> None:
         catch_up()
         self.inboxes.add(inbox)
 
-    def unsubscribe(self, ring: Ring) -> None:
+    def unsubscribe(self, ring: WakeCallback) -> None:
         self._subscribers.pop(ring, None)
 
     def has_subscribers(self) -> bool:

@@ -2,24 +2,24 @@
 
 from collections.abc import Collection
 
-from alkstore_domain.ports.notifications import Inbox
+from alkstore_domain.ports.notifications import Subscriber
 
 
 class Inboxes:
     """Any thread may `add` and `discard`. The rest is for the one thread that delivers, so nothing needs a lock."""
 
     def __init__(self) -> None:
-        self._wanted: set[Inbox] = set()
+        self._wanted: set[Subscriber] = set()
         self._changed = False
-        self._live: set[Inbox] = set()
-        self._arrivals: set[Inbox] = set()
-        self._by_channel: dict[str, set[Inbox]] = {}
+        self._live: set[Subscriber] = set()
+        self._arrivals: set[Subscriber] = set()
+        self._by_channel: dict[str, set[Subscriber]] = {}
 
-    def add(self, inbox: Inbox) -> None:
+    def add(self, inbox: Subscriber) -> None:
         self._wanted.add(inbox)
         self._changed = True
 
-    def discard(self, inbox: Inbox) -> None:
+    def discard(self, inbox: Subscriber) -> None:
         self._wanted.discard(inbox)
         self._changed = True
 
@@ -30,7 +30,7 @@ class Inboxes:
         for inbox in self._wanted.copy():
             inbox.ring()
 
-    def arrivals(self) -> Collection[Inbox]:
+    def arrivals(self) -> Collection[Subscriber]:
         """Those that wait to go live. Deliver everything that is already committed, and then `admit` them."""
         if self._changed:
             self._changed = False
@@ -62,7 +62,7 @@ class Inboxes:
         for inbox in self._live:
             inbox.missed()
 
-    def _drop(self, inbox: Inbox) -> None:
+    def _drop(self, inbox: Subscriber) -> None:
         self._live.discard(inbox)
         for channel in inbox.channels:
             listening = self._by_channel.get(channel, set())

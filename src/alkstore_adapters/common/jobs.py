@@ -7,15 +7,15 @@ from typing import Any
 
 from alkstore_adapters.common.catalog import Query, Statement
 from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
-from alkstore_domain.claiming import ClaimPlan, Outlook, claim_order
-from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
-from alkstore_domain.options import Draft
-from alkstore_domain.ports.running import ATOMIC, Op, Rows
-from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.slots import Candidate, Lane
-from alkstore_domain.timing import SECOND, Micros
-from alkstore_domain.transitions import Delete, Extend, Outcome, Revive
+from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
+from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Revive, Transition
+from alkstore_domain.limits.concurrency import Candidate, Partition
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.ports.runner import ATOMIC, Op, Rows
+from alkstore_domain.units import SECOND, Micros
 
 _PREVIEWED = {"payload": "substr(payload, 1, 300)", "result": "NULL"}
 JOB_FRAGMENTS = {
@@ -36,17 +36,21 @@ def jobs_from_json(rows: Rows) -> list[JobRow]:
     return [_job_row(json.loads(row[0])) for row in rows]
 
 
-def to_gate(paused: int | None, limit: int | None, per: Micros, burst: int, paid_at: Micros, remainder: int) -> Gate:
+def to_gate(
+    paused: int | None, limit: int | None, per: Micros, burst: int, paid_at: Micros, remainder: int
+) -> QueueControl:
     if paused is None:
-        return OPEN
-    return Gate(bool(paused), None if limit is None else Rate(limit, per, burst), Debt(paid_at, remainder))
+        return UNRESTRICTED
+    return QueueControl(
+        bool(paused), None if limit is None else RateLimit(limit, per, burst), RateState(paid_at, remainder)
+    )
 
 
 class SqlIntake(SqlPort):
     # A handle gives the same draft again and again.
-    _last: tuple[Draft, Query, dict[str, Any]] | None = None
+    _last: tuple[NewJob, Query, dict[str, Any]] | None = None
 
-    def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
+    def insert(self, draft: NewJob, payloads: Sequence[str]) -> Op[list[int]]:
         if (last := self._last) is None or last[0] is not draft:
             params = draft_params(draft)
             nulls = frozenset(name for name, value in params.items() if value is None)
@@ -64,7 +68,7 @@ class SqlIntake(SqlPort):
         return sorted(ids)  # given out in order, but RETURNING promises none
 
 
-def draft_params(draft: Draft) -> dict[str, Any]:
+def draft_params(draft: NewJob) -> dict[str, Any]:
     stamps, due = draft.stamps, draft.due
     return {
         "queue": draft.queue,
@@ -85,26 +89,26 @@ def draft_params(draft: Draft) -> dict[str, Any]:
 
 
 class SqlClaims(SqlPort):
-    def outlook(self, queue: str) -> Op[Outlook]:
+    def outlook(self, queue: str) -> Op[QueueSnapshot]:
         (row,) = yield self._sql["outlook"](queue=queue)
-        return Outlook._make((*row[:7], to_gate(*row[7:])))
+        return QueueSnapshot._make((*row[:7], to_gate(*row[7:])))
 
-    def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+    def take_unhindered(self, plan: ClaimRequest) -> Op[list[JobRow]]:
         rows = yield self._sql["take_one_unhindered" if plan.n == 1 else "take_unhindered"](
             queue=plan.queue, n=plan.n, unless_error=plan.unless_error, worker_id=plan.worker_id, token=plan.token
         )
         return _in_claim_order(rows)
 
-    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros, closed: Collection[Lane]) -> Op[list[Candidate]]:
+    def lock_ready(self, plan: ClaimRequest, n: int, now: Micros, closed: Collection[Partition]) -> Op[list[Candidate]]:
         lanes = to_json([f"{lane.limit}/{lane.key}" for lane in closed])
         rows = yield self._sql["lock_ready"](queue=plan.queue, n=n, unless_error=plan.unless_error, at=now, keys=lanes)
         return list(map(Candidate._make, rows))
 
-    def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+    def take(self, plan: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         rows = yield self._sql["take"](ids=to_json(ids), at=now, worker_id=plan.worker_id, token=plan.token)
         return _in_claim_order(rows)
 
-    def held_under(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+    def held_under(self, plan: ClaimRequest) -> Op[list[JobRow]]:
         return job_rows((yield self._sql["held_under"](queue=plan.queue, token=plan.token)))
 
 
@@ -118,9 +122,9 @@ def _in_claim_order(rows: Rows) -> list[JobRow]:
 class SqlSettlement(SqlPort):
     """One claim at a time. Each engine adds its own way to write a batch."""
 
-    def settle(self, outcome: Outcome) -> Op[bool]:
+    def settle(self, outcome: Transition) -> Op[bool]:
         job = outcome.job
-        if isinstance(outcome, Delete):
+        if isinstance(outcome, DeleteJob):
             return bool((yield self._sql["delete_held"](id=job.id, token=job.token)))
         changed = yield self._sql["move_held"](
             id=job.id,
@@ -134,11 +138,11 @@ class SqlSettlement(SqlPort):
         )
         return bool(changed)
 
-    def extend(self, extension: Extend) -> Op[bool]:
+    def extend(self, extension: ExtendLease) -> Op[bool]:
         job = extension.job
         return bool((yield self._sql["extend_held"](id=job.id, token=job.token, lease=extension.lease)))
 
-    def still_held(self, holds: set[Hold]) -> Op[set[Hold]]:
+    def still_held(self, holds: set[ClaimKey]) -> Op[set[ClaimKey]]:
         return holds.intersection((yield self._sql["holds"](ids=to_json([job_id for job_id, _ in holds]))))
 
 
@@ -187,7 +191,7 @@ class SqlInspection(SqlPort):
             counts[heading] += count
         ages = [age / SECOND for _, _, age in rows if age is not None]
         gates = yield self._sql["read_gate"](queue=queue)
-        gate = to_gate(*gates[0]) if gates else OPEN
+        gate = to_gate(*gates[0]) if gates else UNRESTRICTED
         return QueueStats(
             queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=gate.paused, throttle=gate.throttle()
         )

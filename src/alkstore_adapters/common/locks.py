@@ -2,8 +2,8 @@
 
 from alkstore_adapters.common.port import SqlPort
 from alkstore_domain.locks import LockLease
-from alkstore_domain.ports.running import Op
-from alkstore_domain.timing import Micros
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 
 class SqlLocks(SqlPort):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from alkstore_adapters.common.jobs import job_rows
 from alkstore_adapters.common.port import SqlPort, column
-from alkstore_domain.jobs import JobRow, JobState
-from alkstore_domain.operations import Counts, LockRecord, WorkerRecord
-from alkstore_domain.ports.running import Op
-from alkstore_domain.timing import Micros
+from alkstore_domain.jobs.job import JobRow, JobState
+from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 _DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem")
 
@@ -30,12 +30,14 @@ class SqlRoster(SqlPort):
             workers.append(WorkerRecord(worker_id, **fields, started_at=started_at, seen_at=seen_at))
         return workers
 
-    def add_counts(self, minute: Micros, counts: Mapping[str, Counts]) -> Op[None]:
+    def add_counts(self, minute: Micros, counts: Mapping[str, OutcomeCounts]) -> Op[None]:
         for queue in sorted(counts):  # in one order, so that two workers cannot deadlock
             yield self._sql["add_counts"](queue=queue, minute=minute, **counts[queue]._asdict())
 
-    def history(self, queue: str, since: Micros) -> Op[dict[Micros, Counts]]:
-        return {minute: Counts(*counts) for minute, *counts in (yield self._sql["history"](queue=queue, since=since))}
+    def history(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]:
+        return {
+            minute: OutcomeCounts(*counts) for minute, *counts in (yield self._sql["history"](queue=queue, since=since))
+        }
 
     def forget(self, workers_after: Micros, history_after: Micros) -> Op[None]:
         for table, age in (("workers", workers_after), ("history", history_after)):

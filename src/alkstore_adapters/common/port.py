@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from alkstore_adapters.common.catalog import Catalog
-from alkstore_domain.ports.running import Rows
+from alkstore_domain.ports.runner import Rows
 
 _CHUNK_ROWS = 10_000
 _CHUNK_BYTES = 8 * 1024 * 1024

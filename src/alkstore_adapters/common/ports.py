@@ -10,10 +10,10 @@ from alkstore_adapters.common.streams import SqlOffsets
 from alkstore_domain.ports.engine import Clock, Ports
 from alkstore_domain.ports.jobs import Settlement, Upkeep
 from alkstore_domain.ports.locks import Locks
+from alkstore_domain.ports.monitoring import Examination
 from alkstore_domain.ports.notifications import Notifier
-from alkstore_domain.ports.operations import Examination
 from alkstore_domain.ports.streams import Events
-from alkstore_domain.timing import Micros, instant
+from alkstore_domain.units import Micros, instant
 
 
 def assemble(

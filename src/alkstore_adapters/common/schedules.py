@@ -4,10 +4,10 @@ from typing import Any
 
 from alkstore_adapters.common.jobs import draft_params
 from alkstore_adapters.common.port import SqlPort
-from alkstore_domain.options import Draft, Stamps
-from alkstore_domain.ports.running import Op
+from alkstore_domain.jobs.options import NewJob, Stamps
+from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import ScheduleRow
-from alkstore_domain.timing import Micros, When
+from alkstore_domain.units import Micros, When
 
 
 class SqlSchedules(SqlPort):
@@ -40,7 +40,7 @@ class SqlSchedules(SqlPort):
 
 def _schedule(row: tuple[Any, ...]) -> ScheduleRow:
     name, spec, tz, catch_up, payload, next_fire_at, paused, queue, priority, expires_in, *stamps = row
-    job = Draft(queue, Stamps(*stamps), When(0, from_now=True), priority, expires_in)
+    job = NewJob(queue, Stamps(*stamps), When(0, from_now=True), priority, expires_in)
     return ScheduleRow(name, spec, tz, catch_up, job, payload, next_fire_at, bool(paused))
 
 

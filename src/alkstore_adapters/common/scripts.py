@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
 from alkstore_adapters.common.catalog import Statement, Style
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 

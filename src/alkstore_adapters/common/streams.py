@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from alkstore_adapters.common.port import SqlPort, chunks
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.streams import Advance, EventRow
+from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.streams import EventRow, OffsetUpdate
 
 
 class SqlEvents(SqlPort):
@@ -39,7 +39,7 @@ class SqlEvents(SqlPort):
 
 
 class SqlOffsets(SqlPort):
-    def advance(self, advance: Advance) -> Op[bool]:
+    def advance(self, advance: OffsetUpdate) -> Op[bool]:
         starts = advance.lowest <= 0 <= advance.highest
         changed = yield self._sql["advance_or_start_offset" if starts else "advance_offset"](
             stream=advance.stream,

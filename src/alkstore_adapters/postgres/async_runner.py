@@ -12,7 +12,7 @@ from alkstore_adapters.postgres.connections import AsyncConnection
 from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.plays import UserTransaction, by_itself
 from alkstore_adapters.postgres.pool import AsyncPool
-from alkstore_domain.ports.running import Op, Rows
+from alkstore_domain.ports.runner import Op, Rows
 
 T = TypeVar("T")
 

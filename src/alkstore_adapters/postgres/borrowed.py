@@ -15,8 +15,8 @@ from alkstore_adapters.common.loaded import is_instance, unusable
 from alkstore_adapters.common.scripts import SAVEPOINT, Brackets, Script, aplay, play, script
 from alkstore_adapters.postgres.errors import translate_borrowed
 from alkstore_adapters.postgres.hints import Hints
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 C = TypeVar("C", psycopg.RawCursor[Any], psycopg.AsyncRawCursor[Any])

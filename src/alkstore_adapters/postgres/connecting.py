@@ -14,9 +14,9 @@ from alkstore_adapters.common.scripts import Brackets, Script, aplay, commands, 
 from alkstore_adapters.postgres.address import Address
 from alkstore_adapters.postgres.connections import AsyncConnection, Connection, ConnectionState, Mode
 from alkstore_adapters.postgres.encoding import Encoding
-from alkstore_domain.results import accepted
-from alkstore_domain.servers import check_postgres_version
-from alkstore_domain.settings import Settings
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.store.servers import check_postgres_version
+from alkstore_domain.store.settings import Settings
 
 _SYNC: type[Connection] = Connection
 _ASYNC: type[AsyncConnection] = AsyncConnection
@@ -133,7 +133,7 @@ class Connector:
         return arguments | {"autocommit": True, "prepare_threshold": None}
 
     def _set_up(self, connection: Connection | AsyncConnection, within_s: float | None) -> Script[None]:
-        accepted(check_postgres_version(connection.info.server_version))
+        unwrap(check_postgres_version(connection.info.server_version))
         connection.silence_limit_s = within_s or self.silence_limit_s
         connection.mode = self._pooled  # which is safe anywhere
         ((backend, connection.is_read_only, self.encoding.name),) = yield (

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from alkstore_adapters.common.catalog import Statement
 from alkstore_domain.errors import InvalidName
-from alkstore_domain.ports.running import Op
-from alkstore_domain.servers import escaped
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.store.servers import escaped
 
 T = TypeVar("T")
 

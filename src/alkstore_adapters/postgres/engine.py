@@ -29,10 +29,10 @@ from alkstore_adapters.postgres.streams import PostgresEvents
 from alkstore_adapters.postgres.upkeep import PostgresUpkeep
 from alkstore_adapters.postgres.waking import PostgresWakeups
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports.engine import Clock
-from alkstore_domain.settings import Settings
-from alkstore_domain.urls import connect_advice
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.settings import Settings
+from alkstore_domain.store.urls import connect_advice
 
 log = logging.getLogger("alkstore")
 
@@ -72,7 +72,7 @@ class PostgresEngine:
         self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
         direct = address.beside(listen_url) if listen_url else None if settings.pooler else address
         listening = None if direct is None else Connector(direct, settings, "alkstore-listener")
-        self.wakeups = self.switchboard = PostgresWakeups(listening, self._hub, settings.schema)
+        self.wakeups = self.subscriptions = PostgresWakeups(listening, self._hub, settings.schema)
         self.identity = DatabaseIdentity("postgres")
         self._identity_query = sql["database_identity"]().bind("%s")[0]
         self._connect_advice = connect_advice(url)

@@ -10,10 +10,10 @@ from alkstore_adapters.common.migrations import load_migrations
 from alkstore_adapters.common.port import SqlPort
 from alkstore_adapters.common.scripts import WHICH_CONNECTION
 from alkstore_adapters.postgres.schema import quote
-from alkstore_domain.diagnosis import EngineFacts, OldTransaction, PreparedTransaction
-from alkstore_domain.identity import DatabaseIdentity
-from alkstore_domain.ports.running import Op, Rows
-from alkstore_domain.revisions import SchemaRevision
+from alkstore_domain.monitoring.doctor import EngineStatus, OldTransaction, PreparedTransaction
+from alkstore_domain.ports.runner import Op, Rows
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.schema_version import SchemaRevision
 
 _answers: WeakKeyDictionary[Any, DatabaseIdentity] = WeakKeyDictionary()
 
@@ -29,12 +29,12 @@ class PostgresExamination(SqlPort):
         super().__init__(sql)
         self._schema = schema
 
-    def facts(self) -> Op[EngineFacts]:
+    def facts(self) -> Op[EngineStatus]:
         (revision,) = yield self._sql["schema_revision"]()
         oldest = yield self._sql["oldest_transaction"]()
         prepared = yield self._sql["oldest_prepared_transaction"]()
         ((sees_all, role),) = yield self._sql["sees_all_sessions"]()
-        return EngineFacts(
+        return EngineStatus(
             SchemaRevision(*revision),
             len(self.migration_scripts()),
             has_vacuum=True,

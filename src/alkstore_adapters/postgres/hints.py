@@ -9,7 +9,7 @@ import psycopg
 
 from alkstore_adapters.common.catalog import Catalog, Style
 from alkstore_adapters.common.scripts import Script
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.wakeups import Topic
 
 # After a hint, a store sends no other for that topic for this long. Woken waiters look again once it is over.
 QUIET_S = 0.01

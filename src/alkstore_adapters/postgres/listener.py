@@ -14,7 +14,7 @@ from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.connections import Connection
 from alkstore_adapters.postgres.errors import first_line
 from alkstore_adapters.postgres.hints import channel
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.wakeups import Topic
 
 log = logging.getLogger("alkstore")
 

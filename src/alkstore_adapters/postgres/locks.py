@@ -2,7 +2,7 @@
 
 from alkstore_adapters.common.locks import SqlLocks
 from alkstore_domain.locks import LockLease
-from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.ports.runner import ATOMIC, Op
 
 
 class PostgresLocks(SqlLocks):

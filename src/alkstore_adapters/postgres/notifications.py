@@ -4,8 +4,8 @@ from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.port import SqlPort
 from alkstore_adapters.postgres.hints import channel
 from alkstore_domain.notifications import Notification
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
 
 
 class PostgresNotifier(SqlPort):

@@ -16,8 +16,8 @@ from alkstore_adapters.postgres.hints import Hints
 from alkstore_adapters.postgres.pool import AsyncPool, Pool
 from alkstore_adapters.postgres.upkeep import NO_TRANSACTION
 from alkstore_domain.errors import Closed, DatabaseError
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.ports.waking import Topic
+from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 

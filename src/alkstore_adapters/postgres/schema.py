@@ -1,8 +1,8 @@
 """Brings a schema to the current revision, however many processes try at once."""
 
 from alkstore_adapters.postgres.connections import Connection
-from alkstore_domain.results import accepted
-from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
 
 
 def quote(identifier: str) -> str:
@@ -18,7 +18,7 @@ def bring_up_to_date(connection: Connection, schema: str, migrations: list[str],
         if connection.run(lookup, [schema]):
             (row,) = connection.run(f"SELECT revision, oldest_usable FROM {quote(schema)}.meta")
             stored = SchemaRevision(*row)
-        return accepted(pending_migrations(stored, len(migrations), migrate=migrate))
+        return unwrap(pending_migrations(stored, len(migrations), migrate=migrate))
 
     if not pending():
         return

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from alkstore_adapters.common.port import chunks
 from alkstore_adapters.common.streams import SqlEvents
-from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.streams import EventRow
 
 _NUMBERED_AT_ONCE = 5000

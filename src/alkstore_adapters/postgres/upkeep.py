@@ -2,7 +2,7 @@
 
 from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.jobs import SqlUpkeep
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 
 # The first step of an operation that cannot run inside a transaction.
 NO_TRANSACTION = object()

@@ -9,8 +9,8 @@ from alkstore_adapters.postgres.connecting import Connector
 from alkstore_adapters.postgres.hints import QUIET_S
 from alkstore_adapters.postgres.listener import Listener
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.ports.notifications import Inbox
-from alkstore_domain.ports.waking import Ring, Topic
+from alkstore_domain.ports.notifications import Subscriber
+from alkstore_domain.ports.wakeups import Topic, WakeCallback
 
 
 class PostgresWakeups:
@@ -27,23 +27,23 @@ class PostgresWakeups:
         """Call before anyone waits."""
         self._connector = None
 
-    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
         self._hub.subscribe(topics, ring)
         listener = self._listener or self._start()
         if listener is not None and not all(map(listener.hears, topics)):
             listener.nudge()
 
-    def unsubscribe(self, ring: Ring) -> None:
+    def unsubscribe(self, ring: WakeCallback) -> None:
         self._hub.unsubscribe(ring)
 
-    def connect(self, inbox: Inbox) -> None:
+    def connect(self, inbox: Subscriber) -> None:
         if self._connector is None:
             raise InvalidArgument("listen() needs a direct connection; behind a pooler, give listen_url= too")
         self._hub.connect(inbox)
         if (listener := self._start()) is not None:
             listener.nudge()
 
-    def disconnect(self, inbox: Inbox) -> None:
+    def disconnect(self, inbox: Subscriber) -> None:
         self._hub.inboxes.discard(inbox)
 
     def stop(self) -> None:

@@ -21,7 +21,7 @@ from alkstore_adapters.sqlite.runner import (
 )
 from alkstore_adapters.sqlite.substrate.errors import Contended
 from alkstore_adapters.sqlite.substrate.file import Patience
-from alkstore_domain.ports.running import Op, Rows
+from alkstore_domain.ports.runner import Op, Rows
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from alkstore_adapters.common.loaded import is_instance, unusable
 from alkstore_adapters.common.scripts import Brackets, aplay, play, script
 from alkstore_adapters.sqlite.errors import translate_borrowed
 from alkstore_adapters.sqlite.substrate.savepoints import savepoint_commands
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 
 T = TypeVar("T")
 

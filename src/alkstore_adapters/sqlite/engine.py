@@ -28,12 +28,12 @@ from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
 from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
 from alkstore_adapters.sqlite.waking import SqliteWakeups
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, DatabaseError
-from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports.engine import Clock
-from alkstore_domain.results import accepted
-from alkstore_domain.revisions import NO_SCHEMA, SchemaRevision, pending_migrations
-from alkstore_domain.settings import Settings
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
+from alkstore_domain.store.settings import Settings
 
 _PACKAGE = "alkstore_adapters.sqlite"
 _SHORT_TRANSACTION_S = 0.1
@@ -78,7 +78,7 @@ class SqliteEngine:
         self._migrate = settings.migrate
         self._file = DatabaseFile(path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s)
         self.identity = DatabaseIdentity(self._file.path)
-        self.wakeups = self.switchboard = SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes))
+        self.wakeups = self.subscriptions = SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes))
         self._is_open = False
 
     def open(self) -> None:
@@ -188,7 +188,7 @@ def _pending(migrations: list[str], migrate: bool, connection: sqlite3.Connectio
         stored = SchemaRevision(
             *connection.execute("SELECT revision, oldest_usable FROM __alkstore_meta").fetchall()[0]
         )
-    return [migrations[n - 1] for n in accepted(pending_migrations(stored, len(migrations), migrate=migrate))]
+    return [migrations[n - 1] for n in unwrap(pending_migrations(stored, len(migrations), migrate=migrate))]
 
 
 def _why(path: str, error: BaseException) -> str:

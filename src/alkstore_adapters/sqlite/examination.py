@@ -10,10 +10,10 @@ from alkstore_adapters.common.catalog import Catalog
 from alkstore_adapters.common.migrations import load_migrations
 from alkstore_adapters.common.port import SqlPort
 from alkstore_adapters.common.scripts import WHICH_CONNECTION
-from alkstore_domain.diagnosis import EngineFacts
-from alkstore_domain.identity import DatabaseIdentity
-from alkstore_domain.ports.running import Op, Rows
-from alkstore_domain.revisions import SchemaRevision
+from alkstore_domain.monitoring.doctor import EngineStatus
+from alkstore_domain.ports.runner import Op, Rows
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.schema_version import SchemaRevision
 
 
 class _IdentityQuery(str):
@@ -36,9 +36,9 @@ class SqliteExamination(SqlPort):
         super().__init__(sql)
         self._path = os.path.realpath(path)
 
-    def facts(self) -> Op[EngineFacts]:
+    def facts(self) -> Op[EngineStatus]:
         (revision,) = yield self._sql["schema_revision"]()
-        return EngineFacts(
+        return EngineStatus(
             SchemaRevision(*revision),
             len(self.migration_scripts()),
             sqlite_version=sqlite3.sqlite_version_info,

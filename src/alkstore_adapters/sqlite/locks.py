@@ -2,7 +2,7 @@
 
 from alkstore_adapters.common.locks import SqlLocks
 from alkstore_domain.locks import LockLease
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 
 
 class SqliteLocks(SqlLocks):

@@ -8,7 +8,7 @@ from alkstore_adapters.common.catalog import Catalog, Statement
 from alkstore_adapters.common.inboxes import Inboxes
 from alkstore_adapters.common.port import SqlPort
 from alkstore_domain.notifications import Notification
-from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_domain.ports.runner import ATOMIC, Op
 
 _KEPT_ROWS = 10_000
 # Real seconds, not the store's clock: what a row outlasts is a slow reader.

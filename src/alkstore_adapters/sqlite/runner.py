@@ -15,7 +15,7 @@ from alkstore_adapters.sqlite.substrate.connections import Readers, Writer
 from alkstore_adapters.sqlite.substrate.errors import Gone
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Patience
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError, SelfDeadlock
-from alkstore_domain.ports.running import ATOMIC, Op, Rows
+from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 
 T = TypeVar("T")
 

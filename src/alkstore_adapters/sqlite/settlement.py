@@ -4,27 +4,27 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from alkstore_adapters.common.jobs import SqlSettlement
-from alkstore_domain.ports.jobs import Written
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.transitions import Extend, Outcome
+from alkstore_domain.jobs.transitions import ExtendLease, Transition
+from alkstore_domain.ports.jobs import BatchResult
+from alkstore_domain.ports.runner import ATOMIC, Op
 
-Command = TypeVar("Command", Outcome, Extend)
+Command = TypeVar("Command", Transition, ExtendLease)
 
 
 class SqliteSettlement(SqlSettlement):
-    def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]:
+    def settle_unlocked(self, outcomes: Sequence[Transition]) -> Op[BatchResult]:
         return _each(self.settle, outcomes)
 
-    def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]:
+    def extend_unlocked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
         return _each(self._keep, extensions)
 
-    def _keep(self, extension: Extend) -> Op[bool]:
+    def _keep(self, extension: ExtendLease) -> Op[bool]:
         job = extension.job
         return bool((yield self._sql["keep_held"](id=job.id, token=job.token, lease=extension.lease)))
 
 
-def _each(write: Callable[[Command], Op[bool]], commands: Sequence[Command]) -> Op[Written]:
-    written = Written(done=set(), deferred=set())
+def _each(write: Callable[[Command], Op[bool]], commands: Sequence[Command]) -> Op[BatchResult]:
+    written = BatchResult(done=set(), deferred=set())
     if len(commands) > 1:
         yield ATOMIC
     for command in commands:

@@ -1,7 +1,7 @@
 """Upkeep on SQLite."""
 
 from alkstore_adapters.common.jobs import SqlUpkeep
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 
 
 class SqliteUpkeep(SqlUpkeep):

@@ -7,13 +7,13 @@ from alkstore_adapters.common.hub import Hub
 from alkstore_adapters.sqlite.notifications import Feed
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
-from alkstore_domain.pacing import LONGEST_POLL_S
-from alkstore_domain.ports.notifications import Inbox
-from alkstore_domain.ports.waking import Ring, Topic
+from alkstore_domain.polling import MAX_POLL_S
+from alkstore_domain.ports.notifications import Subscriber
+from alkstore_domain.ports.wakeups import Topic, WakeCallback
 
 
 class SqliteWakeups:
-    first_poll_s = LONGEST_POLL_S
+    first_poll_s = MAX_POLL_S
 
     def __init__(self, file: DatabaseFile, hub: Hub, feed: Feed) -> None:
         self._file = file
@@ -21,20 +21,20 @@ class SqliteWakeups:
         self._feed = feed
         self._watcher: Watcher | None = None
 
-    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
         self._hub.subscribe(topics, ring)
         if self._watcher is not None:
             self._watcher.attend()
 
-    def unsubscribe(self, ring: Ring) -> None:
+    def unsubscribe(self, ring: WakeCallback) -> None:
         self._hub.unsubscribe(ring)
 
-    def connect(self, inbox: Inbox) -> None:
+    def connect(self, inbox: Subscriber) -> None:
         self._hub.connect(inbox)
         if self._watcher is not None:
             self._watcher.look_now()
 
-    def disconnect(self, inbox: Inbox) -> None:
+    def disconnect(self, inbox: Subscriber) -> None:
         self._hub.inboxes.discard(inbox)
 
     def stop(self) -> None:

@@ -4,26 +4,26 @@ import weakref
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from alkstore_app.services.listening import Mailbox
-from alkstore_app.shells import AsyncShell, Shell
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_app.services.notifications import NotificationBuffer
 from alkstore_domain.notifications import Wake
-from alkstore_domain.timing import Duration
+from alkstore_domain.units import Duration
 
-S = TypeVar("S", Shell, AsyncShell)
+S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class _BaseListener(Generic[S]):
-    def __init__(self, mailbox: Mailbox, shell: S) -> None:
+    def __init__(self, mailbox: NotificationBuffer, runtime: S) -> None:
         self._mailbox = mailbox
-        self._shell: S = shell
+        self._runtime: S = runtime
         self._close: Callable[[], object] = weakref.finalize(self, mailbox.close)
 
 
-class Listener(_BaseListener[Shell]):
+class Listener(_BaseListener[Runtime]):
     """An iterator of wakes, which ends when the listener is closed."""
 
     def recv(self, *, timeout: Duration | None = None) -> Wake | None:
-        return self._shell.drive(self._mailbox.receive(timeout))
+        return self._runtime.drive(self._mailbox.receive(timeout))
 
     def close(self) -> None:
         self._close()
@@ -38,16 +38,16 @@ class Listener(_BaseListener[Shell]):
         return self
 
     def __next__(self) -> Wake:
-        if (wake := self._shell.drive(self._mailbox.receive_until_closed())) is None:
+        if (wake := self._runtime.drive(self._mailbox.receive_until_closed())) is None:
             raise StopIteration
         return wake
 
 
-class AsyncListener(_BaseListener[AsyncShell]):
+class AsyncListener(_BaseListener[AsyncRuntime]):
     """`Listener`, for asyncio."""
 
     async def recv(self, *, timeout: Duration | None = None) -> Wake | None:
-        return await self._shell.drive(self._mailbox.receive(timeout))
+        return await self._runtime.drive(self._mailbox.receive(timeout))
 
     async def close(self) -> None:
         self._close()
@@ -62,6 +62,6 @@ class AsyncListener(_BaseListener[AsyncShell]):
         return self
 
     async def __anext__(self) -> Wake:
-        if (wake := await self._shell.drive(self._mailbox.receive_until_closed())) is None:
+        if (wake := await self._runtime.drive(self._mailbox.receive_until_closed())) is None:
             raise StopAsyncIteration
         return wake

@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Generic, TypeVar
 
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.services.locks import LockService
-from alkstore_app.shells import AsyncShell, Shell
-from alkstore_domain.timing import Duration
+from alkstore_domain.units import Duration
 
-S = TypeVar("S", Shell, AsyncShell)
+S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class _BaseLock(Generic[S]):
-    def __init__(self, service: LockService, shell: S) -> None:
+    def __init__(self, service: LockService, runtime: S) -> None:
         self._service = service
-        self._shell: S = shell
+        self._runtime: S = runtime
 
     @property
     def name(self) -> str:
@@ -34,45 +34,45 @@ class _BaseLock(Generic[S]):
         return f"{type(self).__name__}({self.name!r}, fence={self.fence})"
 
 
-class Lock(_BaseLock[Shell]):
+class Lock(_BaseLock[Runtime]):
     """Each call returns whether the lock was still held."""
 
     def renew(self, ttl: Duration) -> bool:
-        return self._shell.drive(self._service.renew(ttl))
+        return self._runtime.drive(self._service.renew(ttl))
 
     def release(self) -> bool:
-        return self._shell.drive(self._service.release())
+        return self._runtime.drive(self._service.release())
 
 
-class AsyncLock(_BaseLock[AsyncShell]):
+class AsyncLock(_BaseLock[AsyncRuntime]):
     """`Lock`, for asyncio."""
 
     async def renew(self, ttl: Duration) -> bool:
-        return await self._shell.drive(self._service.renew(ttl))
+        return await self._runtime.drive(self._service.renew(ttl))
 
     async def release(self) -> bool:
-        return await self._shell.drive(self._service.release())
+        return await self._runtime.drive(self._service.release())
 
 
 @contextmanager
-def holding(service: LockService, timeout: Duration | None, shell: Shell) -> Iterator[Lock]:
-    shell.drive(service.enter(timeout))
+def holding(service: LockService, timeout: Duration | None, runtime: Runtime) -> Iterator[Lock]:
+    runtime.drive(service.enter(timeout))
     try:
-        with service.renewed_by(shell.renewer):
-            yield Lock(service, shell)
+        with service.renewed_by(runtime.renewer):
+            yield Lock(service, runtime)
     except BaseException:
-        shell.drive(service.abandon())
+        runtime.drive(service.abandon())
         raise
-    shell.drive(service.leave())
+    runtime.drive(service.leave())
 
 
 @asynccontextmanager
-async def aholding(service: LockService, timeout: Duration | None, shell: AsyncShell) -> AsyncIterator[AsyncLock]:
-    await shell.drive(service.enter(timeout))
+async def aholding(service: LockService, timeout: Duration | None, runtime: AsyncRuntime) -> AsyncIterator[AsyncLock]:
+    await runtime.drive(service.enter(timeout))
     try:
-        with service.renewed_by(shell.renewer):
-            yield AsyncLock(service, shell)
+        with service.renewed_by(runtime.renewer):
+            yield AsyncLock(service, runtime)
     except BaseException:
-        await shell.drive(service.abandon())
+        await runtime.drive(service.abandon())
         raise
-    await shell.drive(service.leave())
+    await runtime.drive(service.leave())

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar, Unpack
 
-from alkstore_app.claims import AsyncClaim, Claim
-from alkstore_app.flows import Stop
-from alkstore_app.queues import AsyncQueue, Queue
-from alkstore_app.services.outbox import Courier
-from alkstore_domain.options import EnqueueOpts
+from alkstore_app.api.claim import AsyncClaim, Claim
+from alkstore_app.api.queue import AsyncQueue, Queue
+from alkstore_app.execution.outbox import OutboxRelay
+from alkstore_app.runtime.procedures import Stop
+from alkstore_domain.jobs.options import EnqueueOpts
 
 T = TypeVar("T")
 
@@ -23,16 +23,16 @@ class Outbox(Generic[T]):
 
     def run_once(self, deliver: Callable[[Claim[T]], object]) -> bool:
         """Deliver one message, and return whether there was one. Returning acks it, and raising retries it."""
-        return self.queue._shell.drive(self._courier(deliver).deliver_next())
+        return self.queue._runtime.drive(self._courier(deliver).deliver_next())
 
     def run(self, deliver: Callable[[Claim[T]], object], *, stop: Stop | None = None) -> None:
         """Deliver messages as they come, until the event `stop` is set."""
-        self.queue._shell.drive(self._courier(deliver).run(stop))
+        self.queue._runtime.drive(self._courier(deliver).run(stop))
 
-    def _courier(self, deliver: Callable[[Claim[T]], object]) -> Courier:
-        service, shell = self.queue._service, self.queue._shell
-        shell.check_callable("deliver", deliver)
-        return Courier(service, shell.renewer, lambda row: deliver(Claim(row, service, shell)))
+    def _courier(self, deliver: Callable[[Claim[T]], object]) -> OutboxRelay:
+        service, runtime = self.queue._service, self.queue._runtime
+        runtime.check_callable("deliver", deliver)
+        return OutboxRelay(service, runtime.renewer, lambda row: deliver(Claim(row, service, runtime)))
 
 
 class AsyncOutbox(Generic[T]):
@@ -45,12 +45,12 @@ class AsyncOutbox(Generic[T]):
         return await self.queue.enqueue(payload, tx=tx, **options)
 
     async def run_once(self, deliver: Callable[[AsyncClaim[T]], object]) -> bool:
-        return await self.queue._shell.drive(self._courier(deliver).deliver_next())
+        return await self.queue._runtime.drive(self._courier(deliver).deliver_next())
 
     async def run(self, deliver: Callable[[AsyncClaim[T]], object], *, stop: Stop | None = None) -> None:
-        await self.queue._shell.drive(self._courier(deliver).run(stop))
+        await self.queue._runtime.drive(self._courier(deliver).run(stop))
 
-    def _courier(self, deliver: Callable[[AsyncClaim[T]], object]) -> Courier:
-        service, shell = self.queue._service, self.queue._shell
-        shell.check_callable("deliver", deliver)
-        return Courier(service, shell.renewer, lambda row: deliver(AsyncClaim(row, service, shell)))
+    def _courier(self, deliver: Callable[[AsyncClaim[T]], object]) -> OutboxRelay:
+        service, runtime = self.queue._service, self.queue._runtime
+        runtime.check_callable("deliver", deliver)
+        return OutboxRelay(service, runtime.renewer, lambda row: deliver(AsyncClaim(row, service, runtime)))

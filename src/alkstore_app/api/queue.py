@@ -3,21 +3,21 @@
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, Generic, TypeVar, Unpack
 
-from alkstore_app.claims import AsyncClaim, Claim, ack_all
-from alkstore_app.services.queues import QueueService
-from alkstore_app.shells import AsyncShell, Shell
-from alkstore_domain.jobs import Job, JobState, QueueStats
-from alkstore_domain.options import EnqueueOpts
-from alkstore_domain.timing import Duration
+from alkstore_app.api.claim import AsyncClaim, Claim, ack_all
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_app.services.jobs.queue import QueueService
+from alkstore_domain.jobs.job import Job, JobState, QueueStats
+from alkstore_domain.jobs.options import EnqueueOpts
+from alkstore_domain.units import Duration
 
 T = TypeVar("T")
-S = TypeVar("S", Shell, AsyncShell)
+S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class BaseQueue(Generic[T, S]):
-    def __init__(self, service: QueueService[T], shell: S) -> None:
+    def __init__(self, service: QueueService[T], runtime: S) -> None:
         self._service = service
-        self._shell: S = shell
+        self._runtime: S = runtime
 
     @property
     def name(self) -> str:
@@ -27,16 +27,16 @@ class BaseQueue(Generic[T, S]):
         return f"{type(self).__name__}({self.name!r})"
 
 
-class Queue(BaseQueue[T, Shell]):
+class Queue(BaseQueue[T, Runtime]):
     """Jobs that are delivered at least once: by priority, then by `run_at`, then by id."""
 
     def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
         """Add a job, and return its id. With `tx=`, it commits or rolls back with that transaction."""
-        return self._shell.run(self._service.enqueue((payload,), options), tx)[0]
+        return self._runtime.run(self._service.enqueue((payload,), options), tx)[0]
 
     def enqueue_many(self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]) -> list[int]:
         """Add all of the jobs or none, and return their ids in order."""
-        return self._shell.run(self._service.enqueue(payloads, options), tx)
+        return self._runtime.run(self._service.enqueue(payloads, options), tx)
 
     def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> Claim[T] | None:
         """Take the next job, waiting up to `timeout` for one. `None` waits for ever."""
@@ -46,8 +46,8 @@ class Queue(BaseQueue[T, Shell]):
     def claim_batch(self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0) -> list[Claim[T]]:
         """Take up to `n` jobs, waiting up to `timeout` for the first."""
         service = self._service
-        rows = self._shell.drive(service.claim(service.plan(n, worker_id), timeout))
-        return [Claim(row, service, self._shell) for row in rows]
+        rows = self._runtime.drive(service.claim(service.plan(n, worker_id), timeout))
+        return [Claim(row, service, self._runtime) for row in rows]
 
     def claims(self, *, worker_id: str | None = None, timeout: Duration | None = None) -> Iterator[Claim[T]]:
         """Take jobs one by one, until `timeout` passes without any."""
@@ -56,59 +56,59 @@ class Queue(BaseQueue[T, Shell]):
 
     def ack_batch(self, claims: Iterable[Claim[Any]]) -> int:
         """Ack them in one commit, and return how many were still held."""
-        return self._shell.drive(ack_all(self._service, claims))
+        return self._runtime.drive(ack_all(self._service, claims))
 
     def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
-        return self._shell.run(self._service.get(id), tx)
+        return self._runtime.run(self._service.get(id), tx)
 
     def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
         """A page of jobs by id. For the next page, pass the last id as `after`."""
-        return self._shell.drive(self._service.page(state, after, limit))
+        return self._runtime.drive(self._service.page(state, after, limit))
 
     def cancel(self, id: int, *, tx: object = None) -> bool:
         """Delete a pending or processing job, and return whether there was one."""
-        return self._shell.run(self._service.cancel(id), tx) > 0
+        return self._runtime.run(self._service.cancel(id), tx) > 0
 
     def requeue(self, id: int) -> bool:
         """Make a dead job pending now, with no attempts used and no expiry. Returns whether there was one."""
-        return self._shell.drive(self._service.requeue(id))
+        return self._runtime.drive(self._service.requeue(id))
 
     def purge(self, state: JobState | str) -> int:
         """Delete the jobs in this state, and return how many."""
-        return self._shell.drive(self._service.purge(state))
+        return self._runtime.drive(self._service.purge(state))
 
     def wait_result(self, id: int, *, timeout: Duration | None = None) -> Any:
         """The job's result, once it is done. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
-        return self._shell.drive(self._service.wait_result(id, timeout))
+        return self._runtime.drive(self._service.wait_result(id, timeout))
 
     def stats(self) -> QueueStats:
-        return self._shell.run(self._service.stats())
+        return self._runtime.run(self._service.stats())
 
     def pause(self) -> None:
         """It goes on accepting jobs, and gives none out to any worker."""
-        self._shell.run(self._service.set_paused(True))
+        self._runtime.run(self._service.set_paused(True))
 
     def resume(self) -> None:
-        self._shell.run(self._service.set_paused(False))
+        self._runtime.run(self._service.set_paused(False))
 
     def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
         """In any t seconds, all workers together make at most `burst + t * limit / per` claims."""
-        self._shell.run(self._service.throttle(limit, per, burst))
+        self._runtime.run(self._service.throttle(limit, per, burst))
 
     def unthrottle(self) -> None:
-        self._shell.run(self._service.unthrottle())
+        self._runtime.run(self._service.unthrottle())
 
 
-class AsyncQueue(BaseQueue[T, AsyncShell]):
+class AsyncQueue(BaseQueue[T, AsyncRuntime]):
     """`Queue`, for asyncio. A cancelled claim gives back what it took."""
 
     async def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
-        return (await self._shell.run(self._service.enqueue((payload,), options), tx))[0]
+        return (await self._runtime.run(self._service.enqueue((payload,), options), tx))[0]
 
     async def enqueue_many(
         self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]
     ) -> list[int]:
-        return await self._shell.run(self._service.enqueue(payloads, options), tx)
+        return await self._runtime.run(self._service.enqueue(payloads, options), tx)
 
     async def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> AsyncClaim[T] | None:
         claims = await self.claim_batch(1, worker_id=worker_id, timeout=timeout)
@@ -118,8 +118,8 @@ class AsyncQueue(BaseQueue[T, AsyncShell]):
         self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0
     ) -> list[AsyncClaim[T]]:
         service = self._service
-        rows = await self._shell.drive(service.claim(service.plan(n, worker_id), timeout))
-        return [AsyncClaim(row, service, self._shell) for row in rows]
+        rows = await self._runtime.drive(service.claim(service.plan(n, worker_id), timeout))
+        return [AsyncClaim(row, service, self._runtime) for row in rows]
 
     async def claims(
         self, *, worker_id: str | None = None, timeout: Duration | None = None
@@ -128,37 +128,37 @@ class AsyncQueue(BaseQueue[T, AsyncShell]):
             yield claim
 
     async def ack_batch(self, claims: Iterable[AsyncClaim[Any]]) -> int:
-        return await self._shell.drive(ack_all(self._service, claims))
+        return await self._runtime.drive(ack_all(self._service, claims))
 
     async def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
-        return await self._shell.run(self._service.get(id), tx)
+        return await self._runtime.run(self._service.get(id), tx)
 
     async def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
-        return await self._shell.drive(self._service.page(state, after, limit))
+        return await self._runtime.drive(self._service.page(state, after, limit))
 
     async def cancel(self, id: int, *, tx: object = None) -> bool:
-        return await self._shell.run(self._service.cancel(id), tx) > 0
+        return await self._runtime.run(self._service.cancel(id), tx) > 0
 
     async def requeue(self, id: int) -> bool:
-        return await self._shell.drive(self._service.requeue(id))
+        return await self._runtime.drive(self._service.requeue(id))
 
     async def purge(self, state: JobState | str) -> int:
-        return await self._shell.drive(self._service.purge(state))
+        return await self._runtime.drive(self._service.purge(state))
 
     async def wait_result(self, id: int, *, timeout: Duration | None = None) -> Any:
-        return await self._shell.drive(self._service.wait_result(id, timeout))
+        return await self._runtime.drive(self._service.wait_result(id, timeout))
 
     async def stats(self) -> QueueStats:
-        return await self._shell.run(self._service.stats())
+        return await self._runtime.run(self._service.stats())
 
     async def pause(self) -> None:
-        await self._shell.run(self._service.set_paused(True))
+        await self._runtime.run(self._service.set_paused(True))
 
     async def resume(self) -> None:
-        await self._shell.run(self._service.set_paused(False))
+        await self._runtime.run(self._service.set_paused(False))
 
     async def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
-        await self._shell.run(self._service.throttle(limit, per, burst))
+        await self._runtime.run(self._service.throttle(limit, per, burst))
 
     async def unthrottle(self) -> None:
-        await self._shell.run(self._service.unthrottle())
+        await self._runtime.run(self._service.unthrottle())

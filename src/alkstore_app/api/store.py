@@ -3,66 +3,66 @@
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
 
-from alkstore_app.flows import Stop
-from alkstore_app.listeners import AsyncListener, Listener
-from alkstore_app.locks import AsyncLock, Lock, aholding, holding
-from alkstore_app.outboxes import AsyncOutbox, Outbox
-from alkstore_app.queues import AsyncQueue, BaseQueue, Queue
-from alkstore_app.services.limits import rate_delay
-from alkstore_app.services.listening import open_mailbox
+from alkstore_app.api.listener import AsyncListener, Listener
+from alkstore_app.api.lock import AsyncLock, Lock, aholding, holding
+from alkstore_app.api.outbox import AsyncOutbox, Outbox
+from alkstore_app.api.queue import AsyncQueue, BaseQueue, Queue
+from alkstore_app.api.stream import AsyncStream, Stream
+from alkstore_app.runtime.procedures import Stop
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_app.runtime.transaction import AsyncTransaction, Transaction
+from alkstore_app.services.jobs.queue import QueueService, all_stats
+from alkstore_app.services.limits.rates import rate_delay
 from alkstore_app.services.locks import LockService
-from alkstore_app.services.queues import QueueService, all_stats
+from alkstore_app.services.maintenance import maintain
+from alkstore_app.services.notifications import open_mailbox
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.services.streams import StreamService
-from alkstore_app.services.upkeep import maintain
-from alkstore_app.shells import AsyncShell, Shell
-from alkstore_app.streams import AsyncStream, Stream
-from alkstore_app.transactions import AsyncTransaction, Transaction
-from alkstore_domain import checks
-from alkstore_domain.codec import Codec
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.formulas import MOST_CATCH_UP
-from alkstore_domain.jobs import QueueStats
+from alkstore_domain.jobs.job import QueueStats
+from alkstore_domain.jobs.options import OUTBOX_DEFAULTS, OUTBOX_PREFIX, EnqueueOpts, QueueOpts, stamp
 from alkstore_domain.notifications import notification
-from alkstore_domain.options import OUTBOX_DEFAULTS, OUTBOX_PREFIX, EnqueueOpts, QueueOpts, stamp
-from alkstore_domain.ports.running import Op
-from alkstore_domain.results import accepted
+from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import Schedule
-from alkstore_domain.timing import Duration
+from alkstore_domain.units import Duration
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
-S = TypeVar("S", Shell, AsyncShell)
+S = TypeVar("S", Runtime, AsyncRuntime)
 
 AnyQueue: TypeAlias = Queue[Any] | AsyncQueue[Any]
 
 
 class _BaseStore(Generic[S]):
-    def __init__(self, shell: S) -> None:
-        self._shell: S = shell
-        self._ports = shell.ports
-        self._scheduler = ScheduleService(shell.ports, self._codec(None))
+    def __init__(self, runtime: S) -> None:
+        self._runtime: S = runtime
+        self._ports = runtime.ports
+        self._scheduler = ScheduleService(runtime.ports, self._codec(None))
 
     def _codec(self, type_: object) -> Codec[Any]:
-        return Codec(self._shell.settings.converter, type_)
+        return Codec(self._runtime.settings.converter, type_)
 
     def _queue(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
-        stamps = accepted(stamp(**options))
-        return QueueService(self._ports, checks.name("queue name", name), stamps, self._codec(type_))
+        stamps = unwrap(stamp(**options))
+        return QueueService(self._ports, validation.name("queue name", name), stamps, self._codec(type_))
 
     def _outbox(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
-        queue = OUTBOX_PREFIX + checks.name("outbox name", name)
-        return QueueService(self._ports, queue, accepted(stamp(OUTBOX_DEFAULTS, **options)), self._codec(type_))
+        queue = OUTBOX_PREFIX + validation.name("outbox name", name)
+        return QueueService(self._ports, queue, unwrap(stamp(OUTBOX_DEFAULTS, **options)), self._codec(type_))
 
     def _stream(self, name: str, type_: object) -> StreamService[Any]:
-        return StreamService(self._ports, checks.name("stream name", name), self._codec(type_))
+        return StreamService(self._ports, validation.name("stream name", name), self._codec(type_))
 
     def _notify(self, channel: str, payload: object) -> Op[None]:
-        return self._ports.notifier.send(accepted(notification(channel, self._codec(None).encode(payload))))
+        return self._ports.notifier.send(unwrap(notification(channel, self._codec(None).encode(payload))))
 
     def _target(self, queue: str | AnyQueue) -> QueueService[Any]:
         return queue._service if isinstance(queue, BaseQueue) else self._queue(queue, None, {})
 
 
-class Store(_BaseStore[Shell]):
+class Store(_BaseStore[Runtime]):
     """An open database. It and its handles are thread-safe, and work on both sides of a fork."""
 
     def __enter__(self) -> Self:
@@ -73,14 +73,14 @@ class Store(_BaseStore[Shell]):
 
     def close(self) -> None:
         """Every waiter, and every later call, gets `Closed`."""
-        self._shell.close()
+        self._runtime.close()
 
     def transaction(self) -> Transaction:
-        return Transaction(self._shell)
+        return Transaction(self._runtime)
 
     def maintain(self) -> int:
         """Expire jobs, take back lapsed claims and delete what is past retention. Returns how many jobs."""
-        return self._shell.drive(maintain(self._ports))
+        return self._runtime.drive(maintain(self._ports))
 
     @overload
     def queue(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> Queue[T]: ...
@@ -88,11 +88,11 @@ class Store(_BaseStore[Shell]):
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]: ...
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]:
         """A handle, made without I/O. Its options are stamped on each job that it enqueues."""
-        return Queue(self._queue(name, type, options), self._shell)
+        return Queue(self._queue(name, type, options), self._runtime)
 
     def queues(self) -> dict[str, QueueStats]:
         """The stats of every queue that holds a job, or is paused or throttled, by name."""
-        return self._shell.run(all_stats(self._ports))
+        return self._runtime.run(all_stats(self._ports))
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> Outbox[T]: ...
@@ -100,7 +100,7 @@ class Store(_BaseStore[Shell]):
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]:
         """A queue of messages for the outside world, with a 60 s lease and 5 attempts by default."""
-        return Outbox(Queue(self._outbox(name, type, options), self._shell))
+        return Outbox(Queue(self._outbox(name, type, options), self._runtime))
 
     @overload
     def stream(self, name: str, *, type: type[T]) -> Stream[T]: ...
@@ -108,25 +108,25 @@ class Store(_BaseStore[Shell]):
     def stream(self, name: str, *, type: object = None) -> Stream[Any]: ...
     def stream(self, name: str, *, type: object = None) -> Stream[Any]:
         """A handle, made without I/O."""
-        return Stream(self._stream(name, type), self._shell)
+        return Stream(self._stream(name, type), self._runtime)
 
     def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
         """Tell those who listen now, at commit. The payload must encode to less than 8000 bytes."""
-        self._shell.run(self._notify(channel, payload), tx)
+        self._runtime.run(self._notify(channel, payload), tx)
 
     def listen(self, *channels: str) -> Listener:
         """It is live when this returns."""
-        shell = self._shell
-        return Listener(shell.drive(open_mailbox(shell.engine, shell.settings, channels)), shell)
+        runtime = self._runtime
+        return Listener(runtime.drive(open_mailbox(runtime.engine, runtime.settings, channels)), runtime)
 
     def try_lock(self, name: str, ttl: Duration) -> Lock | None:
         """Take the lock for `ttl`, unless someone has it."""
         service = LockService(self._ports, name, ttl)
-        return Lock(service, self._shell) if self._shell.drive(service.acquire(0)) else None
+        return Lock(service, self._runtime) if self._runtime.drive(service.acquire(0)) else None
 
     def lock(self, name: str, *, ttl: Duration = 30, timeout: Duration | None = None) -> AbstractContextManager[Lock]:
         """Wait for the lock, and renew it until the block ends. Raises `Timeout`, or at the end `LockLost`."""
-        return holding(LockService(self._ports, name, ttl), timeout, self._shell)
+        return holding(LockService(self._ports, name, ttl), timeout, self._runtime)
 
     def schedule(
         self,
@@ -143,38 +143,38 @@ class Store(_BaseStore[Shell]):
     ) -> Schedule:
         """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`. Replaces a schedule of this name."""
         options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
-        return self._shell.run(
+        return self._runtime.run(
             self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
 
     def unschedule(self, name: str) -> bool:
         """Returns whether there was such a schedule, as pausing and resuming do."""
-        return self._shell.run(self._scheduler.remove(name))
+        return self._runtime.run(self._scheduler.remove(name))
 
     def schedules(self) -> list[Schedule]:
-        return self._shell.run(self._scheduler.all())
+        return self._runtime.run(self._scheduler.all())
 
     def pause_schedule(self, name: str) -> bool:
-        return self._shell.run(self._scheduler.pause(name))
+        return self._runtime.run(self._scheduler.pause(name))
 
     def resume_schedule(self, name: str) -> bool:
         """Boundaries that passed during the pause are skipped."""
-        return self._shell.run(self._scheduler.resume(name))
+        return self._runtime.run(self._scheduler.resume(name))
 
     def tick(self) -> int:
         """Fire the boundaries that are due, and return how many jobs that made."""
-        return self._shell.drive(self._scheduler.tick())
+        return self._runtime.drive(self._scheduler.tick())
 
     def run_schedules(self, *, stop: Stop | None = None) -> None:
         """Tick at each boundary until the event `stop` is set. Any number of processes may."""
-        self._shell.drive(self._scheduler.run(stop))
+        self._runtime.drive(self._scheduler.run(stop))
 
     def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
         """Take a slot of the rate `name` and return 0, or take none and return the seconds to wait."""
-        return self._shell.run(rate_delay(self._ports, name, limit, per, burst))
+        return self._runtime.run(rate_delay(self._ports, name, limit, per, burst))
 
 
-class AsyncStore(_BaseStore[AsyncShell]):
+class AsyncStore(_BaseStore[AsyncRuntime]):
     """`Store`, for asyncio. Use it from one event loop."""
 
     async def __aenter__(self) -> Self:
@@ -184,53 +184,53 @@ class AsyncStore(_BaseStore[AsyncShell]):
         await self.close()
 
     async def close(self) -> None:
-        await self._shell.close()
+        await self._runtime.close()
 
     def transaction(self) -> AsyncTransaction:
-        return AsyncTransaction(self._shell)
+        return AsyncTransaction(self._runtime)
 
     async def maintain(self) -> int:
-        return await self._shell.drive(maintain(self._ports))
+        return await self._runtime.drive(maintain(self._ports))
 
     @overload
     def queue(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> AsyncQueue[T]: ...
     @overload
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncQueue[Any]: ...
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncQueue[Any]:
-        return AsyncQueue(self._queue(name, type, options), self._shell)
+        return AsyncQueue(self._queue(name, type, options), self._runtime)
 
     async def queues(self) -> dict[str, QueueStats]:
-        return await self._shell.run(all_stats(self._ports))
+        return await self._runtime.run(all_stats(self._ports))
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> AsyncOutbox[T]: ...
     @overload
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]:
-        return AsyncOutbox(AsyncQueue(self._outbox(name, type, options), self._shell))
+        return AsyncOutbox(AsyncQueue(self._outbox(name, type, options), self._runtime))
 
     @overload
     def stream(self, name: str, *, type: type[T]) -> AsyncStream[T]: ...
     @overload
     def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]: ...
     def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]:
-        return AsyncStream(self._stream(name, type), self._shell)
+        return AsyncStream(self._stream(name, type), self._runtime)
 
     async def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
-        await self._shell.run(self._notify(channel, payload), tx)
+        await self._runtime.run(self._notify(channel, payload), tx)
 
     async def listen(self, *channels: str) -> AsyncListener:
-        shell = self._shell
-        return AsyncListener(await shell.drive(open_mailbox(shell.engine, shell.settings, channels)), shell)
+        runtime = self._runtime
+        return AsyncListener(await runtime.drive(open_mailbox(runtime.engine, runtime.settings, channels)), runtime)
 
     async def try_lock(self, name: str, ttl: Duration) -> AsyncLock | None:
         service = LockService(self._ports, name, ttl)
-        return AsyncLock(service, self._shell) if await self._shell.drive(service.acquire(0)) else None
+        return AsyncLock(service, self._runtime) if await self._runtime.drive(service.acquire(0)) else None
 
     def lock(
         self, name: str, *, ttl: Duration = 30, timeout: Duration | None = None
     ) -> AbstractAsyncContextManager[AsyncLock]:
-        return aholding(LockService(self._ports, name, ttl), timeout, self._shell)
+        return aholding(LockService(self._ports, name, ttl), timeout, self._runtime)
 
     async def schedule(
         self,
@@ -246,27 +246,27 @@ class AsyncStore(_BaseStore[AsyncShell]):
         max_attempts: int | None = None,
     ) -> Schedule:
         options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
-        return await self._shell.run(
+        return await self._runtime.run(
             self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
 
     async def unschedule(self, name: str) -> bool:
-        return await self._shell.run(self._scheduler.remove(name))
+        return await self._runtime.run(self._scheduler.remove(name))
 
     async def schedules(self) -> list[Schedule]:
-        return await self._shell.run(self._scheduler.all())
+        return await self._runtime.run(self._scheduler.all())
 
     async def pause_schedule(self, name: str) -> bool:
-        return await self._shell.run(self._scheduler.pause(name))
+        return await self._runtime.run(self._scheduler.pause(name))
 
     async def resume_schedule(self, name: str) -> bool:
-        return await self._shell.run(self._scheduler.resume(name))
+        return await self._runtime.run(self._scheduler.resume(name))
 
     async def tick(self) -> int:
-        return await self._shell.drive(self._scheduler.tick())
+        return await self._runtime.drive(self._scheduler.tick())
 
     async def run_schedules(self, *, stop: Stop | None = None) -> None:
-        await self._shell.drive(self._scheduler.run(stop))
+        await self._runtime.drive(self._scheduler.run(stop))
 
     async def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
-        return await self._shell.run(rate_delay(self._ports, name, limit, per, burst))
+        return await self._runtime.run(rate_delay(self._ports, name, limit, per, burst))

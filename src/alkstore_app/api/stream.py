@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Generic, TypeVar, overload
 
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.services.streams import StreamService
-from alkstore_app.shells import AsyncShell, Shell
 from alkstore_domain.streams import ConsumerStats, StreamEvent
-from alkstore_domain.timing import Duration
+from alkstore_domain.units import Duration
 
 T = TypeVar("T")
-S = TypeVar("S", Shell, AsyncShell)
+S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class _BaseStream(Generic[T, S]):
-    def __init__(self, service: StreamService[T], shell: S) -> None:
+    def __init__(self, service: StreamService[T], runtime: S) -> None:
         self._service = service
-        self._shell: S = shell
+        self._runtime: S = runtime
 
     @property
     def name(self) -> str:
@@ -25,7 +25,7 @@ class _BaseStream(Generic[T, S]):
         return f"{type(self).__name__}({self.name!r})"
 
 
-class Stream(_BaseStream[T, Shell]):
+class Stream(_BaseStream[T, Runtime]):
     """A log whose offsets are 1, 2, 3… with no gaps. No reader ever skips a committed event."""
 
     @overload
@@ -43,29 +43,29 @@ class Stream(_BaseStream[T, Shell]):
     def publish_many(self, payloads: Iterable[T], *, key: str | None = None, tx: object) -> list[int] | None: ...
     def publish_many(self, payloads: Iterable[T], *, key: str | None = None, tx: object = None) -> list[int] | None:
         """All of the events or none, in order."""
-        return self._shell.run(self._service.publish(payloads, key, numbered=tx is None), tx)
+        return self._runtime.run(self._service.publish(payloads, key, numbered=tx is None), tx)
 
     def read_since(self, offset: int, *, limit: int = 1000) -> list[StreamEvent[T]]:
         """The events after `offset`, ascending."""
-        return self._shell.run(self._service.read(offset, limit))
+        return self._runtime.run(self._service.read(offset, limit))
 
     def head(self) -> int:
         """The offset of the last committed event, or 0."""
-        return self._shell.run(self._service.head())
+        return self._runtime.run(self._service.head())
 
     def save_offset(self, consumer: str, offset: int, *, expected: int | None = None, tx: object = None) -> bool:
         """Returns whether it moved: only forward, and only from `expected` if that is given."""
-        return self._shell.run(self._service.save_offset(consumer, offset, expected), tx)
+        return self._runtime.run(self._service.save_offset(consumer, offset, expected), tx)
 
     def get_offset(self, consumer: str, *, tx: object = None) -> int:
-        return self._shell.run(self._service.get_offset(consumer), tx)
+        return self._runtime.run(self._service.get_offset(consumer), tx)
 
     def reset_offset(self, consumer: str, offset: int) -> None:
         """Set it anywhere, backwards too."""
-        self._shell.run(self._service.reset_offset(consumer, offset))
+        self._runtime.run(self._service.reset_offset(consumer, offset))
 
     def consumers(self) -> dict[str, ConsumerStats]:
-        return self._shell.run(self._service.consumers())
+        return self._runtime.run(self._service.consumers())
 
     def subscribe(
         self, consumer: str | None = None, *, after: int | None = None, timeout: Duration | None = None
@@ -74,19 +74,19 @@ class Stream(_BaseStream[T, Shell]):
 
         It never saves an offset.
         """
-        position = self._shell.drive(self._service.starting_point(consumer, after))
-        while page := self._shell.drive(self._service.next_page(position, timeout)):
+        position = self._runtime.drive(self._service.starting_point(consumer, after))
+        while page := self._runtime.drive(self._service.next_page(position, timeout)):
             for event in page:
-                self._shell.engine.check_open()
+                self._runtime.engine.check_open()
                 yield event
             position = page[-1].offset
 
     def trim_to(self, offset: int) -> int:
         """Delete the events at or below `offset`, and return how many. No offset changes."""
-        return self._shell.drive(self._service.trim(offset))
+        return self._runtime.drive(self._service.trim(offset))
 
 
-class AsyncStream(_BaseStream[T, AsyncShell]):
+class AsyncStream(_BaseStream[T, AsyncRuntime]):
     """`Stream`, for asyncio."""
 
     @overload
@@ -104,35 +104,35 @@ class AsyncStream(_BaseStream[T, AsyncShell]):
     async def publish_many(
         self, payloads: Iterable[T], *, key: str | None = None, tx: object = None
     ) -> list[int] | None:
-        return await self._shell.run(self._service.publish(payloads, key, numbered=tx is None), tx)
+        return await self._runtime.run(self._service.publish(payloads, key, numbered=tx is None), tx)
 
     async def read_since(self, offset: int, *, limit: int = 1000) -> list[StreamEvent[T]]:
-        return await self._shell.run(self._service.read(offset, limit))
+        return await self._runtime.run(self._service.read(offset, limit))
 
     async def head(self) -> int:
-        return await self._shell.run(self._service.head())
+        return await self._runtime.run(self._service.head())
 
     async def save_offset(self, consumer: str, offset: int, *, expected: int | None = None, tx: object = None) -> bool:
-        return await self._shell.run(self._service.save_offset(consumer, offset, expected), tx)
+        return await self._runtime.run(self._service.save_offset(consumer, offset, expected), tx)
 
     async def get_offset(self, consumer: str, *, tx: object = None) -> int:
-        return await self._shell.run(self._service.get_offset(consumer), tx)
+        return await self._runtime.run(self._service.get_offset(consumer), tx)
 
     async def reset_offset(self, consumer: str, offset: int) -> None:
-        await self._shell.run(self._service.reset_offset(consumer, offset))
+        await self._runtime.run(self._service.reset_offset(consumer, offset))
 
     async def consumers(self) -> dict[str, ConsumerStats]:
-        return await self._shell.run(self._service.consumers())
+        return await self._runtime.run(self._service.consumers())
 
     async def subscribe(
         self, consumer: str | None = None, *, after: int | None = None, timeout: Duration | None = None
     ) -> AsyncIterator[StreamEvent[T]]:
-        position = await self._shell.drive(self._service.starting_point(consumer, after))
-        while page := await self._shell.drive(self._service.next_page(position, timeout)):
+        position = await self._runtime.drive(self._service.starting_point(consumer, after))
+        while page := await self._runtime.drive(self._service.next_page(position, timeout)):
             for event in page:
-                self._shell.engine.check_open()
+                self._runtime.engine.check_open()
                 yield event
             position = page[-1].offset
 
     async def trim_to(self, offset: int) -> int:
-        return await self._shell.drive(self._service.trim(offset))
+        return await self._runtime.drive(self._service.trim(offset))

@@ -8,24 +8,26 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from alkstore_app import chance
-from alkstore_app.services.settling import settle
-from alkstore_app.tasks.definitions import ConsumerDefinition
+from alkstore_app.runtime import entropy
+from alkstore_app.services.jobs.complete import settle
+from alkstore_app.tasks.definition import ConsumerDefinition
 from alkstore_app.tasks.registry import Registry
-from alkstore_domain import streams, tasks, transitions
-from alkstore_domain.codec import from_text
+from alkstore_domain import streams
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, ClaimLost, InvalidArgument
-from alkstore_domain.jobs import Job, JobRow
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.job import Job, JobRow
+from alkstore_domain.jobs.transitions import Transition
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import Op
-from alkstore_domain.results import accepted
+from alkstore_domain.ports.runner import Op
 from alkstore_domain.streams import StreamEvent
-from alkstore_domain.tasks import Ending
-from alkstore_domain.transitions import Outcome
+from alkstore_domain.values.codec import from_text
+from alkstore_domain.worker import outcomes
+from alkstore_domain.worker.outcomes import HandlerResult
 
 running_attempt: ContextVar["Attempt"] = ContextVar("alkstore_attempt")
 
-_RETURNED_NOTHING = Ending("returned")
+_RETURNED_NOTHING = HandlerResult("returned")
 
 
 class Attempt(ABC):
@@ -42,11 +44,11 @@ class Attempt(ABC):
         self.registry = registry
 
     @abstractmethod
-    def prepare(self) -> partial[Any] | Ending:
+    def prepare(self) -> partial[Any] | HandlerResult:
         """The call to make, or the reason why there is none."""
 
     @abstractmethod
-    def returned(self, value: object) -> Ending: ...
+    def returned(self, value: object) -> HandlerResult: ...
 
     @abstractmethod
     def ack(self, ports: Ports, result: object) -> Op[bool]: ...
@@ -68,18 +70,18 @@ class Attempt(ABC):
     def is_overdue(self) -> bool:
         return self.time_limit_s is not None and time.monotonic() >= self.deadline
 
-    def end(self, value: object, error: BaseException | None) -> Ending:
+    def end(self, value: object, error: BaseException | None) -> HandlerResult:
         if self.is_overdue():
-            return Ending("timed out")
+            return HandlerResult("timed out")
         # One that never saw the request and returned has finished its work. One that saw it may not have.
         if self.knows_to_stop:
-            return Ending("stopped")
-        return self.returned(value) if error is None else Ending("raised", error=error)
+            return HandlerResult("stopped")
+        return self.returned(value) if error is None else HandlerResult("raised", error=error)
 
 
 class JobAttempt(Attempt):
     name = "?"
-    _refusal = Ending("unknown")
+    _refusal = HandlerResult("unknown")
 
     def __init__(self, registry: Registry, row: JobRow) -> None:
         super().__init__(registry)
@@ -87,40 +89,42 @@ class JobAttempt(Attempt):
         self.hold = row.hold
         self._task = None
         try:
-            self.name, self._kwargs = accepted(tasks.open_envelope(from_text(row.payload)))
+            self.name, self._kwargs = unwrap(outcomes.open_envelope(from_text(row.payload)))
         except AlkstoreError as error:
-            self._refusal = Ending("unusable", error=error)
+            self._refusal = HandlerResult("unusable", error=error)
             return
         self._task = registry.find(self.name)
         if self._task is not None:
             self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
 
-    def prepare(self) -> partial[Any] | Ending:
+    def prepare(self) -> partial[Any] | HandlerResult:
         if self._task is None:
             return self._refusal
         kwargs = self._task.decode_call(self.registry.stores.settings.converter, self._kwargs)
         return partial(self._task.function, **kwargs)
 
-    def returned(self, value: object) -> Ending:
+    def returned(self, value: object) -> HandlerResult:
         if value is None or self.row.done_retention == 0:
             return _RETURNED_NOTHING
         try:
-            return Ending("returned", self._encode(value))
+            return HandlerResult("returned", self._encode(value))
         except AlkstoreError as error:
-            return Ending("unusable", error=type(error)(f"the task ran, but its result cannot be stored: {error}"))
+            return HandlerResult(
+                "unusable", error=type(error)(f"the task ran, but its result cannot be stored: {error}")
+            )
 
     def ack(self, ports: Ports, result: object) -> Op[bool]:
-        return settle(ports, accepted(transitions.ack(self.row, None if result is None else self._encode(result))))
+        return settle(ports, unwrap(transitions.ack(self.row, None if result is None else self._encode(result))))
 
     def job(self) -> Job[Any]:
         return Job(self.row, self.registry.codec())
 
-    def outcome(self, ending: Ending) -> Outcome:
-        draw = 0.0 if ending.how == "returned" else chance.draw()
+    def outcome(self, ending: HandlerResult) -> Transition:
+        draw = 0.0 if ending.how == "returned" else entropy.draw()
         try:
-            return accepted(tasks.conclude(self.row, self.name, ending, draw))
+            return unwrap(outcomes.conclude(self.row, self.name, ending, draw))
         except Exception as error:  # the ending holds the user's exception, whose attributes can be anything
-            return accepted(transitions.fail(self.row, error))
+            return unwrap(transitions.fail(self.row, error))
 
     def _encode(self, result: object) -> str:
         assert self._task is not None
@@ -132,12 +136,12 @@ class EventAttempt(Attempt):
         super().__init__(registry)
         self.is_async = consumer.is_async
         self._call = partial(consumer.function, event)
-        self._advance = accepted(streams.save_offset(consumer.stream, consumer.name, event.offset, saved))
+        self._advance = unwrap(streams.save_offset(consumer.stream, consumer.name, event.offset, saved))
 
     def prepare(self) -> partial[Any]:
         return self._call
 
-    def returned(self, value: object) -> Ending:
+    def returned(self, value: object) -> HandlerResult:
         return _RETURNED_NOTHING
 
     def ack(self, ports: Ports, result: object) -> Op[bool]:
@@ -170,12 +174,12 @@ class CurrentJob:
 
         Raises `ClaimLost` if the work is no longer this handler's. Let that roll the transaction back.
         """
-        shell = self._attempt.registry.stores.blocking()._shell
-        self._check(shell.run(self._ack(shell.ports, result), tx))
+        runtime = self._attempt.registry.stores.blocking()._runtime
+        self._check(runtime.run(self._ack(runtime.ports, result), tx))
 
     async def aack(self, result: object = None, *, tx: object) -> None:
-        shell = self._attempt.registry.stores.for_this_loop()._shell
-        self._check(await shell.run(self._ack(shell.ports, result), tx))
+        runtime = self._attempt.registry.stores.for_this_loop()._runtime
+        self._check(await runtime.run(self._ack(runtime.ports, result), tx))
 
     def _ack(self, ports: Ports, result: object) -> Op[bool]:
         op = self._attempt.ack(ports, result)

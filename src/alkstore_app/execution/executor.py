@@ -17,9 +17,9 @@ from contextvars import Context
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from alkstore_app.tasks.attempts import Attempt, running_attempt
+from alkstore_app.execution.attempt import Attempt, running_attempt
 from alkstore_app.tasks.registry import Hook
-from alkstore_domain.tasks import Ending
+from alkstore_domain.worker.outcomes import HandlerResult
 
 T = TypeVar("T")
 
@@ -32,10 +32,10 @@ class Loop(Protocol):
     def run(self, coroutine: Coroutine[Any, Any, T], context: Context) -> T: ...
 
 
-def call(attempt: Attempt, context: Context, loop: Loop, started: Started | None = None) -> Ending:
+def call(attempt: Attempt, context: Context, loop: Loop, started: Started | None = None) -> HandlerResult:
     """Run a sync handler on this thread, in a context of its own. A coroutine that it returns is awaited on `loop`."""
     handler = _start(attempt, started)
-    if isinstance(handler, Ending):
+    if isinstance(handler, HandlerResult):
         return handler
     context.run(running_attempt.set, attempt)
     try:
@@ -51,10 +51,10 @@ def call(attempt: Attempt, context: Context, loop: Loop, started: Started | None
     return _end(attempt, value, None)
 
 
-async def acall(attempt: Attempt, started: Started | None = None) -> Ending:
+async def acall(attempt: Attempt, started: Started | None = None) -> HandlerResult:
     """Run an async handler. It must have the current task to itself."""
     handler = _start(attempt, started)
-    if isinstance(handler, Ending):
+    if isinstance(handler, HandlerResult):
         return handler
     running_attempt.set(attempt)
     value = None
@@ -70,7 +70,7 @@ async def acall(attempt: Attempt, started: Started | None = None) -> Ending:
     return _end(attempt, value, None)
 
 
-def _start(attempt: Attempt, started: Started | None) -> partial[Any] | Ending:
+def _start(attempt: Attempt, started: Started | None) -> partial[Any] | HandlerResult:
     try:
         handler = attempt.prepare()
         if attempt.time_limit_s is not None:
@@ -78,15 +78,15 @@ def _start(attempt: Attempt, started: Started | None) -> partial[Any] | Ending:
             if started is not None:
                 started(attempt)
     except BaseException as error:
-        return Ending("unusable", error=error)
+        return HandlerResult("unusable", error=error)
     return handler
 
 
-def _end(attempt: Attempt, value: object, raised: BaseException | None) -> Ending:
+def _end(attempt: Attempt, value: object, raised: BaseException | None) -> HandlerResult:
     try:
         return attempt.end(value, raised)
     except BaseException as error:
-        return Ending("unusable", error=error)
+        return HandlerResult("unusable", error=error)
 
 
 def _call_to_the_end(attempt: Attempt, handler: partial[Any], context: Context, loop: Loop) -> object:

@@ -3,18 +3,18 @@
 import logging
 import traceback
 
-from alkstore_app.tasks.attempts import JobAttempt
-from alkstore_domain import checks
-from alkstore_domain.operations import fate
-from alkstore_domain.tasks import Ending, Fail
-from alkstore_domain.timing import SECOND
-from alkstore_domain.transitions import Delete, Outcome
+from alkstore_app.execution.attempt import JobAttempt
+from alkstore_domain import validation
+from alkstore_domain.jobs.transitions import DeleteJob, Transition
+from alkstore_domain.monitoring.records import fate
+from alkstore_domain.units import SECOND
+from alkstore_domain.worker.outcomes import Fail, HandlerResult
 
 log = logging.getLogger("alkstore.worker")
 
 LOGGERS = (logging.getLogger("alkstore"), log)
 
-_LONGEST_SUMMARY = 300
+_MAX_SUMMARY_LENGTH = 300
 
 
 def enable_loggers() -> None:
@@ -23,13 +23,13 @@ def enable_loggers() -> None:
         logger.disabled = False
 
 
-def report(attempt: JobAttempt, ending: Ending, outcome: Outcome, *, held: bool) -> None:
+def report(attempt: JobAttempt, ending: HandlerResult, outcome: Transition, *, held: bool) -> None:
     job, end = attempt.row, fate(outcome)
     if log.disabled:  # a handler has set logging up
         enable_loggers()
     if not held and not attempt.acked:
         log.warning("job %d %r: cancelled or taken back, so its outcome is dropped", job.id, attempt.name)
-    elif not held or isinstance(outcome, Delete) or end == "done":
+    elif not held or isinstance(outcome, DeleteJob) or end == "done":
         log.info("job %d %r: done", job.id, attempt.name)
     elif end == "dead":
         log.error(
@@ -56,8 +56,8 @@ def _describe(error: BaseException) -> str:
         text = "".join(traceback.format_exception_only(error))
     except BaseException:  # whatever its own methods raise
         text = type(error).__name__
-    return checks.error_text(text).strip()[:_LONGEST_SUMMARY]
+    return validation.error_text(text).strip()[:_MAX_SUMMARY_LENGTH]
 
 
-def _why(ending: Ending, recorded: str | None) -> str:
-    return (recorded or "")[:_LONGEST_SUMMARY] if ending.error is None else summary(ending.error)
+def _why(ending: HandlerResult, recorded: str | None) -> str:
+    return (recorded or "")[:_MAX_SUMMARY_LENGTH] if ending.error is None else summary(ending.error)

@@ -15,7 +15,7 @@ class _Rings:
         return named
 
 
-class Bell(_Rings):
+class AutoResetEvent(_Rings):
     """A bare lock, not an `Event`: ringing it never blocks, not even a fork's copy of one whose waiter is gone."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Bell(_Rings):
         return self._take() if self._silent.acquire(timeout=max(seconds, 0)) else None
 
 
-class AsyncBell(_Rings):
+class AsyncAutoResetEvent(_Rings):
     def __init__(self) -> None:
         super().__init__()
         self._rung = False
@@ -67,7 +67,7 @@ def _wake(sleeper: asyncio.Future[None]) -> None:
         sleeper.set_result(None)
 
 
-class Switch:
+class StopEvent:
     """A stop that wakes its sleepers, so they need not poll it. It takes no lock: a signal handler may set it."""
 
     def __init__(self) -> None:

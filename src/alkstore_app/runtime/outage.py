@@ -4,16 +4,16 @@ import logging
 import time
 
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.pacing import Pace
+from alkstore_domain.polling import PollBackoff
 
 log = logging.getLogger("alkstore.worker")
 
 _SAY_AGAIN_S = 30.0
 _MAX_PROBLEM_LENGTH = 300
-_FIRST_WAIT = Pace(0.05)
+_FIRST_WAIT = PollBackoff(0.05)
 
 
-class Outage:
+class OutageBackoff:
     def __init__(self, activity: str) -> None:
         self.problem: str | None = None
         self._activity = activity

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Collection, Generator
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from alkstore_app.bells import Switch
-from alkstore_domain.errors import DatabaseError, passes_by_itself
-from alkstore_domain.pacing import Pace
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic, Wakeups
-from alkstore_domain.timing import SECOND, Micros
+from alkstore_app.runtime.events import StopEvent
+from alkstore_domain.errors import DatabaseError, is_transient
+from alkstore_domain.polling import PollBackoff
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic, Wakeups
+from alkstore_domain.units import SECOND, Micros
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Sleep(NamedTuple):
     """Answered with `None` if it ran its time, else with whether the hint named one of the flow's topics."""
 
     seconds: float
-    switch: Switch | None = None  # setting it ends the sleep
+    switch: StopEvent | None = None  # setting it ends the sleep
 
 
 class Call(NamedTuple):
@@ -49,7 +49,7 @@ class Undo(NamedTuple):
     op: Op[Any]
 
 
-Flow: TypeAlias = Generator[Op[Any] | Subscribe | Sleep | Call | Undo, Any, T]
+Procedure: TypeAlias = Generator[Op[Any] | Subscribe | Sleep | Call | Undo, Any, T]
 
 
 class Stop(Protocol):
@@ -72,7 +72,7 @@ def wait_for(
     *,
     hopeful: bool = False,
     stop: Stop | None = None,
-) -> Flow[T | None]:
+) -> Procedure[T | None]:
     """Look until there is something, through any outage. `look` is told whether there is reason to expect it."""
     deadline = time.monotonic() + timeout_s
     pace = eager = None
@@ -82,7 +82,7 @@ def wait_for(
             found: T | NotYet = yield look(hopeful)
             in_outage = False
         except DatabaseError as error:
-            if not passes_by_itself(error) or time.monotonic() >= deadline:
+            if not is_transient(error) or time.monotonic() >= deadline:
                 raise
             if not in_outage:
                 log.warning("waiting for the database: %s", error)
@@ -94,7 +94,7 @@ def wait_for(
             break
         if pace is None:
             # Look once more after subscribing, or a commit between the look and the sleep would be missed.
-            pace = eager = Pace((yield Subscribe(topics)))
+            pace = eager = PollBackoff((yield Subscribe(topics)))
             hopeful = False
             continue
         seconds, pace = pace.next(None if found.due_in is None else found.due_in / SECOND)
@@ -104,7 +104,7 @@ def wait_for(
     return None
 
 
-def undo_if_interrupted(flow: Flow[T], undo: Callable[[], Op[Any]]) -> Flow[T]:
+def undo_if_interrupted(flow: Procedure[T], undo: Callable[[], Op[Any]]) -> Procedure[T]:
     """For a flow that takes something. After a cancel or Ctrl-C, its caller would never learn that it had."""
     try:
         return (yield from flow)
@@ -115,7 +115,7 @@ def undo_if_interrupted(flow: Flow[T], undo: Callable[[], Op[Any]]) -> Flow[T]:
         raise
 
 
-def persist(write: Callable[[], Op[T]], stop: Stop | None = None) -> Flow[T | None]:
+def persist(write: Callable[[], Op[T]], stop: Stop | None = None) -> Procedure[T | None]:
     """Repeat a guarded write through an outage. Once `stop` is set, it gets one last try."""
     written = yield from wait_for(lambda _: write(), (), float("inf"), stop=stop)
     return (yield write()) if written is None and stop is not None and stop.is_set() else written
@@ -128,9 +128,9 @@ def then_wake(op: Op[T], topic: Topic) -> Op[T]:
     return changed
 
 
-def sleep(seconds: float, stop: Stop | None) -> Flow[bool]:
+def sleep(seconds: float, stop: Stop | None) -> Procedure[bool]:
     """Returns whether a hint named one of the flow's topics."""
-    if stop is None or isinstance(stop, Switch):
+    if stop is None or isinstance(stop, StopEvent):
         return bool((yield Sleep(seconds, stop)))
     until = time.monotonic() + seconds
     while not stop.is_set() and (left := until - time.monotonic()) > 0:

@@ -13,16 +13,16 @@ from typing import TypeVar
 
 from attrs import define
 
-from alkstore_app.bells import Bell
+from alkstore_app.runtime.events import AutoResetEvent
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Closed, DatabaseError
-from alkstore_domain.jobs import JobRow
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.transitions import heartbeat
 from alkstore_domain.locks import LockLease
-from alkstore_domain.pacing import renewal_interval_s
+from alkstore_domain.polling import renewal_interval_s
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.running import Op
-from alkstore_domain.results import accepted
-from alkstore_domain.timing import SECOND
-from alkstore_domain.transitions import heartbeat
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import SECOND
 
 T = TypeVar("T")
 
@@ -31,14 +31,14 @@ log = logging.getLogger("alkstore")
 _IDLE_S = 5.0
 _RETRY_S = 0.05
 _STOP_WAIT_S = 0.5
-_SHORTEST_SILENCE_S = 0.25
-_LONGEST_SILENCE_S = 2.0
-_MOST_DOUBLINGS = 3
-_MOST_NAMED = 20
+_MIN_SILENCE_S = 0.25
+_MAX_SILENCE_S = 2.0
+_MAX_DOUBLINGS = 3
+_MAX_NAMED = 20
 
 
 @define(eq=False)
-class Kept:
+class Renewal:
     renewal: JobRow | LockLease
     on_lost: Callable[[], object] | None
     interval_s: float
@@ -52,8 +52,8 @@ class Renewer:
         self._engine = engine
         self._runner = engine.runner()
         self._threads: dict[int, threading.Thread] = {}  # by process, since none survives a fork
-        self._kept: set[Kept] = set()
-        self._bell = Bell()
+        self._kept: set[Renewal] = set()
+        self._bell = AutoResetEvent()
         self._wakes_at = math.inf
         self._check_connection_at = math.inf
         self._failures = 0  # in a row
@@ -65,19 +65,19 @@ class Renewer:
         if os.getpid() not in self._threads:
             self._start()
 
-    def keep(self, renewal: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Kept:
+    def keep(self, renewal: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Renewal:
         """`on_lost` is called on the renewer's thread."""
         if os.getpid() not in self._threads:
             self._start()
         lease = renewal.visibility_timeout if isinstance(renewal, JobRow) else renewal.ttl
         now, interval_s, lease_s = time.monotonic(), renewal_interval_s(lease), lease / SECOND
-        kept = Kept(renewal, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
+        kept = Renewal(renewal, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
         self._kept.add(kept)
         if kept.renew_at < self._wakes_at:
             self._bell.ring()
         return kept
 
-    def drop(self, kept: Kept) -> None:
+    def drop(self, kept: Renewal) -> None:
         self._kept.discard(kept)
 
     def stop(self) -> None:
@@ -91,7 +91,7 @@ class Renewer:
         thread = threading.Thread(target=self._run, name="alkstore-renewer", daemon=True)
         if self._threads.setdefault(os.getpid(), thread) is thread:
             self._kept.difference_update(inherited)  # those are the parent's to keep alive
-            self._bell = Bell()  # the parent's thread may have been half way out of the old one
+            self._bell = AutoResetEvent()  # the parent's thread may have been half way out of the old one
             thread.start()
 
     def _run(self) -> None:
@@ -132,7 +132,7 @@ class Renewer:
         now, ports = time.monotonic(), self._engine.ports
         # Those that are nearly due come along, so that one commit serves many.
         due = [kept for kept in self._kept.copy() if kept.renew_at - kept.interval_s / 4 <= now]
-        claims = {kept: accepted(heartbeat(kept.renewal)) for kept in due if isinstance(kept.renewal, JobRow)}
+        claims = {kept: unwrap(heartbeat(kept.renewal)) for kept in due if isinstance(kept.renewal, JobRow)}
         if claims:
             written = self._run_urgently(ports.settlement.extend_unlocked(list(claims.values())))
             # A claim in its handler's open transaction is skipped, and no one can take it from there.
@@ -153,11 +153,11 @@ class Renewer:
 
     def _run_urgently(self, op: Op[T]) -> T:
         """Leaves time to try another connection within the shortest lease. A server that is only slow gets longer."""
-        limit_s = min([_LONGEST_SILENCE_S, *(kept.interval_s / 2 for kept in self._kept.copy())])
-        growth = 1 << min(self._failures, _MOST_DOUBLINGS)
-        return self._runner.run_urgently(op, max(limit_s, _SHORTEST_SILENCE_S) * growth)
+        limit_s = min([_MAX_SILENCE_S, *(kept.interval_s / 2 for kept in self._kept.copy())])
+        growth = 1 << min(self._failures, _MAX_DOUBLINGS)
+        return self._runner.run_urgently(op, max(limit_s, _MIN_SILENCE_S) * growth)
 
-    def _record(self, renewed_at: float, held: dict[Kept, bool]) -> None:
+    def _record(self, renewed_at: float, held: dict[Renewal, bool]) -> None:
         # A claim that is gone within its lease was settled or cancelled, which is no cause for a warning.
         now = time.monotonic()
         overdue = [kept for kept in held if kept.lapses_at <= now and kept in self._kept]
@@ -175,8 +175,8 @@ class Renewer:
                     kept.on_lost()
 
 
-def _named(leases: Collection[Kept]) -> str:
+def _named(leases: Collection[Renewal]) -> str:
     renewals = (kept.renewal for kept in leases)
     names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in renewals)
-    others = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {others} more" if others > 0 else "")
+    others = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {others} more" if others > 0 else "")

@@ -8,19 +8,19 @@ from contextlib import suppress
 from types import GeneratorType
 from typing import Any, Generic, TypeVar
 
-from alkstore_app.bells import AsyncBell, Bell, Switch
-from alkstore_app.flows import Call, Flow, Sleep, Subscribe, Undo
-from alkstore_app.renewer import Renewer
-from alkstore_app.same_database import SameDatabaseCheck
-from alkstore_app.transactions import AsyncTransaction, Transaction
+from alkstore_app.runtime.events import AsyncAutoResetEvent, AutoResetEvent, StopEvent
+from alkstore_app.runtime.procedures import Call, Procedure, Sleep, Subscribe, Undo
+from alkstore_app.runtime.renewer import Renewer
+from alkstore_app.runtime.same_database import SameDatabaseCheck
+from alkstore_app.runtime.transaction import AsyncTransaction, Transaction
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Wakeups
-from alkstore_domain.settings import Settings
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Wakeups
+from alkstore_domain.store.settings import Settings
 
 T = TypeVar("T")
-B = TypeVar("B", Bell, AsyncBell)
+B = TypeVar("B", AutoResetEvent, AsyncAutoResetEvent)
 
 # Nothing announces that a test clock has moved, so the waiters that depend on it look often.
 _TEST_CLOCK_POLL_S = 0.02
@@ -31,15 +31,15 @@ _UNDO_WAIT_S = 2.0
 class _Waiter(Generic[B]):
     """One flow's subscriptions. A flow that never waits makes none of this."""
 
-    def __init__(self, shell: "BaseShell", bell: B) -> None:
+    def __init__(self, runtime: "BaseRuntime", bell: B) -> None:
         self.bell: B = bell
-        self._shell = shell
+        self._runtime = runtime
         self._source: Wakeups | None = None
-        self._switch: Switch | None = None
+        self._switch: StopEvent | None = None
 
     def subscribe(self, request: Subscribe) -> float:
         self.unsubscribe()
-        self._source = request.source or self._shell.engine.wakeups
+        self._source = request.source or self._runtime.engine.wakeups
         self._source.subscribe(request.topics, self.bell.ring)
         return self._source.first_poll_s
 
@@ -52,16 +52,16 @@ class _Waiter(Generic[B]):
             self._switch = None
 
     def sleep_s(self, request: Sleep) -> float:
-        engine = self._shell.engine
+        engine = self._runtime.engine
         engine.check_open()
         if request.switch is not None:
             self._switch = request.switch
             self._switch.watch(self.bell.ring)
         seconds = min(request.seconds, _LONGEST_SLEEP_S)
-        return self._shell.until_clock_may_move(seconds) if self._source is engine.wakeups else seconds
+        return self._runtime.until_clock_may_move(seconds) if self._source is engine.wakeups else seconds
 
 
-class BaseShell:
+class BaseRuntime:
     def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
         """`overrides` says that the store stands in for an app's usual one, as in a test."""
         self._same_database = SameDatabaseCheck(engine, overrides=overrides)
@@ -90,7 +90,7 @@ def _close(engine: Engine, renewer: Renewer) -> None:
     renewer.stop()
 
 
-class Shell(BaseShell):
+class Runtime(BaseRuntime):
     def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
         super().__init__(engine, settings, overrides=overrides)
         self.runner = engine.runner()
@@ -102,7 +102,7 @@ class Shell(BaseShell):
             return tx._run(op, self.engine)
         return self.runner.run_borrowed(self._same_database.before(op, tx), tx)
 
-    def drive(self, flow: Flow[T]) -> T:
+    def drive(self, flow: Procedure[T]) -> T:
         waiter = None
         try:
             step = next(flow)
@@ -111,7 +111,7 @@ class Shell(BaseShell):
                     if isinstance(step, GeneratorType):
                         reply = self.runner.run(step)
                     else:
-                        reply = self._serve(step, waiter := waiter or _Waiter(self, Bell()))
+                        reply = self._serve(step, waiter := waiter or _Waiter(self, AutoResetEvent()))
                 except BaseException as error:
                     step = flow.throw(error)
                 else:
@@ -123,7 +123,7 @@ class Shell(BaseShell):
             if waiter is not None:
                 waiter.unsubscribe()
 
-    def _serve(self, request: object, waiter: _Waiter[Bell]) -> Any:
+    def _serve(self, request: object, waiter: _Waiter[AutoResetEvent]) -> Any:
         match request:
             case Subscribe():
                 return waiter.subscribe(request)
@@ -148,7 +148,7 @@ class Shell(BaseShell):
         self._close()
 
 
-class AsyncShell(BaseShell):
+class AsyncRuntime(BaseRuntime):
     def __init__(self, engine: Engine, settings: Settings, *, overrides: bool = False) -> None:
         super().__init__(engine, settings, overrides=overrides)
         self.runner = engine.async_runner()
@@ -172,7 +172,7 @@ class AsyncShell(BaseShell):
             return await tx._run(op, self.engine)
         return await self.runner.run_borrowed(self._same_database.before(op, tx), tx)
 
-    async def drive(self, flow: Flow[T]) -> T:
+    async def drive(self, flow: Procedure[T]) -> T:
         if not self.is_open:
             await self.open()
         waiter = None
@@ -183,7 +183,7 @@ class AsyncShell(BaseShell):
                     if isinstance(step, GeneratorType):
                         reply = await self.runner.run(step)
                     else:
-                        reply = await self._serve(step, waiter := waiter or _Waiter(self, AsyncBell()))
+                        reply = await self._serve(step, waiter := waiter or _Waiter(self, AsyncAutoResetEvent()))
                 except BaseException as error:
                     step = flow.throw(error)
                 else:
@@ -195,7 +195,7 @@ class AsyncShell(BaseShell):
             if waiter is not None:
                 waiter.unsubscribe()
 
-    async def _serve(self, request: object, waiter: _Waiter[AsyncBell]) -> Any:
+    async def _serve(self, request: object, waiter: _Waiter[AsyncAutoResetEvent]) -> Any:
         match request:
             case Subscribe():
                 return waiter.subscribe(request)

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from typing import TypeVar
 
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.identity import DatabaseIdentity
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.store.identity import DatabaseIdentity
 
 T = TypeVar("T")
 

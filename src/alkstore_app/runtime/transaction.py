@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 
 from alkstore_domain.errors import AlkstoreError, Busy, DatabaseError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.running import AsyncSession, Op, Rows, Session
+from alkstore_domain.ports.runner import AsyncSession, Op, Rows, Session
 
 if TYPE_CHECKING:
-    from alkstore_app.shells import AsyncShell, Shell
+    from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 
 T = TypeVar("T")
 S = TypeVar("S", Session, AsyncSession)
@@ -66,13 +66,13 @@ class _Lifecycle(Generic[S]):
 class Transaction(_Lifecycle[Session]):
     """Commits at the end of its `with` block, and rolls back on any exception. Pass it as `tx=`."""
 
-    def __init__(self, shell: "Shell") -> None:
-        super().__init__(shell.engine)
-        self._shell = shell
+    def __init__(self, runtime: "Runtime") -> None:
+        super().__init__(runtime.engine)
+        self._runtime = runtime
 
     def __enter__(self) -> Self:
         self._enter()
-        self._session = self._shell.runner.begin()
+        self._session = self._runtime.runner.begin()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -98,15 +98,15 @@ class Transaction(_Lifecycle[Session]):
 class AsyncTransaction(_Lifecycle[AsyncSession]):
     """`Transaction`, for `async with`."""
 
-    def __init__(self, shell: "AsyncShell") -> None:
-        super().__init__(shell.engine)
-        self._shell = shell
+    def __init__(self, runtime: "AsyncRuntime") -> None:
+        super().__init__(runtime.engine)
+        self._runtime = runtime
 
     async def __aenter__(self) -> Self:
         self._enter()
-        if not self._shell.is_open:
-            await self._shell.open()
-        self._session = await self._shell.runner.begin()
+        if not self._runtime.is_open:
+            await self._runtime.open()
+        self._session = await self._runtime.runner.begin()
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -4,24 +4,24 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from alkstore_app import chance
-from alkstore_app.flows import Flow, NotYet, Undo, then_wake, undo_if_interrupted, wait_for
-from alkstore_app.renewer import Renewer
-from alkstore_domain import checks
+from alkstore_app.runtime import entropy
+from alkstore_app.runtime.procedures import NotYet, Procedure, Undo, then_wake, undo_if_interrupted, wait_for
+from alkstore_app.runtime.renewer import Renewer
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import LockLost, Timeout
 from alkstore_domain.locks import lock_lease, wait_for_lock
-from alkstore_domain.pacing import patience
+from alkstore_domain.polling import patience
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
-from alkstore_domain.results import accepted
-from alkstore_domain.timing import Duration
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
+from alkstore_domain.units import Duration
 
 
 class LockService:
     def __init__(self, ports: Ports, name: str, ttl: Duration, *, reserved: bool = False) -> None:
-        checked = name if reserved else checks.name("lock name", name)
-        self.lease = accepted(lock_lease(checked, chance.new_token(), ttl))
+        checked = name if reserved else validation.name("lock name", name)
+        self.lease = unwrap(lock_lease(checked, entropy.new_token(), ttl))
         self.fence = 0
         self.lost = False
         self._given_up = False
@@ -29,8 +29,8 @@ class LockService:
         self._locks = ports.locks
         self._topic = Topic("locks", self.lease.name)
 
-    def acquire(self, timeout: Duration | None) -> Flow[bool]:
-        waiting = wait_for(self.try_take, (self._topic,), accepted(patience(timeout)))
+    def acquire(self, timeout: Duration | None) -> Procedure[bool]:
+        waiting = wait_for(self.try_take, (self._topic,), unwrap(patience(timeout)))
         return (yield from undo_if_interrupted(waiting, self._let_go)) is not None
 
     def try_take(self, _hopeful: bool = False) -> Op[int | NotYet]:
@@ -41,17 +41,17 @@ class LockService:
         self.fence = fence
         return fence
 
-    def renew(self, ttl: Duration) -> Flow[bool]:
-        lease = accepted(lock_lease(self.lease.name, self.lease.token, ttl))
+    def renew(self, ttl: Duration) -> Procedure[bool]:
+        lease = unwrap(lock_lease(self.lease.name, self.lease.token, ttl))
         return self._note((yield self._locks.renew(lease)))
 
-    def release(self) -> Flow[bool]:
+    def release(self) -> Procedure[bool]:
         was_holding, self._given_up = not self._given_up, True
         held: bool = yield self._let_go()
         self.lost |= was_holding and not held
         return held
 
-    def enter(self, timeout: Duration | None) -> Flow[None]:
+    def enter(self, timeout: Duration | None) -> Procedure[None]:
         if not (yield from self.acquire(timeout)):
             raise Timeout(f"lock {self.lease.name!r} did not come free in time; someone else still holds it")
 
@@ -67,7 +67,7 @@ class LockService:
         finally:
             renewer.drop(kept)
 
-    def leave(self) -> Flow[None]:
+    def leave(self) -> Procedure[None]:
         if self._process != os.getpid():
             return
         yield from undo_if_interrupted(self.release(), self._let_go)
@@ -77,7 +77,7 @@ class LockService:
                 " check its work against the fence, and consider a longer ttl"
             )
 
-    def abandon(self) -> Flow[None]:
+    def abandon(self) -> Procedure[None]:
         """After the block raised. Its error matters more than any of ours."""
         self._given_up = True
         if self._process == os.getpid():

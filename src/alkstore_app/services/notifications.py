@@ -6,27 +6,27 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from alkstore_app.flows import Flow, Sleep, Subscribe
-from alkstore_domain import checks
-from alkstore_domain.codec import Codec
+from alkstore_app.runtime.procedures import Procedure, Sleep, Subscribe
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, InvalidArgument
 from alkstore_domain.notifications import Wake
-from alkstore_domain.pacing import LONGEST_POLL_S, patience
+from alkstore_domain.polling import MAX_POLL_S, patience
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.waking import Ring, Topic
-from alkstore_domain.results import accepted
-from alkstore_domain.settings import Settings
-from alkstore_domain.timing import Duration
+from alkstore_domain.ports.wakeups import Topic, WakeCallback
+from alkstore_domain.store.settings import Settings
+from alkstore_domain.units import Duration
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 
 _BUFFERED = 1024
 
 
-class Mailbox:
-    """The engine's `Inbox`, and its receivers' `Wakeups`. Each change is one atomic step, so it needs no lock."""
+class NotificationBuffer:
+    """The engine's `Subscriber`, and its receivers' `Wakeups`. Each change is one atomic step, so it needs no lock."""
 
-    first_poll_s = LONGEST_POLL_S
+    first_poll_s = MAX_POLL_S
 
     def __init__(self, engine: Engine, codec: Codec[Any], channels: Collection[str]) -> None:
         self.channels = channels
@@ -36,7 +36,7 @@ class Mailbox:
         self._is_live = False
         self._waiting: deque[tuple[str, str]] = deque()
         self._missed: set[str] = set()
-        self._receivers: set[Ring] = set()
+        self._receivers: set[WakeCallback] = set()
 
     def opened(self) -> None:
         self._is_live = True
@@ -57,30 +57,30 @@ class Mailbox:
         for ring in self._receivers.copy():
             ring(True)
 
-    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
         self._receivers.add(ring)
 
-    def unsubscribe(self, ring: Ring) -> None:
+    def unsubscribe(self, ring: WakeCallback) -> None:
         self._receivers.discard(ring)
 
     def close(self) -> None:
         self._is_closed = True
-        self._engine.switchboard.disconnect(self)
+        self._engine.subscriptions.disconnect(self)
         self.ring()
 
-    def go_live(self, timeout_s: float) -> Flow[None]:
+    def go_live(self, timeout_s: float) -> Procedure[None]:
         try:
-            self._engine.switchboard.connect(self)
+            self._engine.subscriptions.connect(self)
             if not (yield from self._wait(lambda: self._is_live or None, timeout_s)):
                 raise Busy("the listening connection was not ready within busy_timeout_s; try again")
         except BaseException:
             self.close()
             raise
 
-    def receive(self, timeout: Duration | None) -> Flow[Wake | None]:
-        return self._wait(self._take, accepted(patience(timeout)))
+    def receive(self, timeout: Duration | None) -> Procedure[Wake | None]:
+        return self._wait(self._take, unwrap(patience(timeout)))
 
-    def receive_until_closed(self) -> Flow[Wake | None]:
+    def receive_until_closed(self) -> Procedure[Wake | None]:
         """The listener's own closing is an ordinary end. The store's is an error."""
         try:
             return (yield from self.receive(None))
@@ -96,7 +96,7 @@ class Mailbox:
             return Wake(*self._waiting.popleft(), self._codec)
         return None
 
-    def _wait(self, look: Callable[[], T | None], timeout_s: float) -> Flow[T | None]:
+    def _wait(self, look: Callable[[], T | None], timeout_s: float) -> Procedure[T | None]:
         deadline = time.monotonic() + timeout_s
         subscribed = False
         while True:
@@ -109,10 +109,12 @@ class Mailbox:
             subscribed = True
 
 
-def open_mailbox(engine: Engine, settings: Settings, channels: Collection[str]) -> Flow[Mailbox]:
+def open_mailbox(engine: Engine, settings: Settings, channels: Collection[str]) -> Procedure[NotificationBuffer]:
     if not channels:
         raise InvalidArgument("listen() needs at least one channel")
-    mailbox = Mailbox(engine, Codec(settings.converter), {checks.name("channel", name) for name in channels})
+    mailbox = NotificationBuffer(
+        engine, Codec(settings.converter), {validation.name("channel", name) for name in channels}
+    )
     # Even with busy_timeout_s=0, another thread has to get its turn.
-    yield from mailbox.go_live(max(settings.busy_timeout_s, LONGEST_POLL_S))
+    yield from mailbox.go_live(max(settings.busy_timeout_s, MAX_POLL_S))
     return mailbox

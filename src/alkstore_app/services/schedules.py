@@ -5,26 +5,27 @@ from datetime import tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from alkstore_app.flows import Flow, NotYet, Stop, log, then_wake, wait_for
-from alkstore_app.services.queues import QueueService
-from alkstore_domain import checks, options, schedules
-from alkstore_domain.codec import Codec
+from alkstore_app.runtime.procedures import NotYet, Procedure, Stop, log, then_wake, wait_for
+from alkstore_app.services.jobs.queue import QueueService
+from alkstore_domain import schedules, validation
+from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.options import EnqueueOpts
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.options import EnqueueOpts
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.ports.waking import Topic
-from alkstore_domain.results import Decision, accepted
+from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.ports.wakeups import Topic
 from alkstore_domain.schedules import Schedule, ScheduleRow
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
+from alkstore_domain.values.codec import Codec
 
 _TOPIC = Topic("schedules", "")
-_FIRED_AT_ONCE = 20
+_FIRE_BATCH = 20
 
 
 def find_zone(tz: str) -> tzinfo:
     try:
-        return ZoneInfo(checks.key("tz", tz))
+        return ZoneInfo(validation.key("tz", tz))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InvalidArgument(f"the time zone {tz!r} is unknown; give an IANA name such as 'Europe/Berlin'") from None
 
@@ -39,9 +40,9 @@ class ScheduleService:
     def register(
         self, name: str, spec: str, tz: str, catch_up: int, queue: QueueService[Any], payload: object, opts: EnqueueOpts
     ) -> Op[Schedule]:
-        job = accepted(options.draft(queue.name, queue.stamps, **opts))
+        job = unwrap(options.draft(queue.name, queue.stamps, **opts))
         zone = find_zone(tz)
-        defined = accepted(schedules.define(name, spec, tz, zone, catch_up, job, queue.codec.encode(payload)))
+        defined = unwrap(schedules.define(name, spec, tz, zone, catch_up, job, queue.codec.encode(payload)))
         return self._register(defined, zone, queue.codec)
 
     def _register(self, defined: ScheduleRow, zone: tzinfo, codec: Codec[Any]) -> Op[Schedule]:
@@ -49,7 +50,7 @@ class ScheduleService:
         yield _TOPIC
         while True:
             stored = yield from self._schedules.lock(defined.name)
-            schedule = accepted(schedules.register(defined, stored, zone, (yield from self._ports.upkeep.now())))
+            schedule = unwrap(schedules.register(defined, stored, zone, (yield from self._ports.upkeep.now())))
             if stored is not None:
                 yield from self._schedules.update(schedule)
             elif not (yield from self._schedules.insert(schedule)):
@@ -57,17 +58,18 @@ class ScheduleService:
             return Schedule(schedule, codec)
 
     def remove(self, name: str) -> Op[bool]:
-        return self._schedules.delete(checks.name("schedule name", name))
+        return self._schedules.delete(validation.name("schedule name", name))
 
     def all(self) -> Op[list[Schedule]]:
         return [Schedule(row, self._codec) for row in (yield from self._schedules.all())]
 
     def pause(self, name: str) -> Op[bool]:
-        return self._change(checks.name("schedule name", name), lambda stored, _: schedules.pause(stored))
+        return self._change(validation.name("schedule name", name), lambda stored, _: schedules.pause(stored))
 
     def resume(self, name: str) -> Op[bool]:
         resumed = self._change(
-            checks.name("schedule name", name), lambda stored, now: schedules.resume(stored, find_zone(stored.tz), now)
+            validation.name("schedule name", name),
+            lambda stored, now: schedules.resume(stored, find_zone(stored.tz), now),
         )
         return then_wake(resumed, _TOPIC)
 
@@ -75,10 +77,10 @@ class ScheduleService:
         yield ATOMIC
         stored = yield from self._schedules.lock(name)
         if stored is not None:
-            yield from self._schedules.update(accepted(decide(stored, (yield from self._ports.upkeep.now()))))
+            yield from self._schedules.update(unwrap(decide(stored, (yield from self._ports.upkeep.now()))))
         return stored is not None
 
-    def tick(self) -> Flow[int]:
+    def tick(self) -> Procedure[int]:
         due_in = yield self._schedules.next_due_in()
         total, after_name = 0, "" if due_in is not None and due_in <= 0 else None
         while after_name is not None:
@@ -86,7 +88,7 @@ class ScheduleService:
             total += fired
         return total
 
-    def run(self, stop: Stop | None) -> Flow[None]:
+    def run(self, stop: Stop | None) -> Procedure[None]:
         after_name = ""
 
         def look(_hopeful: bool) -> Op[bool | NotYet]:
@@ -107,12 +109,12 @@ class ScheduleService:
         Returns how many jobs it made, and the name to go on after if more may be due.
         """
         yield ATOMIC
-        due = yield from self._schedules.lock_due(after_name, _FIRED_AT_ONCE)
+        due = yield from self._schedules.lock_due(after_name, _FIRE_BATCH)
         now = yield from self._ports.upkeep.now()
         fired = 0
         for stored in due:
             try:
-                firing = accepted(schedules.fire(stored, find_zone(stored.tz), now))
+                firing = unwrap(schedules.fire(stored, find_zone(stored.tz), now))
             except InvalidArgument as error:  # say, a zone that this host lacks; another scheduler may have it
                 if stored.name not in self._complained_of:
                     self._complained_of.add(stored.name)
@@ -123,4 +125,4 @@ class ScheduleService:
                 yield Topic("jobs", job.queue)
             yield from self._schedules.update(firing.schedule)
             fired += len(firing.jobs)
-        return fired, due[-1].name if len(due) == _FIRED_AT_ONCE else None
+        return fired, due[-1].name if len(due) == _FIRE_BATCH else None

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Generic, TypeVar
 
-from alkstore_app.flows import Flow, NotYet, Stop, then_wake, wait_for
-from alkstore_app.services.queues import encode_all
-from alkstore_app.services.upkeep import until_done
-from alkstore_domain import checks, streams
-from alkstore_domain.claiming import CHORE_BATCH
-from alkstore_domain.codec import Codec
-from alkstore_domain.pacing import patience
+from alkstore_app.runtime.procedures import NotYet, Procedure, Stop, then_wake, wait_for
+from alkstore_app.services.jobs.queue import encode_all
+from alkstore_app.services.maintenance import until_done
+from alkstore_domain import streams, validation
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs.claim import MAINTENANCE_BATCH
+from alkstore_domain.polling import patience
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
-from alkstore_domain.results import accepted
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
 from alkstore_domain.streams import ConsumerStats, StreamEvent
-from alkstore_domain.timing import Duration
+from alkstore_domain.units import Duration
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class StreamService(Generic[T]):
         self._codec = codec
 
     def publish(self, payloads: Iterable[T], key: str | None, *, numbered: bool) -> Op[list[int] | None]:
-        key = None if key is None else checks.key("key", key)
+        key = None if key is None else validation.key("key", key)
         return self._append(encode_all(self._codec, payloads), key, numbered)
 
     def _append(self, payloads: list[str], key: str | None, numbered: bool) -> Op[list[int] | None]:
@@ -46,7 +46,7 @@ class StreamService(Generic[T]):
         return offsets if numbered else None
 
     def read(self, after: int, limit: int) -> Op[list[StreamEvent[T]]]:
-        return self._read(streams.offset("offset", after), checks.count("limit", limit))
+        return self._read(streams.offset("offset", after), validation.count("limit", limit))
 
     def _read(self, after: int, limit: int) -> Op[list[StreamEvent[T]]]:
         return [StreamEvent(row, self._codec) for row in (yield from self._events.read(self.name, after, limit))]
@@ -55,32 +55,34 @@ class StreamService(Generic[T]):
         return self._events.head(self.name)
 
     def save_offset(self, consumer: str, offset: int, expected: int | None) -> Op[bool]:
-        return self._offsets.advance(accepted(streams.save_offset(self.name, consumer, offset, expected)))
+        return self._offsets.advance(unwrap(streams.save_offset(self.name, consumer, offset, expected)))
 
     def reset_offset(self, consumer: str, offset: int) -> Op[bool]:
-        advance = accepted(streams.reset_offset(self.name, consumer, offset))
+        advance = unwrap(streams.reset_offset(self.name, consumer, offset))
         return then_wake(self._offsets.advance(advance), self.topic)
 
     def get_offset(self, consumer: str) -> Op[int]:
-        return self._offsets.get(self.name, checks.name("consumer", consumer))
+        return self._offsets.get(self.name, validation.name("consumer", consumer))
 
     def consumers(self) -> Op[dict[str, ConsumerStats]]:
         saved = yield from self._offsets.of_stream(self.name)
         head = yield from self.head()
         return {consumer: streams.consumer_stats(offset, head) for consumer, offset in saved.items()}
 
-    def starting_point(self, consumer: str | None, after: int | None) -> Flow[int]:
-        name = None if consumer is None else checks.name("consumer", consumer)
+    def starting_point(self, consumer: str | None, after: int | None) -> Procedure[int]:
+        name = None if consumer is None else validation.name("consumer", consumer)
         if after is not None:
             return streams.offset("after", after)
         return 0 if name is None else int((yield self.get_offset(name)))
 
-    def next_page(self, after: int, timeout: Duration | None, stop: Stop | None = None) -> Flow[list[StreamEvent[T]]]:
+    def next_page(
+        self, after: int, timeout: Duration | None, stop: Stop | None = None
+    ) -> Procedure[list[StreamEvent[T]]]:
         def look(_hopeful: bool) -> Op[list[StreamEvent[T]] | NotYet]:
             return (yield from self._read(after, _PAGE)) or NotYet()
 
-        return (yield from wait_for(look, (self.topic,), accepted(patience(timeout)), stop=stop)) or []
+        return (yield from wait_for(look, (self.topic,), unwrap(patience(timeout)), stop=stop)) or []
 
-    def trim(self, offset: int) -> Flow[int]:
+    def trim(self, offset: int) -> Procedure[int]:
         through = min(streams.offset("offset", offset), (yield self.head()))
-        return (yield from until_done(partial(self._events.trim, self.name, through, CHORE_BATCH)))
+        return (yield from until_done(partial(self._events.trim, self.name, through, MAINTENANCE_BATCH)))

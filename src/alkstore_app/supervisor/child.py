@@ -14,17 +14,17 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from alkstore_app.bells import Switch
-from alkstore_app.tasks.app import BaseApp
-from alkstore_app.tasks.reporting import LOGGERS, enable_loggers, log, summary
-from alkstore_app.worker.options import Pulse, WorkerOptions
+from alkstore_app.app import BaseApp
+from alkstore_app.execution.log import LOGGERS, enable_loggers, log, summary
+from alkstore_app.runtime.events import StopEvent
+from alkstore_app.worker.options import WorkerOptions, WorkerStatus
 from alkstore_app.worker.signals import handle_stop_signals
-from alkstore_app.worker.worker import LAST_CALL_S, Worker
+from alkstore_app.worker.worker import STOP_TIMEOUT_S, Worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.jobs import JobRow
+from alkstore_domain.jobs.job import JobRow
 
 # How long past its grace a stopping process may live.
-OVERSTAY_S = LAST_CALL_S + 3
+EXIT_TIMEOUT_S = STOP_TIMEOUT_S + 3
 
 
 class Assignment(NamedTuple):
@@ -47,7 +47,7 @@ class Link:
     def ready(self) -> None:
         self.send("ready")
 
-    def pulse(self, pulse: Pulse) -> None:
+    def pulse(self, pulse: WorkerStatus) -> None:
         self.send("pulse", pulse)
 
     def started(self, job: JobRow, time_limit_s: float) -> None:
@@ -63,7 +63,7 @@ class Link:
 
 
 def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
-    link, stop = Link(pipe, timed_out), Switch()
+    link, stop = Link(pipe, timed_out), StopEvent()
     handle_stop_signals(stop.set)
     threading.Thread(target=_follow_parent, args=(stop, assignment.options.grace_s), daemon=True).start()
     try:
@@ -94,12 +94,12 @@ def _run(loop: asyncio.AbstractEventLoop, life: Coroutine[object, object, None])
     task.result()
 
 
-def _follow_parent(stop: Switch, grace_s: float) -> None:
+def _follow_parent(stop: StopEvent, grace_s: float) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
     stop.set()
-    time.sleep(grace_s + OVERSTAY_S)
+    time.sleep(grace_s + EXIT_TIMEOUT_S)
     os._exit(1)
 
 

@@ -13,11 +13,11 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
-from alkstore.cli._child import OVERSTAY_S, Assignment, work
-from alkstore_app.worker.options import Pulse
+from alkstore_app.supervisor.child import EXIT_TIMEOUT_S, Assignment, work
+from alkstore_app.worker.options import WorkerStatus
 from alkstore_domain.errors import AlkstoreError
-from alkstore_domain.jobs import Hold, JobRow
-from alkstore_domain.operations import Fate
+from alkstore_domain.jobs.job import ClaimKey, JobRow
+from alkstore_domain.monitoring.records import AttemptOutcome
 
 log = logging.getLogger("alkstore.worker")
 
@@ -43,9 +43,9 @@ class _Child:
         self.has_finished = False
         self.failure: AlkstoreError | None = None
         self.leave_by = math.inf
-        self.pulse = Pulse(False, 0, {})
+        self.pulse = WorkerStatus(False, 0, {})
         self.pulsed_at = -math.inf
-        self.deadlines: dict[Hold, tuple[JobRow, float]] = {}
+        self.deadlines: dict[ClaimKey, tuple[JobRow, float]] = {}
 
     def listen(self) -> None:
         with suppress(EOFError, OSError):
@@ -61,9 +61,9 @@ class _Child:
                         self.deadlines.pop(hold, None)
                     case ("failed", error):
                         self.failure = error
-                        self.leave_by = min(self.leave_by, time.monotonic() + OVERSTAY_S)
+                        self.leave_by = min(self.leave_by, time.monotonic() + EXIT_TIMEOUT_S)
                     case ("leaving",):
-                        self.leave_by = time.monotonic() + OVERSTAY_S
+                        self.leave_by = time.monotonic() + EXIT_TIMEOUT_S
                     case ("finished",):
                         self.has_finished = True
 
@@ -90,7 +90,7 @@ class Supervision:
         self._kill_at = math.inf
         self._has_worked = False
         self._restarts = 0
-        self._past_totals: Counter[tuple[str, Fate]] = Counter()
+        self._past_totals: Counter[tuple[str, AttemptOutcome]] = Counter()
         self._counting = threading.Lock()
         self._failure: AlkstoreError | None = None
 
@@ -129,7 +129,7 @@ class Supervision:
             post.child is None or post.child.deadlines or post.child.leave_by != math.inf for post in self._posts
         )
 
-    def vitals(self) -> tuple[Pulse, int, int]:
+    def vitals(self) -> tuple[WorkerStatus, int, int]:
         """All of the processes' pulses as one, how many are up, and how many were replaced. For any thread."""
         with self._counting:
             children, totals = self._children(), self._past_totals.copy()
@@ -137,7 +137,7 @@ class Supervision:
         for child in children:
             totals.update(child.pulse.totals)
         is_healthy = 0 < len(self._posts) == sum(pulse.is_healthy for pulse in fresh)
-        return Pulse(is_healthy, sum(pulse.running for pulse in fresh), totals), len(children), self._restarts
+        return WorkerStatus(is_healthy, sum(pulse.running for pulse in fresh), totals), len(children), self._restarts
 
     def _on_signal(self, *_: object) -> None:
         self._signals += 1
@@ -147,7 +147,7 @@ class Supervision:
 
     def _stop(self) -> None:
         if self._kill_at == math.inf:
-            self._kill_at = time.monotonic() + self._grace_s + OVERSTAY_S
+            self._kill_at = time.monotonic() + self._grace_s + EXIT_TIMEOUT_S
             if self._failure is None:
                 log.info("stopping; running jobs have %g s to finish. Signal again to stop at once", self._grace_s)
             for child in self._children():

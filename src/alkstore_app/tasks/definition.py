@@ -11,14 +11,16 @@ import cattrs
 
 from alkstore_app.services.schedules import find_zone
 from alkstore_app.tasks import naming
-from alkstore_domain import annotations, checks, options, schedules, timing
-from alkstore_domain.codec import Codec, to_text
+from alkstore_domain import schedules, units, validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import CodecError, InvalidArgument
-from alkstore_domain.options import EnqueueOpts, QueueOpts, stamp
-from alkstore_domain.results import accepted
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts, stamp
 from alkstore_domain.streams import StreamEvent
-from alkstore_domain.tasks import TASK_DEFAULTS, envelope
-from alkstore_domain.timing import SECOND, Duration
+from alkstore_domain.units import SECOND, Duration
+from alkstore_domain.values import annotations
+from alkstore_domain.values.codec import Codec, to_text
+from alkstore_domain.worker.outcomes import TASK_DEFAULTS, envelope
 
 log = logging.getLogger("alkstore.worker")
 
@@ -35,7 +37,7 @@ class TaskOpts(QueueOpts, total=False):
     catch_up: int
 
 
-class Periodic(NamedTuple):
+class CronOptions(NamedTuple):
     spec: str
     tz: str
     catch_up: int
@@ -78,21 +80,21 @@ class TaskDefinition(_Handler):
         **queue_options: Any,
     ) -> None:
         super().__init__(function)
-        checks.no_other_options(queue_options.keys() - QueueOpts.__optional_keys__, TaskOpts.__optional_keys__)
-        self.name = checks.name("task name", naming.default_name(function) if name is None else name)
+        validation.no_other_options(queue_options.keys() - QueueOpts.__optional_keys__, TaskOpts.__optional_keys__)
+        self.name = validation.name("task name", naming.default_name(function) if name is None else name)
         self.aliases = naming.aliases(function) if name is None else set()
-        self.queue = checks.name("queue name", queue)
-        self.stamps = accepted(stamp(TASK_DEFAULTS, **queue_options))
+        self.queue = validation.name("queue name", queue)
+        self.stamps = unwrap(stamp(TASK_DEFAULTS, **queue_options))
         self.priority = priority
-        self.draft = accepted(options.draft(self.queue, self.stamps, priority=priority))
+        self.draft = unwrap(options.draft(self.queue, self.stamps, priority=priority))
         self.time_limit_s = None
         if time_limit_s is not None:
-            self.time_limit_s = timing.positive_duration("time_limit_s", time_limit_s) / SECOND
+            self.time_limit_s = units.positive_duration("time_limit_s", time_limit_s) / SECOND
         self._read_parameters()
         self._has_run = False
-        self.periodic = None if schedule is None else Periodic(schedule, tz, catch_up)
+        self.periodic = None if schedule is None else CronOptions(schedule, tz, catch_up)
         if schedule is not None:
-            accepted(schedules.define(self.name, schedule, tz, find_zone(tz), catch_up, self.draft, ""))
+            unwrap(schedules.define(self.name, schedule, tz, find_zone(tz), catch_up, self.draft, ""))
             if self._required:
                 raise InvalidArgument(f"task {self.name!r} has a schedule, so each parameter needs a default")
 
@@ -180,9 +182,9 @@ class TaskDefinition(_Handler):
 class ConsumerDefinition(_Handler):
     def __init__(self, function: Callable[..., Any], stream: str, name: str, lease: Duration) -> None:
         super().__init__(function)
-        self.stream = checks.name("stream name", stream)
-        self.name = checks.name("consumer name", name)
-        self.lease = timing.positive_duration("visibility_timeout_s", lease) / SECOND
+        self.stream = validation.name("stream name", stream)
+        self.name = validation.name("consumer name", name)
+        self.lease = units.positive_duration("visibility_timeout_s", lease) / SECOND
         try:
             self.signature.bind("event")
         except TypeError:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeAlias, runtime_checkable
 
-from alkstore_app.shells import AsyncShell, Shell
-from alkstore_app.stores import AsyncStore, Store
+from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.results import accepted
-from alkstore_domain.settings import OpenOpts, Settings, check_settings
+from alkstore_domain.store.settings import OpenOpts, Settings, check_settings
 
 
 @runtime_checkable
@@ -26,25 +26,25 @@ UrlSource: TypeAlias = Url | None
 FindEngine: TypeAlias = Callable[[Url, Settings], Engine]
 
 
-class Stores:
+class StoreProvider:
     def __init__(self, find_engine: FindEngine, url: UrlSource, options: OpenOpts, *, overrides: bool = False) -> None:
         self._overrides = overrides
-        self.settings = accepted(check_settings(**options))
+        self.settings = unwrap(check_settings(**options))
         self._find_engine = find_engine
         self._url = url
         self._blocking: Store | None = None
         self._by_loop: dict[asyncio.AbstractEventLoop, AsyncStore] = {}
         self._publishing = threading.Lock()
 
-    def open_shell(self) -> Shell:
+    def open_runtime(self) -> Runtime:
         """With connections of its own."""
         engine = self._engine()
         engine.open()
-        return Shell(engine, self.settings, overrides=self._overrides)
+        return Runtime(engine, self.settings, overrides=self._overrides)
 
     def blocking(self) -> Store:
         if (store := self._blocking) is None:
-            opened = Store(self.open_shell())
+            opened = Store(self.open_runtime())
             with self._publishing:
                 store = self._blocking = self._blocking or opened
             if store is not opened:  # another thread came first
@@ -59,8 +59,8 @@ class Stores:
         if (store := self._by_loop.get(loop)) is None:
             for ended in [other for other in self._by_loop.copy() if other.is_closed()]:
                 self._by_loop.pop(ended, None)  # a dropped store closes itself
-            shell = AsyncShell(self._engine(), self.settings, overrides=self._overrides)
-            store = self._by_loop[loop] = AsyncStore(shell)
+            runtime = AsyncRuntime(self._engine(), self.settings, overrides=self._overrides)
+            store = self._by_loop[loop] = AsyncStore(runtime)
         return store
 
     def close(self) -> None:
@@ -69,7 +69,7 @@ class Stores:
         if store is not None:
             store.close()
         while self._by_loop:
-            self._by_loop.popitem()[1]._shell.close_blocking()
+            self._by_loop.popitem()[1]._runtime.close_blocking()
 
     def url(self) -> str:
         return _resolve(self._url)

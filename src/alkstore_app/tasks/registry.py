@@ -6,22 +6,22 @@ from typing import Any, TypeAlias
 
 from attrs import Factory, define
 
-from alkstore_app.flows import Flow
-from alkstore_app.services.queues import QueueService
+from alkstore_app.runtime.procedures import Procedure
+from alkstore_app.services.jobs.queue import QueueService
 from alkstore_app.services.schedules import ScheduleService
-from alkstore_app.tasks.definitions import ConsumerDefinition, TaskDefinition
-from alkstore_app.tasks.stores import Stores
-from alkstore_domain.codec import Codec
+from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition
+from alkstore_app.tasks.provider import StoreProvider
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.tasks import envelope
+from alkstore_domain.values.codec import Codec
+from alkstore_domain.worker.outcomes import envelope
 
 Hook: TypeAlias = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
 
 @define
 class Registry:
-    stores: Stores
+    stores: StoreProvider
     lifespan: Hook | None
     around: Hook | None
     tasks: dict[str, TaskDefinition] = Factory(dict)
@@ -56,7 +56,7 @@ class Registry:
     def queue_of(self, task: TaskDefinition, ports: Ports) -> QueueService[Any]:
         return QueueService(ports, task.queue, task.stamps, self.codec())
 
-    def register_schedules(self, ports: Ports) -> Flow[ScheduleService]:
+    def register_schedules(self, ports: Ports) -> Procedure[ScheduleService]:
         scheduler = ScheduleService(ports, self.codec())
         for task in self.tasks.values():
             if task.periodic is not None:

@@ -4,18 +4,19 @@ from collections.abc import Iterable, Mapping
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
-from alkstore_app.queues import AsyncQueue, Queue
-from alkstore_app.services.queues import add_jobs, each_payload
-from alkstore_app.tasks.definitions import TaskDefinition
+from alkstore_app.api.queue import AsyncQueue, Queue
+from alkstore_app.services.jobs.queue import add_jobs, each_payload
+from alkstore_app.tasks.definition import TaskDefinition
 from alkstore_app.tasks.registry import Registry
-from alkstore_domain import checks, options
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import CodecError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import resolve_option
-from alkstore_domain.jobs import Job
-from alkstore_domain.options import Draft, EnqueueOpts
-from alkstore_domain.results import accepted
-from alkstore_domain.tasks import open_envelope
-from alkstore_domain.timing import Duration
+from alkstore_domain.jobs import options
+from alkstore_domain.jobs.job import Job
+from alkstore_domain.jobs.options import EnqueueOpts, NewJob
+from alkstore_domain.units import Duration
+from alkstore_domain.worker.outcomes import open_envelope
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,7 +69,7 @@ class TaskHandle(Generic[R]):
 
     def _check(self, job: Job[Any] | None) -> None:
         try:
-            name = None if job is None else accepted(open_envelope(job.payload))[0]
+            name = None if job is None else unwrap(open_envelope(job.payload))[0]
         except CodecError:  # it names no task, so a worker makes it dead, and waiting reports that
             return
         if name is not None and self._registry.find(name) is not self._task:
@@ -121,26 +122,26 @@ class Task(Generic[P, Called, R]):
         return await self._aadd([self._encode((), kwargs) for kwargs in each_payload(kwargs_list)])
 
     def handle(self, id: int) -> TaskHandle[R]:
-        return TaskHandle(self._registry, self._task, checks.integer("id", id), is_checked=False)
+        return TaskHandle(self._registry, self._task, validation.integer("id", id), is_checked=False)
 
     def __repr__(self) -> str:
         return f"Task({self.name!r})"
 
     @staticmethod
-    def _resolve(task: TaskDefinition, opts: EnqueueOpts) -> Draft:
+    def _resolve(task: TaskDefinition, opts: EnqueueOpts) -> NewJob:
         resolved: EnqueueOpts = {**opts, "priority": resolve_option(opts.get("priority"), task.priority, None)}
-        return accepted(options.draft(task.queue, task.stamps, **resolved))
+        return unwrap(options.draft(task.queue, task.stamps, **resolved))
 
     def _encode(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
         return self._task.encode_call(self._registry.stores.settings.converter, args, kwargs)
 
     def _add(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        shell = self._registry.stores.blocking()._shell
-        return self._handles(shell.run(add_jobs(shell.ports, self._draft, payloads), self._tx))
+        runtime = self._registry.stores.blocking()._runtime
+        return self._handles(runtime.run(add_jobs(runtime.ports, self._draft, payloads), self._tx))
 
     async def _aadd(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        shell = self._registry.stores.for_this_loop()._shell
-        return self._handles(await shell.run(add_jobs(shell.ports, self._draft, payloads), self._tx))
+        runtime = self._registry.stores.for_this_loop()._runtime
+        return self._handles(await runtime.run(add_jobs(runtime.ports, self._draft, payloads), self._tx))
 
     def _handles(self, ids: list[int]) -> list[TaskHandle[R]]:
         return [TaskHandle(self._registry, self._task, job_id) for job_id in ids]

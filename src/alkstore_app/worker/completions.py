@@ -5,18 +5,18 @@ import time
 from collections import deque
 from typing import NamedTuple
 
-from alkstore_app.tasks.attempts import JobAttempt
-from alkstore_domain import worker
-from alkstore_domain.tasks import Ending
-from alkstore_domain.transitions import Outcome
+from alkstore_app.execution.attempt import JobAttempt
+from alkstore_domain.jobs.transitions import Transition
+from alkstore_domain.worker import fetch_policy
+from alkstore_domain.worker.outcomes import HandlerResult
 
 _RETRY_LOCKED_S = 0.1
 
 
 class Completion(NamedTuple):
     attempt: JobAttempt
-    ending: Ending
-    outcome: Outcome
+    ending: HandlerResult
+    outcome: Transition
 
 
 class Completions:
@@ -46,7 +46,7 @@ class Completions:
             self._ready.extend(self._locked)
             self._locked = []
         ready = list(self._ready.copy())
-        return ready[: worker.batch_size(completion.outcome for completion in ready)]
+        return ready[: fetch_policy.batch_size(completion.outcome for completion in ready)]
 
     def remove_batch(self, batch: list[Completion]) -> None:
         for _ in batch:

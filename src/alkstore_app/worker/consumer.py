@@ -5,20 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from alkstore_app import chance
-from alkstore_app.flows import Call, Flow, NotYet, Stop, persist, wait_for
+from alkstore_app.execution.attempt import Attempt, EventAttempt
+from alkstore_app.execution.log import log, summary
+from alkstore_app.runtime import entropy
+from alkstore_app.runtime.procedures import Call, NotYet, Procedure, Stop, persist, wait_for
+from alkstore_app.runtime.runtime import BaseRuntime
 from alkstore_app.services.locks import LockService
 from alkstore_app.services.streams import StreamService
-from alkstore_app.shells import BaseShell
-from alkstore_app.tasks.attempts import Attempt, EventAttempt
-from alkstore_app.tasks.definitions import ConsumerDefinition
+from alkstore_app.tasks.definition import ConsumerDefinition
 from alkstore_app.tasks.registry import Registry
-from alkstore_app.tasks.reporting import log, summary
-from alkstore_domain import checks, tasks
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
-from alkstore_domain.tasks import Ending, Fail
-from alkstore_domain.timing import SECOND, Micros
+from alkstore_domain import validation
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
+from alkstore_domain.units import SECOND, Micros
+from alkstore_domain.worker import outcomes
+from alkstore_domain.worker.outcomes import Fail, HandlerResult
 
 _PAGE = 100
 
@@ -28,33 +29,37 @@ class Setback(NamedTuple):
 
     saved: int
     delay: Micros
-    ending: Ending
+    ending: HandlerResult
 
 
 class Consumption:
     def __init__(
-        self, registry: Registry, consumer: ConsumerDefinition, shell: BaseShell, invoke: Callable[[Attempt], object]
+        self,
+        registry: Registry,
+        consumer: ConsumerDefinition,
+        runtime: BaseRuntime,
+        invoke: Callable[[Attempt], object],
     ) -> None:
         self.attempt: Attempt | None = None
         self.is_backing_off = False
         self.calls = 0
         self._registry = registry
         self._consumer = consumer
-        self._ports = shell.ports
-        self._renewer = shell.renewer
+        self._ports = runtime.ports
+        self._renewer = runtime.renewer
         self._invoke = invoke
         self._stream: StreamService[Any] = StreamService(
-            shell.ports, consumer.stream, registry.codec(consumer.payload_type)
+            runtime.ports, consumer.stream, registry.codec(consumer.payload_type)
         )
         self._failures = 0
         digest = hashlib.sha256(consumer.stream.encode()).hexdigest()[:16]
-        self._lock_name = f"{checks.RESERVED_PREFIX}consumer:{digest}:{consumer.name}"
+        self._lock_name = f"{validation.RESERVED_PREFIX}consumer:{digest}:{consumer.name}"
 
     def has_events(self) -> Op[bool]:
         saved = yield from self._stream.get_offset(self._consumer.name)
         return bool((yield from self._stream.read(saved, 1)))
 
-    def run(self, stop: Stop) -> Flow[None]:
+    def run(self, stop: Stop) -> Procedure[None]:
         """The lock is held only while there are events, so an idle worker's death delays no one."""
         topics = (self._stream.topic, Topic("locks", self._lock_name))
         while not stop.is_set():
@@ -62,7 +67,7 @@ class Consumption:
             if (yield from wait_for(partial(self._take_turn, lock), topics, float("inf"), stop=stop)):
                 yield from self._holding(lock, self._catch_up_patiently(lock, stop))
 
-    def run_once(self) -> Flow[Setback | None]:
+    def run_once(self) -> Procedure[Setback | None]:
         """Until it has caught up, or an event fails."""
         lock = self._new_lock()
         if isinstance((yield self._take_turn(lock, False)), NotYet):
@@ -75,7 +80,7 @@ class Consumption:
     def _take_turn(self, lock: LockService, _hopeful: bool) -> Op[int | NotYet]:
         return (yield from lock.try_take()) if (yield from self.has_events()) else NotYet()
 
-    def _holding(self, lock: LockService, work: Flow[Setback | None]) -> Flow[Setback | None]:
+    def _holding(self, lock: LockService, work: Procedure[Setback | None]) -> Procedure[Setback | None]:
         try:
             with lock.renewed_by(self._renewer, self._lock_lost):
                 setback = yield from work
@@ -91,7 +96,7 @@ class Consumption:
         if (attempt := self.attempt) is not None:
             attempt.lost()
 
-    def _catch_up_patiently(self, lock: LockService, stop: Stop) -> Flow[None]:
+    def _catch_up_patiently(self, lock: LockService, stop: Stop) -> Procedure[None]:
         """It keeps the lock through a backoff, or another worker would try again at once."""
         while (setback := (yield from self._catch_up(lock, stop))) is not None:
             until = (yield self._ports.upkeep.now()) + setback.delay
@@ -108,7 +113,7 @@ class Consumption:
         was_moved = (yield from self._stream.get_offset(self._consumer.name)) != setback.saved
         return left <= 0 or was_moved or NotYet(left)
 
-    def _catch_up(self, lock: LockService, stop: Stop | None) -> Flow[Setback | None]:
+    def _catch_up(self, lock: LockService, stop: Stop | None) -> Procedure[Setback | None]:
         name = self._consumer.name
         saved = yield self._stream.get_offset(name)
         while page := (yield self._stream.read(saved, _PAGE)):
@@ -117,11 +122,11 @@ class Consumption:
                     return None
                 attempt = self.attempt = EventAttempt(self._registry, self._consumer, event, saved)
                 try:
-                    ending: Ending = yield Call(partial(self._invoke, attempt))
+                    ending: HandlerResult = yield Call(partial(self._invoke, attempt))
                 finally:
                     self.attempt = None
                 self.calls += 1
-                delay = tasks.consumer_delay(ending, self._failures, chance.draw())
+                delay = outcomes.consumer_delay(ending, self._failures, entropy.draw())
                 before = saved
                 if delay is None and (yield from persist(partial(attempt.ack, self._ports, None), stop)):
                     saved = event.offset
@@ -137,7 +142,7 @@ class Consumption:
                     break
         return None
 
-    def _report(self, offset: int, ending: Ending, retry_in: Micros | None) -> None:
+    def _report(self, offset: int, ending: HandlerResult, retry_in: Micros | None) -> None:
         where = offset, self._consumer.stream, self._consumer.name
         why = ending.how if ending.error is None else summary(ending.error)
         if retry_in is not None:

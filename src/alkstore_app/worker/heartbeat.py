@@ -8,29 +8,29 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import evolve
 
-from alkstore_app import chance
-from alkstore_app.shells import Shell
-from alkstore_domain.operations import FATES, Counts, Fate, WorkerRecord, minute_of
-from alkstore_domain.ports.running import ATOMIC, Op
+from alkstore_app.runtime import entropy
+from alkstore_app.runtime.runtime import Runtime
+from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES, AttemptOutcome, OutcomeCounts, WorkerRecord, minute_of
+from alkstore_domain.ports.runner import ATOMIC, Op
 
-_MOST_RUNNING_SHOWN = 1000
+_MAX_RUNNING_SHOWN = 1000
 
 
-class Presence:
-    def __init__(self, shell: Shell, queues: Sequence[str], tasks: Iterable[str], concurrency: int) -> None:
-        self._shell = shell
+class WorkerHeartbeat:
+    def __init__(self, runtime: Runtime, queues: Sequence[str], tasks: Iterable[str], concurrency: int) -> None:
+        self._runtime = runtime
         # Host and pid repeat in containers, and one process may run two workers.
-        worker_id = f"{chance.default_worker_id()}:{chance.new_token() % 16**6:06x}"
+        worker_id = f"{entropy.default_worker_id()}:{entropy.new_token() % 16**6:06x}"
         self.record = WorkerRecord(
             worker_id, socket.gethostname(), os.getpid(), concurrency, list(queues), sorted(tasks), []
         )
-        self._written: Counter[tuple[str, Fate]] = Counter()
+        self._written: Counter[tuple[str, AttemptOutcome]] = Counter()
         self._writing = threading.Lock()
         self._has_left = False
 
     def check_in(
         self,
-        totals: Mapping[tuple[str, Fate], int],
+        totals: Mapping[tuple[str, AttemptOutcome], int],
         running: Iterable[int],
         problem: str | None = None,
         *,
@@ -41,15 +41,15 @@ class Presence:
             if not self._has_left:
                 self._has_left = leaving
                 new = Counter(totals) - self._written
-                record = evolve(self.record, running=sorted(running)[:_MOST_RUNNING_SHOWN], problem=problem)
-                self._shell.run(self._write(new, record, leaving))
+                record = evolve(self.record, running=sorted(running)[:_MAX_RUNNING_SHOWN], problem=problem)
+                self._runtime.run(self._write(new, record, leaving))
                 self._written += new
 
-    def _write(self, new: Counter[tuple[str, Fate]], record: WorkerRecord, leaving: bool) -> Op[None]:
-        ports = self._shell.ports
+    def _write(self, new: Counter[tuple[str, AttemptOutcome]], record: WorkerRecord, leaving: bool) -> Op[None]:
+        ports = self._runtime.ports
         if new:
             yield ATOMIC
-            counts = {queue: Counts(*(new[queue, fate] for fate in FATES)) for queue, _ in new}
+            counts = {queue: OutcomeCounts(*(new[queue, fate] for fate in ATTEMPT_OUTCOMES)) for queue, _ in new}
             yield from ports.roster.add_counts(minute_of((yield from ports.upkeep.now())), counts)
         if leaving:
             yield from ports.roster.check_out(self.record.id)

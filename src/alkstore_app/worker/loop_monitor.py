@@ -6,8 +6,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from alkstore_app.tasks.attempts import JobAttempt
-from alkstore_app.tasks.reporting import log
+from alkstore_app.execution.attempt import JobAttempt
+from alkstore_app.execution.log import log
 
 _PROBE_EVERY_S = 0.25
 _BLOCKED_AFTER_S = 0.5

@@ -3,26 +3,26 @@
 import threading
 import time
 
-from alkstore_app.flows import Stop
-from alkstore_app.outages import Outage
-from alkstore_app.services.upkeep import MAINTAIN_EVERY_S, maintain
-from alkstore_app.shells import Shell
+from alkstore_app.runtime.outage import OutageBackoff
+from alkstore_app.runtime.procedures import Stop
+from alkstore_app.runtime.runtime import Runtime
+from alkstore_app.services.maintenance import MAINTAIN_EVERY_S, maintain
 from alkstore_app.worker.dispatcher import Dispatcher
-from alkstore_app.worker.presence import Presence
+from alkstore_app.worker.heartbeat import WorkerHeartbeat
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.jobs import Hold
-from alkstore_domain.operations import CHECK_IN_EVERY_S
+from alkstore_domain.jobs.job import ClaimKey
+from alkstore_domain.monitoring.records import HEARTBEAT_EVERY_S
 
 _CHECK_CLAIMS_S = 1.0
 
 
 class Housekeeping:
-    def __init__(self, shell: Shell, dispatcher: Dispatcher, presence: Presence) -> None:
-        self._outage = Outage("maintenance")
-        self._shell = shell
+    def __init__(self, runtime: Runtime, dispatcher: Dispatcher, presence: WorkerHeartbeat) -> None:
+        self._outage = OutageBackoff("maintenance")
+        self._runtime = runtime
         self._dispatcher = dispatcher
         self._presence = presence
-        self._seen: set[Hold] = set()
+        self._seen: set[ClaimKey] = set()
 
     @property
     def problem(self) -> str | None:
@@ -36,10 +36,10 @@ class Housekeeping:
             try:
                 if time.monotonic() >= check_in_at:
                     self.check_in()
-                    check_in_at = time.monotonic() + CHECK_IN_EVERY_S
+                    check_in_at = time.monotonic() + HEARTBEAT_EVERY_S
                 self._notice_cancels()
                 if time.monotonic() >= maintain_at and not stopping.is_set():
-                    self._shell.drive(maintain(self._shell.ports, self._dispatcher.held))
+                    self._runtime.drive(maintain(self._runtime.ports, self._dispatcher.held))
                     maintain_at = time.monotonic() + MAINTAIN_EVERY_S
                 self._outage.over()
             except DatabaseError as error:
@@ -55,6 +55,6 @@ class Housekeeping:
         """Only of jobs that were there last time too, so short ones cost nothing."""
         held = self._dispatcher.held.copy()
         if lasting := self._seen & held.keys():
-            for hold in lasting - self._shell.run(self._shell.ports.settlement.still_held(lasting)):
+            for hold in lasting - self._runtime.run(self._runtime.ports.settlement.still_held(lasting)):
                 held[hold].attempt.lost()
         self._seen = set(held)

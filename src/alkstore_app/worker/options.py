@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from alkstore_domain import checks, timing
+from alkstore_domain import units, validation
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.operations import Fate
-from alkstore_domain.timing import SECOND, Duration
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.monitoring.records import AttemptOutcome
+from alkstore_domain.units import SECOND, Duration
 
 DEFAULT_CONCURRENCY = 10
 DEFAULT_GRACE_S = 30
-_MOST_CONCURRENCY = 10_000
+_MAX_CONCURRENCY = 10_000
 
 
 class WorkerOptions(NamedTuple):
@@ -25,19 +25,19 @@ def worker_options(queues: Iterable[str] | None, concurrency: int, grace: Durati
     if isinstance(queues, str):
         raise InvalidArgument(f"queues must be a list of names, such as [{queues!r}]")
     return WorkerOptions(
-        tuple(dict.fromkeys(checks.name("queue name", name) for name in queues or ())),
-        checks.integer("concurrency", concurrency, 1, _MOST_CONCURRENCY),
-        timing.nonnegative_duration("grace", grace) / SECOND,
+        tuple(dict.fromkeys(validation.name("queue name", name) for name in queues or ())),
+        validation.integer("concurrency", concurrency, 1, _MAX_CONCURRENCY),
+        units.nonnegative_duration("grace", grace) / SECOND,
         burst,
     )
 
 
-class Pulse(NamedTuple):
+class WorkerStatus(NamedTuple):
     """`totals` counts attempts by queue and fate, since the start."""
 
     is_healthy: bool
     running: int
-    totals: Mapping[tuple[str, Fate], int]
+    totals: Mapping[tuple[str, AttemptOutcome], int]
 
 
 class Supervisor(Protocol):
@@ -47,6 +47,6 @@ class Supervisor(Protocol):
         """The jobs for which this process's predecessor was ended."""
 
     def ready(self) -> None: ...
-    def pulse(self, pulse: Pulse) -> None: ...
+    def pulse(self, pulse: WorkerStatus) -> None: ...
     def started(self, job: JobRow, time_limit_s: float) -> None: ...
     def ended(self, job: JobRow) -> None: ...

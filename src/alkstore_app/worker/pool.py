@@ -8,14 +8,14 @@ from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
 
-from alkstore_app.tasks.attempts import Attempt, JobAttempt
-from alkstore_app.tasks.calling import RunningLoop, acall, call
+from alkstore_app.execution.attempt import Attempt, JobAttempt
+from alkstore_app.execution.executor import RunningLoop, acall, call
 from alkstore_app.worker.loop_monitor import LoopMonitor
 from alkstore_app.worker.options import Supervisor
-from alkstore_domain.codec import to_text
-from alkstore_domain.tasks import Ending, envelope
+from alkstore_domain.values.codec import to_text
+from alkstore_domain.worker.outcomes import HandlerResult, envelope
 
-Finished = Callable[[JobAttempt, Ending], None]
+Finished = Callable[[JobAttempt, HandlerResult], None]
 
 
 class Hands:
@@ -27,7 +27,7 @@ class Hands:
         self._context = contextvars.copy_context()
         self._supervisor = supervisor
         self._crashed = crashed
-        self._tasks: dict[asyncio.Task[Ending], JobAttempt] = {}
+        self._tasks: dict[asyncio.Task[HandlerResult], JobAttempt] = {}
         self._monitor = LoopMonitor(self._tasks)
         self._for_threads: SimpleQueue[tuple[JobAttempt, Finished] | None] = SimpleQueue()
         self._threads = 0
@@ -46,11 +46,13 @@ class Hands:
                     threading.Thread(target=self._work, name="alkstore-handler", daemon=True).start()
                 self._for_threads.put((attempt, finished))
 
-    def invoke(self, attempt: Attempt) -> Ending:
+    def invoke(self, attempt: Attempt) -> HandlerResult:
         """For a consumer's thread, which waits for the handler."""
         if not attempt.is_async:
             return call(attempt, self._context.copy(), self._loop_for_threads)
-        running: Future[Ending] = self._context.copy().run(asyncio.run_coroutine_threadsafe, acall(attempt), self._loop)
+        running: Future[HandlerResult] = self._context.copy().run(
+            asyncio.run_coroutine_threadsafe, acall(attempt), self._loop
+        )
         return running.result()
 
     def close(self) -> None:
@@ -76,11 +78,11 @@ class Hands:
             task.add_done_callback(partial(self._task_ended, attempt, finished))
             self._tasks[task] = attempt
 
-    def _task_ended(self, attempt: JobAttempt, finished: Finished, task: asyncio.Task[Ending]) -> None:
+    def _task_ended(self, attempt: JobAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
         del self._tasks[task]
         try:
             # A task ends as cancelled only if that came before its handler began, or as it returned.
-            self._ended(attempt, Ending("stopped") if task.cancelled() else task.result(), finished)
+            self._ended(attempt, HandlerResult("stopped") if task.cancelled() else task.result(), finished)
         except BaseException as error:
             self._crashed(error)
 
@@ -89,7 +91,7 @@ class Hands:
             without_arguments = attempt.row._replace(payload=to_text(envelope(attempt.name, {})))
             self._supervisor.started(without_arguments, attempt.time_limit_s)
 
-    def _ended(self, attempt: JobAttempt, ending: Ending, finished: Finished) -> None:
+    def _ended(self, attempt: JobAttempt, ending: HandlerResult, finished: Finished) -> None:
         if self._supervisor is not None and attempt.time_limit_s is not None:
             self._supervisor.ended(attempt.row)
         finished(attempt, ending)

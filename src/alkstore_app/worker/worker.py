@@ -7,34 +7,34 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
-from alkstore_app.bells import AsyncBell, Switch
-from alkstore_app.flows import Flow, Stop, sleep
-from alkstore_app.outages import Outage
+from alkstore_app.execution.executor import aentered
+from alkstore_app.execution.log import enable_loggers, log
+from alkstore_app.runtime.events import AsyncAutoResetEvent, StopEvent
+from alkstore_app.runtime.outage import OutageBackoff
+from alkstore_app.runtime.procedures import Procedure, Stop, sleep
+from alkstore_app.runtime.runtime import Runtime
 from alkstore_app.services.schedules import ScheduleService
-from alkstore_app.shells import Shell
-from alkstore_app.tasks.calling import aentered
-from alkstore_app.tasks.consuming import Consumption
 from alkstore_app.tasks.registry import Registry
-from alkstore_app.tasks.reporting import enable_loggers, log
+from alkstore_app.worker.consumer import Consumption
 from alkstore_app.worker.dispatcher import Dispatcher
-from alkstore_app.worker.hands import Hands
-from alkstore_app.worker.housekeeping import Housekeeping
-from alkstore_app.worker.options import Pulse, Supervisor, WorkerOptions
-from alkstore_app.worker.presence import Presence
+from alkstore_app.worker.heartbeat import WorkerHeartbeat
+from alkstore_app.worker.maintenance import Housekeeping
+from alkstore_app.worker.options import Supervisor, WorkerOptions, WorkerStatus
+from alkstore_app.worker.pool import Hands
 from alkstore_app.worker.signals import on_stop_signal
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
-from alkstore_domain.tasks import Ending, envelope
+from alkstore_domain.worker.outcomes import HandlerResult, envelope
 
 _CHECK_STOP_S = 0.1
 _PULSE_S = 1.0
 # How long handlers that were told to stop, and their last writes, are given to do so.
-LAST_CALL_S = 2.0
+STOP_TIMEOUT_S = 2.0
 
 
 class Worker:
-    _shell: Shell
+    _runtime: Runtime
     _dispatcher: Dispatcher
-    _presence: Presence
+    _presence: WorkerHeartbeat
     _housekeeping: Housekeeping
 
     def __init__(self, registry: Registry, options: WorkerOptions, supervisor: Supervisor | None = None) -> None:
@@ -42,28 +42,28 @@ class Worker:
         self._registry = registry
         self._options = options
         self._supervisor = supervisor
-        self._stopping = Switch()
+        self._stopping = StopEvent()
         self._closing = threading.Event()
-        self._bell = AsyncBell()
+        self._bell = AsyncAutoResetEvent()
         self._consumers: list[Consumption] = []
         self._working: set[str] = set()  # the threads that a shutdown waits for
         self._grace_s = options.grace_s
-        self._signalled = Switch()
+        self._signalled = StopEvent()
         self._pulse_at = 0.0
         self._crash: BaseException | None = None
 
     async def run(self, stop: Stop | None) -> None:
         enable_loggers()
         with on_stop_signal(self._on_signal) if stop is None else nullcontext():
-            self._shell = await asyncio.to_thread(self._registry.stores.open_shell)
+            self._runtime = await asyncio.to_thread(self._registry.stores.open_runtime)
             try:
-                await asyncio.to_thread(self._shell.renewer.connect)
-                scheduler = await asyncio.to_thread(self._shell.drive, self._prepare())
+                await asyncio.to_thread(self._runtime.renewer.connect)
+                scheduler = await asyncio.to_thread(self._runtime.drive, self._prepare())
                 async with aentered(self._registry.lifespan):
                     await self._serve(scheduler, self._signalled if stop is None else stop)
             finally:
                 self._closing.set()
-                await asyncio.to_thread(self._shell.close)
+                await asyncio.to_thread(self._runtime.close)
         if self._crash is not None:
             raise self._crash
 
@@ -71,8 +71,8 @@ class Worker:
         """Not settled until the lifespan, which may declare tasks, has been entered."""
         return self._options.queues or tuple(self._registry.queues())
 
-    def _prepare(self) -> Flow[ScheduleService]:
-        scheduler = yield from self._registry.register_schedules(self._shell.ports)
+    def _prepare(self) -> Procedure[ScheduleService]:
+        scheduler = yield from self._registry.register_schedules(self._runtime.ports)
         served = self._queues()
         for schedule in (yield scheduler.all()):
             task = self._registry.tasks.get(schedule.name)
@@ -87,13 +87,13 @@ class Worker:
     async def _serve(self, scheduler: ScheduleService, stop: Stop) -> None:
         enable_loggers()  # again, since the lifespan may have set logging up
         hands = Hands(self._supervisor, self._crashed)
-        if isinstance(stop, Switch):
+        if isinstance(stop, StopEvent):
             stop.watch(self._bell.ring)
         try:
             self._start(hands, scheduler)
             while not (self._stopping.is_set() or stop.is_set()):
                 self._report_pulse()
-                await self._bell.wait(_PULSE_S if isinstance(stop, Switch) else _CHECK_STOP_S)
+                await self._bell.wait(_PULSE_S if isinstance(stop, StopEvent) else _CHECK_STOP_S)
         except BaseException:
             self._grace_s = 0
             raise
@@ -104,22 +104,22 @@ class Worker:
                 hands.close()
 
     def _start(self, hands: Hands, scheduler: ScheduleService) -> None:
-        registry, shell, options = self._registry, self._shell, self._options._replace(queues=self._queues())
+        registry, runtime, options = self._registry, self._runtime, self._options._replace(queues=self._queues())
         queues = list(options.queues)
         for queue in set(queues) - {task.queue for task in registry.tasks.values()} - {"default"}:
             log.warning("no task of this app is declared for queue %r", queue)
-        self._presence = Presence(shell, queues, registry.names(), options.concurrency)
+        self._presence = WorkerHeartbeat(runtime, queues, registry.names(), options.concurrency)
         self._dispatcher = dispatcher = Dispatcher(
-            registry, shell, hands, options, self._stopping, self._presence.record.id
+            registry, runtime, hands, options, self._stopping, self._presence.record.id
         )
-        self._housekeeping = Housekeeping(shell, dispatcher, self._presence)
-        self._consumers = [Consumption(registry, each, shell, hands.invoke) for each in registry.consumers.values()]
+        self._housekeeping = Housekeeping(runtime, dispatcher, self._presence)
+        self._consumers = [Consumption(registry, each, runtime, hands.invoke) for each in registry.consumers.values()]
         if self._supervisor is not None:
             for job in self._supervisor.timed_out():
-                dispatcher.finished(dispatcher.adopt(job), Ending("timed out"))
+                dispatcher.finished(dispatcher.adopt(job), HandlerResult("timed out"))
             self._supervisor.ready()
         line = "worker %s serves %r, %d at a time, in %r"
-        log.info(line, self._presence.record.id, queues, options.concurrency, shell.engine.identity.name)
+        log.info(line, self._presence.record.id, queues, options.concurrency, runtime.engine.identity.name)
         self._spawn("dispatcher", self._dispatch, awaited=True)
         for number, consumer in enumerate(self._consumers):
             self._spawn(f"consumer-{number}", partial(self._persevere, "a consumer", consumer.run), awaited=True)
@@ -132,7 +132,7 @@ class Worker:
         if self._supervisor is not None and time.monotonic() >= self._pulse_at:
             self._pulse_at, dispatcher = time.monotonic() + _PULSE_S, self._dispatcher
             is_healthy = self._housekeeping.problem is None
-            self._supervisor.pulse(Pulse(is_healthy, dispatcher.running, dict(dispatcher.totals)))
+            self._supervisor.pulse(WorkerStatus(is_healthy, dispatcher.running, dict(dispatcher.totals)))
 
     async def _wind_down(self) -> None:
         self._stopping.set()
@@ -148,7 +148,7 @@ class Worker:
         if self._supervisor is None:
             await self._wait_while(self._has_running_handlers)
         told = time.monotonic()
-        await self._wait_while(lambda: time.monotonic() < told + LAST_CALL_S)
+        await self._wait_while(lambda: time.monotonic() < told + STOP_TIMEOUT_S)
         if left := len(self._dispatcher.held):
             log.warning("stopping with %d jobs unsettled; their claims will lapse", left)
         log.info("worker %s has stopped", self._presence.record.id)
@@ -191,17 +191,17 @@ class Worker:
 
     def _consumers_are_quiet(self) -> bool:
         return not any(
-            (not consumer.is_backing_off and self._shell.run(consumer.has_events())) or consumer.attempt is not None
+            (not consumer.is_backing_off and self._runtime.run(consumer.has_events())) or consumer.attempt is not None
             for consumer in self._consumers
         )
 
-    def _persevere(self, activity: str, flow: Callable[[Stop], Flow[None]]) -> None:
-        outage = Outage(activity)
+    def _persevere(self, activity: str, flow: Callable[[Stop], Procedure[None]]) -> None:
+        outage = OutageBackoff(activity)
         while not self._stopping.is_set():
             try:
-                self._shell.drive(flow(self._stopping))
+                self._runtime.drive(flow(self._stopping))
             except DatabaseError as error:
-                self._shell.drive(sleep(outage.failed(error), self._stopping))
+                self._runtime.drive(sleep(outage.failed(error), self._stopping))
 
     def _on_signal(self) -> None:
         if self._signalled.is_set():  # the second one ends the grace

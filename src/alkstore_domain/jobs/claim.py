@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from alkstore_domain import checks
-from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.results import decision
-from alkstore_domain.timing import Micros
-from alkstore_domain.transitions import CLAIM_EXPIRED
+from alkstore_domain import validation
+from alkstore_domain.decisions import decision
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.transitions import CLAIM_EXPIRED
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.units import Micros
 
 # The most jobs that one claim promotes, takes back or expires, which keeps its transaction short.
-CHORE_BATCH = 1000
+MAINTENANCE_BATCH = 1000
 
 
-class ClaimPlan(NamedTuple):
+class ClaimRequest(NamedTuple):
     """Take the first `n` ready jobs. Each uses an attempt, and is held under `token` for its stamped lease."""
 
     queue: str
@@ -25,16 +25,16 @@ class ClaimPlan(NamedTuple):
 
 
 @decision
-def plan_claim(queue: str, n: int, worker_id: str | None, token: int, lapsed_too: bool = True) -> ClaimPlan:
-    worker = None if worker_id is None else checks.key("worker_id", worker_id)
-    return ClaimPlan(queue, checks.count("n", n), worker, token, None if lapsed_too else CLAIM_EXPIRED)
+def claim_request(queue: str, n: int, worker_id: str | None, token: int, lapsed_too: bool = True) -> ClaimRequest:
+    worker = None if worker_id is None else validation.key("worker_id", worker_id)
+    return ClaimRequest(queue, validation.count("n", n), worker, token, None if lapsed_too else CLAIM_EXPIRED)
 
 
 def claim_order(job: JobRow) -> tuple[int, int, int]:
     return -job.priority, job.run_at, job.id
 
 
-class Outlook(NamedTuple):
+class QueueSnapshot(NamedTuple):
     """A queue as a claimer sees it, without taking a lock."""
 
     now: Micros
@@ -44,7 +44,7 @@ class Outlook(NamedTuple):
     next_expiry: Micros | None
     next_vacancy: Micros | None
     has_keyed_ready: bool
-    gate: Gate
+    gate: QueueControl
 
     def is_due(self, instant: Micros | None) -> bool:
         return instant is not None and instant <= self.now
@@ -52,7 +52,7 @@ class Outlook(NamedTuple):
     def hindered(self) -> bool:
         """Whether there is more to a claim than taking the first ready jobs."""
         chores = (self.next_run_at, self.next_deadline, self.next_expiry, self.next_vacancy)
-        return self.has_keyed_ready or self.gate != OPEN or any(map(self.is_due, chores))
+        return self.has_keyed_ready or self.gate != UNRESTRICTED or any(map(self.is_due, chores))
 
     def wait(self) -> Micros | None:
         """How long until a claim could find something to do. `None` if only a commit can change that."""

@@ -6,9 +6,9 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from attrs import field, frozen
 
-from alkstore_domain.codec import Codec
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.timing import SECOND, Micros, to_datetime, to_optional_datetime
+from alkstore_domain.units import SECOND, Micros, to_datetime, to_optional_datetime
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ STATE_OF: dict[Phase, JobState] = {
 }
 
 # One claim on one job: the job's id and the claim's token.
-Hold: TypeAlias = tuple[int, int]
+ClaimKey: TypeAlias = tuple[int, int]
 
 NO_TOKEN = 0
 
@@ -76,7 +76,7 @@ class JobRow(NamedTuple):
     payload: str
 
     @property
-    def hold(self) -> Hold:
+    def hold(self) -> ClaimKey:
         return self.id, self.token
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypedDict
 
 from attrs import frozen
 
-from alkstore_domain import checks, timing
+from alkstore_domain import units, validation
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.formulas import resolve_option, resolve_run_at
-from alkstore_domain.results import decision
-from alkstore_domain.timing import SECOND, Duration, Micros, When
+from alkstore_domain.units import SECOND, Duration, Micros, When
 
 
 class QueueOpts(TypedDict, total=False):
@@ -50,12 +50,12 @@ QUEUE_DEFAULTS = Stamps(
 )
 
 
-OUTBOX_PREFIX = f"{checks.RESERVED_PREFIX}outbox:"
+OUTBOX_PREFIX = f"{validation.RESERVED_PREFIX}outbox:"
 OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
 
 
 @frozen
-class Draft:
+class NewJob:
     """The command to add a job: everything but its payload."""
 
     queue: str
@@ -81,14 +81,14 @@ def stamp(
     done_retention_s: Duration | None = None,
     **others: object,
 ) -> Stamps:
-    checks.no_other_options(others, QueueOpts.__optional_keys__)
+    validation.no_other_options(others, QueueOpts.__optional_keys__)
 
     def span(label: str, value: Duration | None) -> Micros | None:
-        return None if value is None else timing.nonnegative_duration(label, value)
+        return None if value is None else units.nonnegative_duration(label, value)
 
     lease = None
     if visibility_timeout_s is not None:
-        lease = timing.positive_duration("visibility_timeout_s", visibility_timeout_s)
+        lease = units.positive_duration("visibility_timeout_s", visibility_timeout_s)
     given = (
         _attempts(max_attempts),
         lease,
@@ -114,29 +114,31 @@ def draft(
     concurrency_key: str | None = None,
     concurrency_limit: int | None = None,
     **others: object,
-) -> Draft:
-    checks.no_other_options(others, EnqueueOpts.__optional_keys__)
+) -> NewJob:
+    validation.no_other_options(others, EnqueueOpts.__optional_keys__)
     if concurrency_key is not None:
-        concurrency_key = checks.name("concurrency_key", concurrency_key)
+        concurrency_key = validation.name("concurrency_key", concurrency_key)
         limit = resolve_option(concurrency_limit, None, 1)
-        concurrency_limit = checks.integer("concurrency_limit", limit, 1, checks.INT32_MAX)
+        concurrency_limit = validation.integer("concurrency_limit", limit, 1, validation.INT32_MAX)
     elif concurrency_limit is not None:
         raise InvalidArgument("concurrency_limit needs a concurrency_key to count by")
     attempts = resolve_option(_attempts(max_attempts), stamps.max_attempts, QUEUE_DEFAULTS.max_attempts)
-    return Draft(
+    return NewJob(
         queue=queue,
         stamps=Stamps(attempts, *stamps[1:]),
         due=resolve_run_at(
-            None if delay is None else timing.duration("delay", delay),
-            None if run_at is None else timing.instant("run_at", run_at),
+            None if delay is None else units.duration("delay", delay),
+            None if run_at is None else units.instant("run_at", run_at),
         ),
-        priority=checks.integer("priority", resolve_option(priority, None, 0), -checks.INT32_MAX - 1, checks.INT32_MAX),
-        expires_in=None if expires is None else timing.duration("expires", expires),
-        unique_key=None if unique_key is None else checks.name("unique_key", unique_key),
+        priority=validation.integer(
+            "priority", resolve_option(priority, None, 0), -validation.INT32_MAX - 1, validation.INT32_MAX
+        ),
+        expires_in=None if expires is None else units.duration("expires", expires),
+        unique_key=None if unique_key is None else validation.name("unique_key", unique_key),
         concurrency_key=concurrency_key,
         concurrency_limit=concurrency_limit,
     )
 
 
 def _attempts(value: int | None) -> int | None:
-    return None if value is None else checks.integer("max_attempts", value, 1, checks.INT32_MAX)
+    return None if value is None else validation.integer("max_attempts", value, 1, validation.INT32_MAX)

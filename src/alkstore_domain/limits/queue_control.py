@@ -2,18 +2,18 @@
 
 from attrs import evolve, frozen
 
-from alkstore_domain.jobs import Throttle
-from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.timing import SECOND, Micros
+from alkstore_domain.jobs.job import Throttle
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.units import SECOND, Micros
 
-_NO_DEBT = Debt()
+_NO_DEBT = RateState()
 
 
 @frozen
-class Gate:
+class QueueControl:
     paused: bool = False
-    rate: Rate | None = None
-    debt: Debt = _NO_DEBT
+    rate: RateLimit | None = None
+    debt: RateState = _NO_DEBT
 
     def allowance(self, wanted: int, now: Micros) -> int:
         if self.paused:
@@ -29,16 +29,16 @@ class Gate:
     def throttle(self) -> Throttle | None:
         return None if self.rate is None else Throttle(self.rate.limit, self.rate.per / SECOND, self.rate.burst)
 
-    def after_claims(self, count: int, now: Micros) -> "Gate":
+    def after_claims(self, count: int, now: Micros) -> "QueueControl":
         return self if self.rate is None else evolve(self, debt=self.rate.take(self.debt, now, count))
 
-    def with_pause(self, paused: bool) -> "Gate":
+    def with_pause(self, paused: bool) -> "QueueControl":
         return evolve(self, paused=paused)
 
-    def with_rate(self, rate: Rate | None) -> "Gate":
+    def with_rate(self, rate: RateLimit | None) -> "QueueControl":
         """Programs throttle at every start, so setting the same rate again must not hand out a fresh burst."""
-        return self if rate == self.rate else Gate(self.paused, rate)
+        return self if rate == self.rate else QueueControl(self.paused, rate)
 
 
 # Nothing is stored for it, so a queue without flow control pays nothing.
-OPEN = Gate()
+UNRESTRICTED = QueueControl()

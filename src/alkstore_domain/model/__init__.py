@@ -8,7 +8,7 @@ an engine: it has no port, no waiting and no concurrency.
 from typing import TypeVar
 
 from alkstore_domain.model.state import EMPTY, Operation, State
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 __all__ = ["EMPTY", "Operation", "State", "step"]
 

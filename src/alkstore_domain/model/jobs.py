@@ -4,32 +4,33 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from alkstore_domain import rates, slots, transitions
-from alkstore_domain.claiming import Outlook
-from alkstore_domain.jobs import STATE_OF, JobRow, JobState, QueueStats
-from alkstore_domain.locks import FORGOTTEN_AFTER
-from alkstore_domain.model import heap, writes
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.claim import QueueSnapshot
+from alkstore_domain.jobs.job import STATE_OF, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.limits import concurrency, rate_limit
+from alkstore_domain.limits.concurrency import Candidate
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
+from alkstore_domain.model import heap, storage
 from alkstore_domain.model.state import State
-from alkstore_domain.options import Draft
-from alkstore_domain.rates import Debt, Rate
-from alkstore_domain.results import accepted
-from alkstore_domain.slots import Candidate
-from alkstore_domain.timing import SECOND, Duration, Micros
+from alkstore_domain.units import SECOND, Duration, Micros
 
 
 @frozen
 class Enqueue:
-    draft: Draft
+    draft: NewJob
     payloads: Sequence[str]
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, list[int]]:
         if self.draft.unique_key is not None and self.payloads:
             state, twin = _live_twin(state, self.draft.queue, self.draft.unique_key, now)
-            state, job_id = (state, twin.id) if twin else writes.insert(state, self.draft, self.payloads[0], now)
+            state, job_id = (state, twin.id) if twin else storage.insert(state, self.draft, self.payloads[0], now)
             return state, [job_id] * len(self.payloads)
         ids = []
         for payload in self.payloads:
-            state, job_id = writes.insert(state, self.draft, payload, now)
+            state, job_id = storage.insert(state, self.draft, payload, now)
             ids.append(job_id)
         return state, ids
 
@@ -37,7 +38,7 @@ class Enqueue:
 def _live_twin(state: State, queue: str, key: str, now: Micros) -> tuple[State, JobRow | None]:
     twin = next((job for job in state.jobs_of(queue) if job.unique_key == key and job.ended_at is None), None)
     if twin is not None and transitions.has_expired(twin, now):
-        return writes.settle(state, accepted(transitions.expire(twin)), now)[0], None
+        return storage.settle(state, unwrap(transitions.expire(twin)), now)[0], None
     return state, twin
 
 
@@ -52,7 +53,7 @@ class Claim:
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, list[JobRow]]:
         if self.n <= 0:
             return state, []
-        state = writes.promote(writes.sweep(state, self.queue, now)[0], self.queue, now)
+        state = storage.promote(storage.sweep(state, self.queue, now)[0], self.queue, now)
         agenda = state.agenda(self.queue)
         allowed, ready = agenda.gate.allowance(self.n, now), agenda.ready
         chosen: list[JobRow] = []
@@ -85,7 +86,7 @@ class Claim:
         taken = sum(other.concurrency_key == key for other in (*state.running(self.queue), *chosen))
         occupied = state.agenda(self.queue).occupied
         taken += sum(slot.key == key and slot.held_until is not None and slot.held_until > now for slot in occupied)
-        return bool(slots.admit([Candidate(job.id, key, job.concurrency_limit)], {key: taken}, 1).admitted)
+        return bool(concurrency.admit([Candidate(job.id, key, job.concurrency_limit)], {key: taken}, 1).admitted)
 
     def _claimed(self, job: JobRow, token: int, now: Micros) -> JobRow:
         return job._replace(
@@ -104,7 +105,7 @@ class Ack:
     result: str | None = None
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return writes.settle(state, accepted(transitions.ack(self.claim, self.result)), now)
+        return storage.settle(state, unwrap(transitions.ack(self.claim, self.result)), now)
 
 
 @frozen
@@ -114,7 +115,7 @@ class Retry:
     delay: Duration | None = None
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return writes.settle(state, accepted(transitions.retry(self.claim, self.error, self.delay, draw)), now)
+        return storage.settle(state, unwrap(transitions.retry(self.claim, self.error, self.delay, draw)), now)
 
 
 @frozen
@@ -123,7 +124,7 @@ class Fail:
     error: str
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return writes.settle(state, accepted(transitions.fail(self.claim, self.error)), now)
+        return storage.settle(state, unwrap(transitions.fail(self.claim, self.error)), now)
 
 
 @frozen
@@ -132,7 +133,7 @@ class Release:
     delay: Duration = 0
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return writes.settle(state, accepted(transitions.release(self.claim, self.delay)), now)
+        return storage.settle(state, unwrap(transitions.release(self.claim, self.delay)), now)
 
 
 @frozen
@@ -141,9 +142,9 @@ class Heartbeat:
     extend: Duration | None = None
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        lease = accepted(transitions.heartbeat(self.claim, self.extend)).lease
-        if (job := writes.held(state, self.claim)) is None:
-            return writes.let_go(state, self.claim), False
+        lease = unwrap(transitions.heartbeat(self.claim, self.extend)).lease
+        if (job := storage.held(state, self.claim)) is None:
+            return storage.let_go(state, self.claim), False
         return state.with_job(job._replace(claim_expires_at=now + lease)), True
 
 
@@ -156,7 +157,7 @@ class Cancel:
         job = state.jobs.get(self.id)
         if job is None or job.queue != self.queue or job.ended_at is not None:
             return state, False
-        return writes.delete(state, self.queue, [job], now), True
+        return storage.delete(state, self.queue, [job], now), True
 
 
 @frozen
@@ -166,7 +167,7 @@ class Purge:
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
         jobs = [job for job in state.jobs_of(self.queue) if STATE_OF[job.phase] == self.state]
-        return writes.delete(state, self.queue, jobs, now), len(jobs)
+        return storage.delete(state, self.queue, jobs, now), len(jobs)
 
 
 @frozen
@@ -175,7 +176,7 @@ class Requeue:
     id: int
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        revival, job = accepted(transitions.requeue(self.queue, self.id)), state.jobs.get(self.id)
+        revival, job = unwrap(transitions.requeue(self.queue, self.id)), state.jobs.get(self.id)
         if job is None or job.queue != self.queue or job.phase != "dead":
             return state, False
         if job.unique_key is not None:
@@ -192,13 +193,13 @@ class Maintain:
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
         changed = 0
         for queue in state.agendas:
-            state, swept = writes.sweep(state, queue, now)
+            state, swept = storage.sweep(state, queue, now)
             changed += swept
         for job_id, delete_at in state.delete_at.items():
             if delete_at <= now:
                 state, changed = state.without_job(job_id), changed + 1
         for name, lock in state.locks.items():
-            if lock.expires_at + FORGOTTEN_AFTER <= now:
+            if lock.expires_at + EXPIRED_LOCK_RETENTION <= now:
                 state = state._replace(locks=state.locks.remove(name))
         return state, changed
 
@@ -216,7 +217,7 @@ class SetPaused:
 @frozen
 class SetThrottle:
     queue: str
-    rate: Rate | None
+    rate: RateLimit | None
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, None]:
         agenda = state.agenda(self.queue)
@@ -226,18 +227,18 @@ class SetThrottle:
 @frozen
 class RateDelay:
     name: str
-    rate: Rate
+    rate: RateLimit
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, Micros]:
-        wait, debt = rates.take_slot(self.rate, state.rates.get(self.name) or Debt(), now)
+        wait, debt = rate_limit.take_slot(self.rate, state.rates.get(self.name) or RateState(), now)
         return state._replace(rates=state.rates.insert(self.name, debt)), wait
 
 
-def outlook(state: State, queue: str, now: Micros) -> Outlook:
+def outlook(state: State, queue: str, now: Micros) -> QueueSnapshot:
     """What tells an idle worker how long to sleep. Concurrency keys are left out of it."""
     agenda = state.agenda(queue)
     ready, scheduled, lease, expiry = (state.first(entries)[0] for entries in agenda[:4])
-    return Outlook(
+    return QueueSnapshot(
         now=now,
         has_ready=ready is not None,
         next_run_at=None if scheduled is None else scheduled.run_at,

@@ -4,7 +4,7 @@ from attrs import frozen
 
 from alkstore_domain.locks import wait_for_lock
 from alkstore_domain.model.state import HeldLock, State
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 
 @frozen

@@ -7,11 +7,11 @@ from typing import TypeAlias
 from attrs import frozen
 
 from alkstore_domain import schedules
-from alkstore_domain.model import writes
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.model import storage
 from alkstore_domain.model.state import State
-from alkstore_domain.results import accepted
 from alkstore_domain.schedules import ScheduleRow
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 Zones: TypeAlias = Callable[[str], tzinfo]
 
@@ -27,7 +27,7 @@ class Register:
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, ScheduleRow]:
         stored = state.schedules.get(self.defined.name)
-        schedule = accepted(schedules.register(self.defined, stored, self.zones(self.defined.tz), now))
+        schedule = unwrap(schedules.register(self.defined, stored, self.zones(self.defined.tz), now))
         return _with(state, schedule), schedule
 
 
@@ -46,7 +46,7 @@ class PauseSchedule:
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
         if (stored := state.schedules.get(self.name)) is None:
             return state, False
-        return _with(state, accepted(schedules.pause(stored))), True
+        return _with(state, unwrap(schedules.pause(stored))), True
 
 
 @frozen
@@ -57,7 +57,7 @@ class ResumeSchedule:
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
         if (stored := state.schedules.get(self.name)) is None:
             return state, False
-        return _with(state, accepted(schedules.resume(stored, self.zones(stored.tz), now))), True
+        return _with(state, unwrap(schedules.resume(stored, self.zones(stored.tz), now))), True
 
 
 @frozen
@@ -67,8 +67,8 @@ class Tick:
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
         fired = 0
         for _, stored in sorted(state.schedules.items()):
-            firing = accepted(schedules.fire(stored, self.zones(stored.tz), now))
+            firing = unwrap(schedules.fire(stored, self.zones(stored.tz), now))
             for job in firing.jobs:
-                state, _ = writes.insert(state, job, stored.payload, now)
+                state, _ = storage.insert(state, job, stored.payload, now)
             state, fired = _with(state, firing.schedule), fired + len(firing.jobs)
         return state, fired

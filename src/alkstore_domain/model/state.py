@@ -7,30 +7,30 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rpds import HashTrieMap
 
-from alkstore_domain.claiming import claim_order
-from alkstore_domain.gates import OPEN, Gate
-from alkstore_domain.jobs import JobRow
+from alkstore_domain.jobs.claim import claim_order
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.limits.concurrency import KeyRecheck
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.limits.rate_limit import RateState
 from alkstore_domain.model import heap
 from alkstore_domain.model.heap import Heap
-from alkstore_domain.rates import Debt
 from alkstore_domain.schedules import ScheduleRow
-from alkstore_domain.slots import Vacancy
 from alkstore_domain.streams import EventRow
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Agenda(NamedTuple):
+class QueueState(NamedTuple):
     """One queue. An entry in its heaps counts only while it holds the job's current row."""
 
     ready: Heap = None
     scheduled: Heap = None
     leases: Heap = None
     expiries: Heap = None
-    gate: Gate = OPEN
+    gate: QueueControl = UNRESTRICTED
     # Slots of jobs that were deleted while they ran.
-    occupied: tuple[Vacancy, ...] = ()
+    occupied: tuple[KeyRecheck, ...] = ()
 
 
 class Log(NamedTuple):
@@ -47,8 +47,8 @@ class HeldLock(NamedTuple):
 class State(NamedTuple):
     jobs: HashTrieMap[int, JobRow] = HashTrieMap()
     delete_at: HashTrieMap[int, Micros] = HashTrieMap()
-    agendas: HashTrieMap[str, Agenda] = HashTrieMap()
-    rates: HashTrieMap[str, Debt] = HashTrieMap()
+    agendas: HashTrieMap[str, QueueState] = HashTrieMap()
+    rates: HashTrieMap[str, RateState] = HashTrieMap()
     logs: HashTrieMap[str, Log] = HashTrieMap()
     locks: HashTrieMap[str, HeldLock] = HashTrieMap()
     schedules: HashTrieMap[str, ScheduleRow] = HashTrieMap()
@@ -56,10 +56,10 @@ class State(NamedTuple):
     # Tokens and fences are drawn from it.
     counter: int = 0
 
-    def agenda(self, queue: str) -> Agenda:
+    def agenda(self, queue: str) -> QueueState:
         return self.agendas.get(queue) or _NO_AGENDA
 
-    def with_agenda(self, queue: str, agenda: Agenda) -> State:
+    def with_agenda(self, queue: str, agenda: QueueState) -> State:
         return self._replace(agendas=self.agendas.insert(queue, agenda))
 
     def with_job(self, job: JobRow) -> State:
@@ -72,7 +72,7 @@ class State(NamedTuple):
             leases = heap.push(leases, _Entry(job.claim_expires_at, job))
         if job.expires_at is not None and job.phase in ("ready", "scheduled"):
             expiries = heap.push(expiries, _Entry(job.expires_at, job))
-        agenda = Agenda(ready, scheduled, leases, expiries, gate, occupied)
+        agenda = QueueState(ready, scheduled, leases, expiries, gate, occupied)
         return State(self.jobs.insert(job.id, job), self.delete_at, self.agendas.insert(job.queue, agenda), *self[3:])
 
     def without_job(self, job_id: int) -> State:
@@ -109,7 +109,7 @@ class _Entry:
         return bool(self.order < other.order)
 
 
-_NO_AGENDA = Agenda()
+_NO_AGENDA = QueueState()
 EMPTY = State()
 
 

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from alkstore_domain import slots, transitions
-from alkstore_domain.jobs import NO_TOKEN, JobRow
+from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.job import NO_TOKEN, JobRow
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.jobs.transitions import DeleteJob, Transition
+from alkstore_domain.limits import concurrency
 from alkstore_domain.model import heap
 from alkstore_domain.model.state import State
-from alkstore_domain.options import Draft
-from alkstore_domain.results import Decision, accepted
-from alkstore_domain.timing import Micros
-from alkstore_domain.transitions import Delete, Outcome
+from alkstore_domain.units import Micros
 
 
-def insert(state: State, draft: Draft, payload: str, now: Micros) -> tuple[State, int]:
+def insert(state: State, draft: NewJob, payload: str, now: Micros) -> tuple[State, int]:
     job_id, run_at = state.last_id + 1, draft.due.given(now)
     job = JobRow(
         id=job_id,
@@ -47,11 +48,11 @@ def held(state: State, claim: JobRow) -> JobRow | None:
     return job if job is not None and job.token == claim.token else None
 
 
-def settle(state: State, outcome: Outcome, now: Micros) -> tuple[State, bool]:
+def settle(state: State, outcome: Transition, now: Micros) -> tuple[State, bool]:
     job = held(state, outcome.job)
     if job is None:
         return let_go(state, outcome.job), False
-    if isinstance(outcome, Delete):
+    if isinstance(outcome, DeleteJob):
         return state.without_job(job.id), True
     ends = outcome.phase in ("done", "dead")
     moved = job._replace(
@@ -79,7 +80,7 @@ def let_go(state: State, claim: JobRow) -> State:
 
 def delete(state: State, queue: str, jobs: Sequence[JobRow], now: Micros) -> State:
     agenda = state.agenda(queue)
-    vacancies = [*agenda.occupied, *slots.vacated_by_deleting(jobs)]
+    vacancies = [*agenda.occupied, *concurrency.vacated_by_deleting(jobs)]
     occupied = tuple(slot for slot in vacancies if slot.held_until is not None and slot.held_until > now)
     for job in jobs:
         state = state.without_job(job.id)
@@ -101,11 +102,11 @@ def promote(state: State, queue: str, now: Micros) -> State:
 
 
 def _settle_due(
-    state: State, queue: str, agenda_heap: str, decide: Callable[[JobRow], Decision[Outcome]], now: Micros
+    state: State, queue: str, agenda_heap: str, decide: Callable[[JobRow], Decision[Transition]], now: Micros
 ) -> tuple[State, int]:
     state, due = _take_due(state, queue, agenda_heap, now)
     for job in due:
-        state, _ = settle(state, accepted(decide(job)), now)
+        state, _ = settle(state, unwrap(decide(job)), now)
     return state, len(due)
 
 

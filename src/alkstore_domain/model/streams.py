@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from alkstore_domain.model.state import Log, State
-from alkstore_domain.streams import Advance, EventRow
-from alkstore_domain.timing import Micros
+from alkstore_domain.streams import EventRow, OffsetUpdate
+from alkstore_domain.units import Micros
 
 
 def log(state: State, stream: str) -> Log:
@@ -54,7 +54,7 @@ class Trim:
 
 @frozen
 class MoveOffset:
-    advance: Advance
+    advance: OffsetUpdate
 
     def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
         advance, before = self.advance, log(state, self.advance.stream)

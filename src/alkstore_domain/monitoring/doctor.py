@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from attrs import frozen
 
-from alkstore_domain.checks import RESERVED_PREFIX
-from alkstore_domain.operations import WorkerRecord
-from alkstore_domain.revisions import SchemaRevision
-from alkstore_domain.timing import SECOND, Micros
+from alkstore_domain.monitoring.records import WorkerRecord
+from alkstore_domain.store.schema_version import SchemaRevision
+from alkstore_domain.units import SECOND, Micros
+from alkstore_domain.validation import RESERVED_PREFIX
 
-_LARGEST_WAL_BYTES = 128 * 1024 * 1024
-_OLDEST_TRANSACTION: Micros = 600 * SECOND
+_MAX_WAL_BYTES = 128 * 1024 * 1024
+_MAX_TRANSACTION_AGE: Micros = 600 * SECOND
 # The releases that fixed the race: one, and two that were patched into older lines.
 _WAL_RESET_FIXED = (3, 51, 3)
 _WAL_RESET_BACKPORTS = ((3, 50, 7), (3, 44, 6))
@@ -36,7 +36,7 @@ class PreparedTransaction(NamedTuple):
 
 
 @frozen
-class EngineFacts:
+class EngineStatus:
     """Each engine gives those that it has."""
 
     schema: SchemaRevision
@@ -49,7 +49,7 @@ class EngineFacts:
     role_without_stats: str | None = None  # our role, quoted, if it cannot see other roles' sessions
 
 
-class Demand(NamedTuple):
+class UnservedWork(NamedTuple):
     """Work that needs a worker: the ready jobs of a queue, or a schedule. `task` is what its payload names."""
 
     what: str
@@ -57,7 +57,7 @@ class Demand(NamedTuple):
     task: str | None
 
 
-def check_engine(facts: EngineFacts) -> Iterator[Finding]:
+def check_engine(facts: EngineStatus) -> Iterator[Finding]:
     if facts.schema.revision == facts.library_revision:
         yield Finding("schema", "ok", f"at revision {facts.schema.revision}")
     else:
@@ -67,7 +67,7 @@ def check_engine(facts: EngineFacts) -> Iterator[Finding]:
         yield _check_sqlite(facts.sqlite_version)
     if facts.wal_bytes is not None:
         size = f"{facts.wal_bytes / 2**20:,.1f} MiB"
-        if facts.wal_bytes > _LARGEST_WAL_BYTES:
+        if facts.wal_bytes > _MAX_WAL_BYTES:
             cure = "End the read transaction that some connection keeps open. The WAL shrinks after the next writes."
             yield Finding("wal", "problem", f"has grown to {size}", cure)
         else:
@@ -86,12 +86,12 @@ def _check_sqlite(version: tuple[int, ...]) -> Finding:
     return Finding("sqlite", "warning", message, "Use a Python whose SQLite is 3.51.3 or later, 3.50.7 or 3.44.6.")
 
 
-def _check_vacuum(facts: EngineFacts) -> Finding:
-    if (oldest := facts.oldest_transaction) and oldest.age >= _OLDEST_TRANSACTION:
+def _check_vacuum(facts: EngineStatus) -> Finding:
+    if (oldest := facts.oldest_transaction) and oldest.age >= _MAX_TRANSACTION_AGE:
         message = f"backend {oldest.pid} has held a transaction for {oldest.age // SECOND:,} s"
         cure = f"End it, if need be with SELECT pg_terminate_backend({oldest.pid})."
         return Finding("vacuum", "problem", f"{message}, so claims get ever slower", cure)
-    if (prepared := facts.oldest_prepared) and prepared.age >= _OLDEST_TRANSACTION:
+    if (prepared := facts.oldest_prepared) and prepared.age >= _MAX_TRANSACTION_AGE:
         message = f"a two-phase transaction has been prepared for {prepared.age // SECOND:,} s"
         cure = f"End it, with COMMIT PREPARED or ROLLBACK PREPARED {prepared.quoted_id}."
         return Finding("vacuum", "problem", f"{message}, so claims get ever slower", cure)
@@ -109,7 +109,7 @@ def check_listening(failure: str | None, *, chose_polling: bool = False) -> Find
     return Finding("listen", "warning" if chose_polling else "problem", failure, cure)
 
 
-def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
+def check_workers(demands: Sequence[UnservedWork], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
     live = [worker for worker in workers if worker.is_live(now)]
     # A queue that nobody serves is one finding, however many tasks wait in it.
     findings = list(dict.fromkeys(finding for demand in demands if (finding := _check_demand(demand, live))))
@@ -120,7 +120,7 @@ def check_workers(demands: Sequence[Demand], workers: Sequence[WorkerRecord], no
     yield from findings or [Finding("workers", "ok", f"{len(live)} live, and nothing waits for one")]
 
 
-def _check_demand(demand: Demand, live: Sequence[WorkerRecord]) -> Finding | None:
+def _check_demand(demand: UnservedWork, live: Sequence[WorkerRecord]) -> Finding | None:
     serving = [worker for worker in live if demand.queue in worker.queues]
     if demand.task is None:
         if serving:

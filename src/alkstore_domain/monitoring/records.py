@@ -5,31 +5,31 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import frozen
 
+from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.streams import ConsumerStats
-from alkstore_domain.timing import DAY, SECOND, Micros
-from alkstore_domain.transitions import Delete, Outcome
+from alkstore_domain.units import DAY, SECOND, Micros
 
 MINUTE: Micros = 60 * SECOND
-HISTORY_KEPT: Micros = DAY
-CHECK_IN_EVERY_S = 5.0
+COUNTS_RETENTION: Micros = DAY
+HEARTBEAT_EVERY_S = 5.0
 # A worker that has missed this many seconds of check-ins is shown as lost, until it is forgotten.
 _LIVE_FOR: Micros = 30 * SECOND
-WORKER_KEPT: Micros = 3600 * SECOND
+WORKER_RETENTION: Micros = 3600 * SECOND
 
-Fate: TypeAlias = Literal["done", "retried", "dead"]
-FATES: tuple[Fate, ...] = ("done", "retried", "dead")
+AttemptOutcome: TypeAlias = Literal["done", "retried", "dead"]
+ATTEMPT_OUTCOMES: tuple[AttemptOutcome, ...] = ("done", "retried", "dead")
 
 
-def fate(outcome: Outcome) -> Fate | None:
+def fate(outcome: Transition) -> AttemptOutcome | None:
     """A job that was released has had no outcome yet."""
-    if isinstance(outcome, Delete) or outcome.phase == "done":
+    if isinstance(outcome, DeleteJob) or outcome.phase == "done":
         return "done"
     if outcome.phase == "dead":
         return "dead"
     return "retried" if outcome.attempts == outcome.job.attempts else None
 
 
-class Counts(NamedTuple):
+class OutcomeCounts(NamedTuple):
     done: int = 0
     retried: int = 0
     dead: int = 0

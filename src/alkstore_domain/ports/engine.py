@@ -5,15 +5,15 @@ from typing import Protocol
 
 from attrs import frozen
 
-from alkstore_domain.identity import DatabaseIdentity
-from alkstore_domain.ports import flow, jobs
+from alkstore_domain.ports import jobs, limits
 from alkstore_domain.ports.locks import Locks
-from alkstore_domain.ports.notifications import Notifier, Switchboard
-from alkstore_domain.ports.operations import Examination, Roster, Survey
-from alkstore_domain.ports.running import AsyncRunner, Runner
+from alkstore_domain.ports.monitoring import Examination, Roster, Survey
+from alkstore_domain.ports.notifications import Notifier, Subscriptions
+from alkstore_domain.ports.runner import AsyncRunner, Runner
 from alkstore_domain.ports.schedules import Schedules
 from alkstore_domain.ports.streams import Events, Offsets
-from alkstore_domain.ports.waking import Wakeups
+from alkstore_domain.ports.wakeups import Wakeups
+from alkstore_domain.store.identity import DatabaseIdentity
 
 
 class Clock(Protocol):
@@ -28,10 +28,10 @@ class Ports:
     upkeep: jobs.Upkeep
     inspection: jobs.Inspection
     administration: jobs.Administration
-    twins: flow.Twins
-    slots: flow.Slots
-    gates: flow.Gates
-    rates: flow.Rates
+    twins: limits.Twins
+    slots: limits.Slots
+    gates: limits.Gates
+    rates: limits.Rates
     events: Events
     offsets: Offsets
     notifier: Notifier
@@ -50,7 +50,7 @@ class Engine(Protocol):
     def wakeups(self) -> Wakeups: ...
 
     @property
-    def switchboard(self) -> Switchboard: ...
+    def subscriptions(self) -> Subscriptions: ...
 
     @property
     def identity(self) -> DatabaseIdentity:

@@ -3,50 +3,50 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from alkstore_domain.claiming import ClaimPlan, Outlook
-from alkstore_domain.jobs import Hold, JobRow, JobState, QueueStats
-from alkstore_domain.options import Draft
-from alkstore_domain.ports.running import Op
-from alkstore_domain.slots import Candidate, Lane
-from alkstore_domain.timing import Micros
-from alkstore_domain.transitions import Extend, Outcome, Revive
+from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot
+from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.jobs.transitions import ExtendLease, Revive, Transition
+from alkstore_domain.limits.concurrency import Candidate, Partition
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 
 class Intake(Protocol):
-    def insert(self, draft: Draft, payloads: Sequence[str]) -> Op[list[int]]:
+    def insert(self, draft: NewJob, payloads: Sequence[str]) -> Op[list[int]]:
         """All or nothing. The ids are in the payloads' order."""
 
 
 class Claims(Protocol):
-    def outlook(self, queue: str) -> Op[Outlook]: ...
+    def outlook(self, queue: str) -> Op[QueueSnapshot]: ...
 
-    def take_unhindered(self, plan: ClaimPlan) -> Op[list[JobRow]]:
+    def take_unhindered(self, plan: ClaimRequest) -> Op[list[JobRow]]:
         """Claim in one statement. Takes nothing if the queue's outlook is hindered."""
 
-    def lock_ready(self, plan: ClaimPlan, n: int, now: Micros, closed: Collection[Lane]) -> Op[list[Candidate]]:
+    def lock_ready(self, plan: ClaimRequest, n: int, now: Micros, closed: Collection[Partition]) -> Op[list[Candidate]]:
         """The first ready jobs that have not expired, outside the closed lanes."""
 
-    def take(self, plan: ClaimPlan, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+    def take(self, plan: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         """Claim these locked jobs."""
 
-    def held_under(self, plan: ClaimPlan) -> Op[list[JobRow]]: ...
+    def held_under(self, plan: ClaimRequest) -> Op[list[JobRow]]: ...
 
 
-class Written(NamedTuple):
+class BatchResult(NamedTuple):
     """The claims of a batch that were written, and those skipped because another transaction has the row."""
 
-    done: set[Hold]
-    deferred: set[Hold]
+    done: set[ClaimKey]
+    deferred: set[ClaimKey]
 
 
 class Settlement(Protocol):
     """Each command is written only if its job still has the token. A batch never shortens a claim."""
 
-    def settle(self, outcome: Outcome) -> Op[bool]: ...
-    def extend(self, extension: Extend) -> Op[bool]: ...
-    def settle_unlocked(self, outcomes: Sequence[Outcome]) -> Op[Written]: ...
-    def extend_unlocked(self, extensions: Sequence[Extend]) -> Op[Written]: ...
-    def still_held(self, holds: set[Hold]) -> Op[set[Hold]]: ...
+    def settle(self, outcome: Transition) -> Op[bool]: ...
+    def extend(self, extension: ExtendLease) -> Op[bool]: ...
+    def settle_unlocked(self, outcomes: Sequence[Transition]) -> Op[BatchResult]: ...
+    def extend_unlocked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]: ...
+    def still_held(self, holds: set[ClaimKey]) -> Op[set[ClaimKey]]: ...
 
 
 class Upkeep(Protocol):

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from alkstore_domain.gates import Gate
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.options import Draft
-from alkstore_domain.ports.running import Op
-from alkstore_domain.rates import Debt
-from alkstore_domain.slots import Lane, Vacancy
-from alkstore_domain.timing import Micros
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.limits.concurrency import KeyRecheck, Partition
+from alkstore_domain.limits.queue_control import QueueControl
+from alkstore_domain.limits.rate_limit import RateState
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 
 class Twins(Protocol):
     """A twin is the pending or processing job that has a unique key."""
 
-    def insert_unless_twin(self, draft: Draft, payload: str) -> Op[int | None]: ...
+    def insert_unless_twin(self, draft: NewJob, payload: str) -> Op[int | None]: ...
     def find(self, queue: str, key: str) -> Op[JobRow | None]: ...
 
     def lock_pending(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
@@ -26,7 +26,7 @@ class Slots(Protocol):
     def lock_keys(self, queue: str, keys: Collection[str], now: Micros) -> Op[dict[str, int]]:
         """How many slots are taken, for each of the keys that no other claimer holds."""
 
-    def vacate(self, vacancies: Sequence[Vacancy]) -> Op[None]: ...
+    def vacate(self, vacancies: Sequence[KeyRecheck]) -> Op[None]: ...
 
     def let_go(self, job: JobRow) -> Op[bool]:
         """If this claim's job was deleted and it still occupies a slot, free that now."""
@@ -36,26 +36,26 @@ class Slots(Protocol):
 
     def delete_vacancies(self, ids: Sequence[int]) -> Op[None]: ...
     def queues_with_vacancies(self) -> Op[list[str]]: ...
-    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Lane]]: ...
+    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]: ...
 
-    def park(self, queue: str, lane: Lane, limit: int) -> Op[int]:
+    def park(self, queue: str, lane: Partition, limit: int) -> Op[int]:
         """Like `unpark`, it takes the first in claim order, and skips rows that others hold."""
 
-    def unpark(self, queue: str, lane: Lane, limit: int) -> Op[int]: ...
+    def unpark(self, queue: str, lane: Partition, limit: int) -> Op[int]: ...
 
 
 class Gates(Protocol):
-    def lock(self, queue: str) -> Op[Gate]: ...
+    def lock(self, queue: str) -> Op[QueueControl]: ...
 
-    def lock_to_change(self, queue: str) -> Op[Gate]:
+    def lock_to_change(self, queue: str) -> Op[QueueControl]:
         """Excludes others even if nothing is stored for the queue. Follow it with `store`."""
 
-    def store(self, queue: str, gate: Gate) -> Op[None]: ...
+    def store(self, queue: str, gate: QueueControl) -> Op[None]: ...
 
 
 class Rates(Protocol):
-    def lock(self, name: str) -> Op[Debt]: ...
-    def store(self, name: str, debt: Debt) -> Op[None]: ...
+    def lock(self, name: str) -> Op[RateState]: ...
+    def store(self, name: str, debt: RateState) -> Op[None]: ...
 
     def forget_paid(self, limit: int) -> Op[int]:
         """A debt that is paid is the same as none."""

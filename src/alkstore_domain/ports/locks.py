@@ -3,8 +3,8 @@
 from typing import Protocol
 
 from alkstore_domain.locks import LockLease
-from alkstore_domain.ports.running import Op
-from alkstore_domain.timing import Micros
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros
 
 
 class Locks(Protocol):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from alkstore_domain.diagnosis import EngineFacts
-from alkstore_domain.identity import DatabaseIdentity
-from alkstore_domain.jobs import JobRow, JobState
-from alkstore_domain.operations import Counts, LockRecord, WorkerRecord
-from alkstore_domain.ports.running import Op
-from alkstore_domain.timing import Micros
+from alkstore_domain.jobs.job import JobRow, JobState
+from alkstore_domain.monitoring.doctor import EngineStatus
+from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.units import Micros
 
 
 class Roster(Protocol):
@@ -17,8 +17,8 @@ class Roster(Protocol):
     def check_in(self, worker: WorkerRecord) -> Op[None]: ...
     def check_out(self, worker_id: str) -> Op[None]: ...
     def workers(self) -> Op[list[WorkerRecord]]: ...
-    def add_counts(self, minute: Micros, counts: Mapping[str, Counts]) -> Op[None]: ...
-    def history(self, queue: str, since: Micros) -> Op[dict[Micros, Counts]]: ...
+    def add_counts(self, minute: Micros, counts: Mapping[str, OutcomeCounts]) -> Op[None]: ...
+    def history(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]: ...
     def forget(self, workers_after: Micros, history_after: Micros) -> Op[None]: ...
 
 
@@ -39,7 +39,7 @@ class Survey(Protocol):
 
 
 class Examination(Protocol):
-    def facts(self) -> Op[EngineFacts]: ...
+    def facts(self) -> Op[EngineStatus]: ...
 
     def identity(self) -> Op[DatabaseIdentity]:
         """Of the database that this runs on. A caller's connection is asked once, and its answer is kept."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Protocol
 
 from alkstore_domain.notifications import Notification
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 
 
 class Notifier(Protocol):
@@ -14,7 +14,7 @@ class Notifier(Protocol):
         """Delete whatever was stored to deliver notifications that are now old."""
 
 
-class Inbox(Protocol):
+class Subscriber(Protocol):
     """One listener. Its methods are called on the engine's thread, and must not block."""
 
     @property
@@ -32,8 +32,8 @@ class Inbox(Protocol):
         """The store has closed."""
 
 
-class Switchboard(Protocol):
+class Subscriptions(Protocol):
     """Neither call blocks."""
 
-    def connect(self, inbox: Inbox) -> None: ...
-    def disconnect(self, inbox: Inbox) -> None: ...
+    def connect(self, inbox: Subscriber) -> None: ...
+    def disconnect(self, inbox: Subscriber) -> None: ...

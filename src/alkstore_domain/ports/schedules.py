@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from alkstore_domain.ports.running import Op
+from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import ScheduleRow
-from alkstore_domain.timing import Micros
+from alkstore_domain.units import Micros
 
 
 class Schedules(Protocol):

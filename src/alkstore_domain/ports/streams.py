@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from alkstore_domain.ports.running import Op
-from alkstore_domain.streams import Advance, EventRow
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.streams import EventRow, OffsetUpdate
 
 
 class Events(Protocol):
@@ -24,6 +24,6 @@ class Events(Protocol):
 
 
 class Offsets(Protocol):
-    def advance(self, advance: Advance) -> Op[bool]: ...
+    def advance(self, advance: OffsetUpdate) -> Op[bool]: ...
     def get(self, stream: str, consumer: str) -> Op[int]: ...
     def of_stream(self, stream: str) -> Op[dict[str, int]]: ...

@@ -10,7 +10,7 @@ class Topic(NamedTuple):
 
 
 # Called from any thread. The argument says whether the commit is known to concern the subscriber's topics.
-Ring: TypeAlias = Callable[[bool], None]
+WakeCallback: TypeAlias = Callable[[bool], None]
 
 
 class Wakeups(Protocol):
@@ -18,7 +18,7 @@ class Wakeups(Protocol):
     def first_poll_s(self) -> float:
         """How soon after a hint a waiter must look again, because further hints may be withheld."""
 
-    def subscribe(self, topics: Collection[Topic], ring: Ring) -> None:
+    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
         """Never blocks. `ring` is also called after a gap in the hints, and when the store closes."""
 
-    def unsubscribe(self, ring: Ring) -> None: ...
+    def unsubscribe(self, ring: WakeCallback) -> None: ...

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.results import decision
 
 
 class SchemaRevision(NamedTuple):

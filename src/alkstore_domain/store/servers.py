@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from alkstore_domain.checks import ERROR_TEXT_BYTES
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.results import decision
+from alkstore_domain.validation import ERROR_TEXT_BYTES
 
 OLDEST_POSTGRES = 13
 _CUT = "\n[...]\n"

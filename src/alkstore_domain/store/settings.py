@@ -5,14 +5,14 @@ from typing import Literal, TypedDict
 import cattrs
 from attrs import field, frozen
 
-from alkstore_domain import checks, timing
-from alkstore_domain.converter import STRICT
+from alkstore_domain import units, validation
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import InvalidArgument, InvalidName
 from alkstore_domain.ports.engine import Clock
-from alkstore_domain.results import decision
-from alkstore_domain.timing import SECOND, Duration
+from alkstore_domain.units import SECOND, Duration
+from alkstore_domain.values.converter import STRICT
 
-_LONGEST_IDENTIFIER_BYTES = 63
+_MAX_IDENTIFIER_BYTES = 63
 
 
 class OpenOpts(TypedDict, total=False):
@@ -57,23 +57,23 @@ def check_settings(
     listen_url: str | None = None,
     **others: object,
 ) -> Settings:
-    checks.no_other_options(others, OpenOpts.__optional_keys__)
+    validation.no_other_options(others, OpenOpts.__optional_keys__)
     if synchronous not in ("full", "normal"):
         raise InvalidArgument(f'synchronous must be "full" or "normal", not {synchronous!r}')
     if clock is not None and not callable(getattr(clock, "now", None)):
         raise InvalidArgument("clock must have a now() that returns an aware datetime")
     if converter is not None and not isinstance(converter, cattrs.BaseConverter):
         raise InvalidArgument("converter must be a cattrs converter; start from alkstore.make_converter()")
-    if len(checks.key("schema", schema).encode()) > _LONGEST_IDENTIFIER_BYTES:
-        raise InvalidName(f"schema must be at most {_LONGEST_IDENTIFIER_BYTES} bytes, which is Postgres's limit")
+    if len(validation.key("schema", schema).encode()) > _MAX_IDENTIFIER_BYTES:
+        raise InvalidName(f"schema must be at most {_MAX_IDENTIFIER_BYTES} bytes, which is Postgres's limit")
     return Settings(
         migrate=migrate,
-        busy_timeout_s=timing.nonnegative_duration("busy_timeout_s", busy_timeout_s) / SECOND,
+        busy_timeout_s=units.nonnegative_duration("busy_timeout_s", busy_timeout_s) / SECOND,
         clock=clock,
         converter=STRICT if converter is None else converter,
         synchronous=synchronous,
         schema=schema,
-        pool_size=checks.integer("pool_size", pool_size, 1, checks.INT32_MAX),
+        pool_size=validation.integer("pool_size", pool_size, 1, validation.INT32_MAX),
         wake_workers=wake_workers,
         pooler=pooler,
         listen_url=listen_url,

@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 from attrs import field, frozen
 
+from alkstore_domain.decisions import decision
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.results import decision
 
 _URL = re.compile(r"\s*([A-Za-z][A-Za-z0-9.-]*)(?:\+(\w+))?://(.*)", re.DOTALL)
 _MISTYPED_URL = re.compile(r"\s*(postgres(ql)?|sqlite|file)(\+\w+)?:|.*(://|\b(host|dbname|password)=)", re.I)

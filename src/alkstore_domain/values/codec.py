@@ -9,19 +9,19 @@ from typing import Any, Generic, NoReturn, TypeVar, cast
 import cattrs
 from attrs import field, frozen
 
-from alkstore_domain import annotations
-from alkstore_domain.converter import STRICT, dump_model_by_field_name
 from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
-from alkstore_domain.fidelity import check_unresolvable, describe_mismatch, find_change
-from alkstore_domain.records import is_pydantic
-from alkstore_domain.text_forms import tag
-from alkstore_domain.unions import structure_leniently
+from alkstore_domain.values import annotations
+from alkstore_domain.values.converter import STRICT, dump_model_by_field_name
+from alkstore_domain.values.records import is_pydantic
+from alkstore_domain.values.roundtrip import check_unresolvable, describe_mismatch, find_change
+from alkstore_domain.values.text_forms import tag
+from alkstore_domain.values.unions import structure_leniently
 
 T = TypeVar("T")
 
-LARGEST_PAYLOAD = 16 * 1024 * 1024
+MAX_PAYLOAD_BYTES = 16 * 1024 * 1024
 # Far inside the recursion limit, so that what one process writes, any other can read.
-DEEPEST_NESTING = 100
+MAX_NESTING = 100
 
 _STRINGS = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -40,9 +40,9 @@ def to_text(plain: object) -> str:
         text = _to_json(plain)
     except ValueError as error:
         raise CodecError(f"cannot encode the payload: {error}") from error
-    if len(text) > LARGEST_PAYLOAD:
+    if len(text) > MAX_PAYLOAD_BYTES:
         raise PayloadTooLarge(
-            f"the payload is {len(text)} bytes encoded, over the limit of {LARGEST_PAYLOAD};"
+            f"the payload is {len(text)} bytes encoded, over the limit of {MAX_PAYLOAD_BYTES};"
             " store the data elsewhere and send a reference"
         )
     if "\\ud" in text and from_text(text) != plain:
@@ -88,7 +88,7 @@ class Codec(Generic[T]):
 
     def _checked(self, value: T, simplifier: "_Simplifier") -> object:
         try:
-            plain = simplifier.plain(value, DEEPEST_NESTING, self.type is not None)
+            plain = simplifier.plain(value, MAX_NESTING, self.type is not None)
             if self.type is not None:
                 restored = self.from_plain(plain)
                 check_unresolvable(self.type, value, restored)
@@ -130,7 +130,7 @@ class _Simplifier:
         if kind in _SCALARS:
             return value
         if depth == 0:
-            raise CodecError(f"the payload has a cycle, or nests deeper than {DEEPEST_NESTING} levels")
+            raise CodecError(f"the payload has a cycle, or nests deeper than {MAX_NESTING} levels")
         if kind is dict:
             if _SCALARS.issuperset(map(type, value.values())) and _STRINGS.issuperset(map(type, value)):
                 return value

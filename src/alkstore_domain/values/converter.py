@@ -18,13 +18,13 @@ from uuid import UUID
 import cattrs
 from cattrs.gen import make_dict_structure_fn_from_attrs
 
-from alkstore_domain import annotations
-from alkstore_domain.annotations import field_type, origin_of, qualifier
-from alkstore_domain.checks import RESERVED_PREFIX
-from alkstore_domain.fidelity import survives
-from alkstore_domain.records import field_values, fields, is_pydantic, is_record, typed_fields
-from alkstore_domain.text_forms import TEXT_FORMS, tag, text_class, untagged
-from alkstore_domain.unions import note_newer_type, union_hook
+from alkstore_domain.validation import RESERVED_PREFIX
+from alkstore_domain.values import annotations
+from alkstore_domain.values.annotations import field_type, origin_of, qualifier
+from alkstore_domain.values.records import field_values, fields, is_pydantic, is_record, typed_fields
+from alkstore_domain.values.roundtrip import round_trips
+from alkstore_domain.values.text_forms import TEXT_FORMS, tag, text_class, untagged
+from alkstore_domain.values.unions import note_newer_type, union_hook
 
 _Hook: TypeAlias = Callable[[Any, Any], Any]
 
@@ -232,7 +232,7 @@ def _dump_record(record: Any) -> dict[str, Any]:
             again = field_values(kind(**copy.deepcopy(arguments)))  # a constructor may change its arguments
             for field in late:
                 value = values[field.name]
-                if field.name in again and not _varies(field, value) and survives(value, again[field.name]):
+                if field.name in again and not _varies(field, value) and round_trips(value, again[field.name]):
                     del values[field.name]
     return values
 

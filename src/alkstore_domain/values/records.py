@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import attrs
 
-from alkstore_domain.annotations import field_type, origin_of
+from alkstore_domain.values.annotations import field_type, origin_of
 
 
 def is_record(type_: Any) -> bool:

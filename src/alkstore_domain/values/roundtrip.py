@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import cattrs
 from cattrs.v import format_exception
 
-from alkstore_domain.annotations import find_unresolvable
 from alkstore_domain.errors import CodecError
-from alkstore_domain.records import field_values, is_pydantic, is_record, typed_fields
+from alkstore_domain.values.annotations import find_unresolvable
+from alkstore_domain.values.records import field_values, is_pydantic, is_record, typed_fields
 
 
 def describe_mismatch(error: Exception) -> str:
@@ -38,7 +38,7 @@ class Change(NamedTuple):
         return f"{self.what} @ ${self.path}"
 
 
-def survives(given: Any, restored: Any) -> bool:
+def round_trips(given: Any, restored: Any) -> bool:
     return find_change(given, restored) is None
 
 

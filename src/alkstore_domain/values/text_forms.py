@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from alkstore_domain.checks import RESERVED_PREFIX
+from alkstore_domain.validation import RESERVED_PREFIX
 
 _DURATION = re.compile(r"(-?)P(\d+)DT(\d+)(?:\.(\d{6}))?S")
 

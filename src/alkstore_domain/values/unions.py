@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 import cattrs
 
-from alkstore_domain.fidelity import describe_mismatch
+from alkstore_domain.values.roundtrip import describe_mismatch
 
 _LONGEST_REASON = 300
 

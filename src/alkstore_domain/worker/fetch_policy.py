@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from alkstore_domain.jobs import JobRow
-from alkstore_domain.pacing import LONGEST_POLL_S, Pace
-from alkstore_domain.transitions import CLAIM_EXPIRED, Move, Outcome
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.transitions import CLAIM_EXPIRED, SetState, Transition
+from alkstore_domain.polling import MAX_POLL_S, PollBackoff
 
 # How long a suspect runs before the next may start.
 _TRIAL_S = 0.5
@@ -23,7 +23,7 @@ class Source(NamedTuple):
     """A queue that the worker serves, and when to look at it next."""
 
     queue: str
-    pace: Pace
+    pace: PollBackoff
     look_at: float = 0.0
     hopeful: bool = False
     # Whether it has work that cannot be had just now, as opposed to none.
@@ -59,14 +59,14 @@ def step(rota: Rota, now: float, *, free: int, finished: int, trial_until: float
     if finished:
         return Step(True, None)
     instants = [source.look_at for source in rota] if free > 0 else []
-    return Step(False, None, min([now + LONGEST_POLL_S, *instants]) - now)
+    return Step(False, None, min([now + MAX_POLL_S, *instants]) - now)
 
 
-def batch_size(outcomes: Iterable[Outcome]) -> int:
+def batch_size(outcomes: Iterable[Transition]) -> int:
     """How many of the first outcomes to write in one commit. One that is larger than a batch goes by itself."""
     count = size = 0
     for outcome in outcomes:
-        if type(outcome) is Move:
+        if type(outcome) is SetState:
             size += len(outcome.result or "") + len(outcome.error or "")
         if count and size > MAX_BATCH_BYTES:
             break
@@ -74,7 +74,7 @@ def batch_size(outcomes: Iterable[Outcome]) -> int:
     return count
 
 
-def after_work(rota: Rota, claim: Claim, suspects: int, eager: Pace) -> Rota:
+def after_work(rota: Rota, claim: Claim, suspects: int, eager: PollBackoff) -> Rota:
     """It may have more, but the other queues get their turns first."""
     has_suspects = suspects > 0 if claim.suspects_too else claim.source.has_suspects
     return _to_the_back(rota, Source(claim.source.queue, eager, hopeful=True, has_suspects=has_suspects))
@@ -86,7 +86,7 @@ def after_nothing(rota: Rota, claim: Claim, due_in_s: float | None, held_back: b
     return _to_the_back(rota, Source(claim.source.queue, pace, now + seconds, False, held_back, has_suspects))
 
 
-def after_hint(rota: Rota, queue: str, named: bool, eager: Pace) -> Rota:
+def after_hint(rota: Rota, queue: str, named: bool, eager: PollBackoff) -> Rota:
     return tuple(
         source._replace(look_at=0.0, hopeful=source.hopeful or named, pace=eager if named else source.pace)
         if source.queue == queue

@@ -7,7 +7,7 @@ from sqlalchemy import create_engine, make_url, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from alkstore_app.operating import Operator
+from alkstore_app.admin import Admin
 from alkstore_domain.errors import Disconnected
 from tests.support.blocking import Blocking
 from tests.support.jobs import payloads
@@ -93,7 +93,7 @@ def test_psycopgs_own_two_phase_transaction(two_phase, live_store, connect):
 
 @pytest.mark.parametrize("api", ["sync"])
 def test_the_doctor_finds_a_prepared_transaction(two_phase, live_store, connect):
-    operator, tx = Operator(live_store), connect()
+    operator, tx = Admin(live_store), connect()
     tx.tpc_begin("order's")
     tx.tpc_prepare()
     prepared = operator._run(operator._ports.examination.facts()).oldest_prepared

@@ -2,19 +2,21 @@
 
 from collections.abc import Container
 
-from alkstore_app.flows import NotYet
-from alkstore_app.services.admission import Admitter
-from alkstore_app.services.settling import settle_unlocked
-from alkstore_app.services.upkeep import expire_overdue, take_back_lapsed
-from alkstore_domain import transitions
-from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, Outlook
-from alkstore_domain.jobs import Hold, JobRow
+from alkstore_app.runtime.procedures import NotYet
+from alkstore_app.services.jobs.complete import settle_unlocked
+from alkstore_app.services.limits.concurrency import KeyedClaim
+from alkstore_app.services.maintenance import expire_overdue, take_back_lapsed
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, QueueSnapshot
+from alkstore_domain.jobs.job import ClaimKey, JobRow
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.results import accepted
+from alkstore_domain.ports.runner import ATOMIC, Op
 
 
-def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool, ours: Container[Hold] = ()) -> Op[list[JobRow] | NotYet]:
+def try_claim(
+    ports: Ports, plan: ClaimRequest, hopeful: bool, ours: Container[ClaimKey] = ()
+) -> Op[list[JobRow] | NotYet]:
     """Unless it is `hopeful` it reads first, so that an idle worker takes no lock."""
     if hopeful and (jobs := (yield from ports.claims.take_unhindered(plan))):
         return jobs
@@ -27,7 +29,9 @@ def try_claim(ports: Ports, plan: ClaimPlan, hopeful: bool, ours: Container[Hold
     return (yield from _claim_after_chores(ports, plan, outlook, ours)) or NotYet(0, held_back=True)
 
 
-def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook, ours: Container[Hold]) -> Op[list[JobRow]]:
+def _claim_after_chores(
+    ports: Ports, plan: ClaimRequest, outlook: QueueSnapshot, ours: Container[ClaimKey]
+) -> Op[list[JobRow]]:
     yield ATOMIC
     gate = yield from ports.gates.lock(plan.queue)
     now = yield from ports.upkeep.now()
@@ -40,8 +44,8 @@ def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook, ours: C
     if not allowed:
         return []
     if outlook.is_due(outlook.next_run_at):
-        yield from ports.upkeep.promote(plan.queue, CHORE_BATCH)
-    admitter = Admitter(ports, plan.queue, now)
+        yield from ports.upkeep.promote(plan.queue, MAINTENANCE_BATCH)
+    admitter = KeyedClaim(ports, plan.queue, now)
     if ended or outlook.is_due(outlook.next_vacancy):
         yield from admitter.fill_vacancies()
     jobs = yield from admitter.take(plan, allowed)
@@ -50,7 +54,7 @@ def _claim_after_chores(ports: Ports, plan: ClaimPlan, outlook: Outlook, ours: C
     return jobs
 
 
-def give_back(ports: Ports, plan: ClaimPlan) -> Op[None]:
+def give_back(ports: Ports, plan: ClaimRequest) -> Op[None]:
     """Release whatever a claim took, when its caller will never see the answer."""
     jobs = yield from ports.claims.held_under(plan)
-    yield from settle_unlocked(ports, [accepted(transitions.give_back(job)) for job in jobs])
+    yield from settle_unlocked(ports, [unwrap(transitions.give_back(job)) for job in jobs])

@@ -1,15 +1,15 @@
 """Unique keys: while a job with the key is pending or processing, no second one is added."""
 
-from alkstore_app.services.upkeep import settle_overdue
-from alkstore_domain import transitions
-from alkstore_domain.jobs import NO_TOKEN, JobRow
-from alkstore_domain.options import Draft
+from alkstore_app.services.maintenance import settle_overdue
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.job import NO_TOKEN, JobRow
+from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import ATOMIC, Op
-from alkstore_domain.results import accepted
+from alkstore_domain.ports.runner import ATOMIC, Op
 
 
-def add_unique(ports: Ports, draft: Draft, key: str, payload: str) -> Op[int]:
+def add_unique(ports: Ports, draft: NewJob, key: str, payload: str) -> Op[int]:
     """The new job's id, or its twin's. It goes round again if the twin ends between two statements."""
     while (added := (yield from ports.twins.insert_unless_twin(draft, payload))) is None:
         twin = yield from live_twin(ports, draft.queue, key)
@@ -32,6 +32,6 @@ def live_twin(ports: Ports, queue: str, key: str) -> Op[JobRow | None]:
         return twin
     twin = yield from ports.twins.lock_pending(queue, key, shared=False)
     if twin is not None and transitions.has_expired(twin, now):
-        yield from settle_overdue(ports, [accepted(transitions.expire(twin))])
+        yield from settle_overdue(ports, [unwrap(transitions.expire(twin))])
         return None
     return twin

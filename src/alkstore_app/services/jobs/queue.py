@@ -4,26 +4,28 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from alkstore_app import chance
-from alkstore_app.flows import Flow, NotYet, Stop, then_wake, undo_if_interrupted, wait_for
-from alkstore_app.services.claiming import give_back, try_claim
-from alkstore_app.services.limits import change_gate
-from alkstore_app.services.settling import delete
-from alkstore_app.services.twins import add_unique, live_twin
-from alkstore_app.services.upkeep import expire_overdue
-from alkstore_domain import checks, options, rates, transitions
-from alkstore_domain.claiming import CHORE_BATCH, ClaimPlan, plan_claim
-from alkstore_domain.codec import Codec
+from alkstore_app.runtime import entropy
+from alkstore_app.runtime.procedures import NotYet, Procedure, Stop, then_wake, undo_if_interrupted, wait_for
+from alkstore_app.services.jobs.claim import give_back, try_claim
+from alkstore_app.services.jobs.complete import delete
+from alkstore_app.services.jobs.enqueue import add_unique, live_twin
+from alkstore_app.services.limits.rates import change_gate
+from alkstore_app.services.maintenance import expire_overdue
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Duplicate, InvalidArgument, JobFailed, JobNotFound, Timeout
-from alkstore_domain.jobs import Job, JobRow, JobState, QueueStats, job_state
-from alkstore_domain.options import Draft, EnqueueOpts, Stamps
-from alkstore_domain.pacing import patience
+from alkstore_domain.jobs import options, transitions
+from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, claim_request
+from alkstore_domain.jobs.job import Job, JobRow, JobState, QueueStats, job_state
+from alkstore_domain.jobs.options import EnqueueOpts, NewJob, Stamps
+from alkstore_domain.jobs.transitions import Revive
+from alkstore_domain.limits import rate_limit
+from alkstore_domain.polling import patience
 from alkstore_domain.ports.engine import Ports
-from alkstore_domain.ports.running import Op
-from alkstore_domain.ports.waking import Topic
-from alkstore_domain.results import accepted
-from alkstore_domain.timing import Duration
-from alkstore_domain.transitions import Revive
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
+from alkstore_domain.units import Duration
+from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 
@@ -36,19 +38,19 @@ class QueueService(Generic[T]):
         self.codec = codec
         self.jobs_topic = Topic("jobs", name)
         self._results_topic = Topic("results", name)
-        self._plain_draft = accepted(options.draft(name, stamps))
+        self._plain_draft = unwrap(options.draft(name, stamps))
         self._last_claim_found_work = False
 
     def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts) -> Op[list[int]]:
-        draft = accepted(options.draft(self.name, self.stamps, **opts)) if opts else self._plain_draft
+        draft = unwrap(options.draft(self.name, self.stamps, **opts)) if opts else self._plain_draft
         return add_jobs(self.ports, draft, encode_all(self.codec, payloads))
 
-    def plan(self, n: int, worker_id: str | None) -> ClaimPlan:
-        worker = chance.default_worker_id() if worker_id is None else worker_id
-        return accepted(plan_claim(self.name, n, worker, chance.new_token()))
+    def plan(self, n: int, worker_id: str | None) -> ClaimRequest:
+        worker = entropy.default_worker_id() if worker_id is None else worker_id
+        return unwrap(claim_request(self.name, n, worker, entropy.new_token()))
 
-    def claim(self, plan: ClaimPlan, timeout: Duration | None, stop: Stop | None = None) -> Flow[list[JobRow]]:
-        timeout_s = 0.0 if type(timeout) is int and timeout == 0 else accepted(patience(timeout))
+    def claim(self, plan: ClaimRequest, timeout: Duration | None, stop: Stop | None = None) -> Procedure[list[JobRow]]:
+        timeout_s = 0.0 if type(timeout) is int and timeout == 0 else unwrap(patience(timeout))
         if plan.n == 0:
             return []
         look = partial(try_claim, self.ports, plan)
@@ -58,23 +60,25 @@ class QueueService(Generic[T]):
         return jobs or []
 
     def get(self, job_id: int) -> Op[Job[T] | None]:
-        return self._get(checks.integer("id", job_id))
+        return self._get(validation.integer("id", job_id))
 
     def _get(self, job_id: int) -> Op[Job[T] | None]:
         row = yield from self.ports.inspection.get(self.name, job_id)
         return None if row is None else Job(row, self.codec)
 
-    def page(self, state: JobState | str | None, after: int, limit: int) -> Flow[list[Job[T]]]:
+    def page(self, state: JobState | str | None, after: int, limit: int) -> Procedure[list[Job[T]]]:
         wanted = None if state is None else job_state(state)
-        after, limit = checks.integer("after", after), checks.count("limit", limit)
+        after, limit = validation.integer("after", after), validation.count("limit", limit)
         rows = yield self.ports.inspection.page(self.name, wanted, after, limit)
         return [Job(row, self.codec) for row in rows]
 
     def cancel(self, job_id: int) -> Op[int]:
-        return delete(self.ports, self.name, self.ports.administration.cancel(self.name, checks.integer("id", job_id)))
+        return delete(
+            self.ports, self.name, self.ports.administration.cancel(self.name, validation.integer("id", job_id))
+        )
 
-    def requeue(self, job_id: int) -> Flow[bool]:
-        revival = accepted(transitions.requeue(self.name, job_id))
+    def requeue(self, job_id: int) -> Procedure[bool]:
+        revival = unwrap(transitions.requeue(self.name, job_id))
         try:
             return bool((yield then_wake(self._revive(revival), self.jobs_topic)))
         except Duplicate:  # a twin was added at the same moment
@@ -90,25 +94,25 @@ class QueueService(Generic[T]):
         return change_gate(self.ports, self.name, lambda gate: gate.with_pause(paused))
 
     def throttle(self, limit: int, per: Duration, burst: int) -> Op[None]:
-        rate = accepted(rates.rate(limit, per, burst))
+        rate = unwrap(rate_limit.rate(limit, per, burst))
         return change_gate(self.ports, self.name, lambda gate: gate.with_rate(rate))
 
     def unthrottle(self) -> Op[None]:
         return change_gate(self.ports, self.name, lambda gate: gate.with_rate(None))
 
-    def purge(self, state: JobState | str) -> Flow[int]:
+    def purge(self, state: JobState | str) -> Procedure[int]:
         """In batches, and only the jobs that exist now, so that it ends however fast others add more."""
         wanted, administration = job_state(state), self.ports.administration
         last = yield administration.last_id()
         deleted = after = 0
-        while ids := [n for n in (yield administration.ids(self.name, wanted, after, CHORE_BATCH)) if n <= last]:
+        while ids := [n for n in (yield administration.ids(self.name, wanted, after, MAINTENANCE_BATCH)) if n <= last]:
             deleted += yield delete(self.ports, self.name, administration.purge(wanted, ids))
             after = ids[-1]
         return deleted
 
-    def wait_result(self, job_id: int, timeout: Duration | None) -> Flow[Any]:
-        look = partial(self._look_for_end, checks.integer("id", job_id))
-        ended = yield from wait_for(look, (self._results_topic,), accepted(patience(timeout)))
+    def wait_result(self, job_id: int, timeout: Duration | None) -> Procedure[Any]:
+        look = partial(self._look_for_end, validation.integer("id", job_id))
+        ended = yield from wait_for(look, (self._results_topic,), unwrap(patience(timeout)))
         if ended is None:
             raise Timeout(f"job {job_id} did not finish in time; check that a worker serves queue {self.name!r}")
         if not ended:
@@ -146,7 +150,7 @@ def all_stats(ports: Ports) -> Op[dict[str, QueueStats]]:
     return stats
 
 
-def add_jobs(ports: Ports, draft: Draft, payloads: list[str]) -> Op[list[int]]:
+def add_jobs(ports: Ports, draft: NewJob, payloads: list[str]) -> Op[list[int]]:
     if not payloads:
         return []
     if draft.unique_key is None:

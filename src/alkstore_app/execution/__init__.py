@@ -1,0 +1,1 @@
+"""Runs one attempt, for the worker, `drain` and the outbox alike."""

@@ -1,0 +1,1 @@
+"""Runs operations and procedures, blocking or from asyncio. It knows no feature."""

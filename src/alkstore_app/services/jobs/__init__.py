@@ -1,0 +1,1 @@
+"""A job's way through a queue: enqueue, claim, complete, and changes by id."""

@@ -1,0 +1,1 @@
+"""Concurrency keys, rate limits, pauses and throttles."""

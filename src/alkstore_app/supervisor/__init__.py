@@ -1,0 +1,1 @@
+"""The processes of `alkstore worker`: a supervisor, and the workers that it keeps running."""

@@ -1,0 +1,1 @@
+"""What holds jobs back: concurrency keys, rate limits, pauses and throttles."""

@@ -1,0 +1,1 @@
+"""Opening a store: its URL, its settings and its schema version."""

@@ -1,0 +1,1 @@
+"""Payloads, arguments and results, to and from JSON."""
