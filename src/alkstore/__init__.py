@@ -11,9 +11,9 @@ from alkstore_app.api.outbox import AsyncOutbox, Outbox
 from alkstore_app.api.queue import AsyncQueue, Queue
 from alkstore_app.api.store import AsyncStore, Store
 from alkstore_app.api.stream import AsyncStream, Stream
-from alkstore_app.execution.attempt import CurrentJob, current_job
 from alkstore_app.runtime.transaction import AsyncTransaction, Transaction
 from alkstore_app.simulation import Simulation, Waits, simulate
+from alkstore_app.tasks.current_job import CurrentJob, current_job
 from alkstore_app.tasks.definition import TaskOpts
 from alkstore_app.tasks.task import Task, TaskHandle
 from alkstore_domain.errors import (

@@ -1,7 +1,6 @@
 """`open` and `aopen`: from a URL to a store on the right engine."""
 
 import asyncio
-import logging
 import os
 from functools import partial
 from typing import Unpack
@@ -9,6 +8,7 @@ from typing import Unpack
 from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
 from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.runtime.loggers import log
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.tasks.provider import Url, url_text
 from alkstore_domain.decisions import unwrap
@@ -16,8 +16,6 @@ from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.store.settings import OpenOpts, Settings, check_settings
 from alkstore_domain.store.urls import PostgresUrl, SqlitePath, locate
-
-log = logging.getLogger("alkstore")
 
 
 def open(url: Url, **options: Unpack[OpenOpts]) -> Store:

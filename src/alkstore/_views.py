@@ -6,22 +6,21 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from alkstore_app.admin import payload_text
 from alkstore_domain.errors import CodecError
-from alkstore_domain.jobs.job import Job, QueueStats
+from alkstore_domain.jobs.envelope import task_name
+from alkstore_domain.jobs.job import Job, QueueStats, job_row
 from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import StreamEvent
 from alkstore_domain.units import Micros, to_datetime
-from alkstore_domain.worker.outcomes import task_name
 
 View: TypeAlias = dict[str, Any]
 
 
 def job_view(job: Job[Any], *, preview: bool = False) -> View:
-    view = _properties(job, skip={"payload", "result"}) | {"task": task_name(payload_text(job))}
+    view = _properties(job, skip={"payload", "result"}) | {"task": task_name(job_row(job).payload)}
     if preview:
-        return view | {"payload_preview": payload_text(job)}
+        return view | {"payload_preview": job_row(job).payload}
     return view | {"payload": _decoded(job, "payload"), "result": _decoded(job, "result")}
 
 

@@ -1,1 +1,1 @@
-"""The service layer that users hold. `services` has the logic, once; the public classes are thin twins over it."""
+"""The service layer. Its own layers, and the direction of their imports, are listed in `pyproject.toml`."""

@@ -3,24 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
-from alkstore_app.api.queue import Queue
-from alkstore_app.api.store import Store
+from alkstore_app.api.queue import Queue, service_of
+from alkstore_app.api.store import Store, runtime_of
 from alkstore_app.runtime import entropy
-from alkstore_app.services.jobs.queue import add_jobs
-from alkstore_app.services.schedules import find_zone
+from alkstore_app.runtime.zones import find_zone
+from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.job import Job, JobState, job_state
+from alkstore_domain.jobs.envelope import task_name
+from alkstore_domain.jobs.job import Job, JobState, page_request
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.monitoring import doctor
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
-from alkstore_domain.monitoring.records import MINUTE, LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
+from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
 from alkstore_domain.schedules import Schedule, check_spec
-from alkstore_domain.units import Micros, to_datetime
-from alkstore_domain.worker.outcomes import UNKNOWN_TASK, task_name
+from alkstore_domain.units import MINUTE, Micros, to_datetime
+from alkstore_domain.worker.outcomes import UNKNOWN_TASK
 
 MAX_LOCKS = 1000
 _BATCH_JOBS = 5000
@@ -32,11 +33,11 @@ _PROBE_WAIT_S = 3
 class Admin:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._run = store._runtime.run
-        self._ports = store._ports
+        runtime = runtime_of(store)
+        self._run, self._ports, self._codec = runtime.run, runtime.ports, runtime.codec()
 
     def now(self) -> Micros:
-        return self._run(self._ports.upkeep.now())
+        return self._run(self._ports.now())
 
     def queue(self, name: str, **opts: Unpack[QueueOpts]) -> Queue[Any]:
         """By the name that `store.queues()` shows, so an outbox's too."""
@@ -45,65 +46,62 @@ class Admin:
         return self.store.queue(name, **opts)
 
     def queue_names(self) -> list[str]:
-        return self._run(self._ports.inspection.queue_names())
+        return self._run(self._ports.admin.queue_names())
 
     def job(self, job_id: int) -> Job[Any]:
-        queue = self._run(self._ports.survey.queue_of(validation.integer("id", job_id)))
+        queue = self._run(self._ports.admin.queue_of(unwrap(validation.integer("id", job_id))))
         job = None if queue is None else self.queue(queue).get_job(job_id)
         if job is None:
             raise JobNotFound(f"there is no job {job_id}; it may have been cancelled, or be done and no longer kept")
         return job
 
     def previews(self, queue: str, state: JobState | str | None, after: int, limit: int) -> list[Job[Any]]:
-        """Jobs whose payloads are cut short, so that a page is small whatever they hold. See `payload_text`."""
-        wanted = None if state is None else job_state(state)
-        page = self._ports.survey.previews(
-            self.queue(queue).name, wanted, validation.integer("after", after), validation.count("limit", limit)
-        )
-        return [Job(row, self.store._codec(None)) for row in self._run(page)]
+        """Jobs whose payloads are cut short, so that a page is small whatever they hold."""
+        page = self._ports.admin.previews(self.queue(queue).name, *unwrap(page_request(state, after, limit)))
+        return [Job(row, self._codec) for row in self._run(page)]
 
     def enqueue_encoded(
         self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]
     ) -> None:
         """All or nothing, with one batch in memory at a time. `added` gets each batch's ids, before the commit."""
-        draft = unwrap(options.draft(queue.name, queue._service.stamps, **opts))
+        template = unwrap(options.for_enqueue(service_of(queue).template, opts))
         with self.store.transaction() as tx:
             for batch in _batches(payloads):
-                added(self._run(add_jobs(self._ports, draft, batch), tx))
+                added(self._run(enqueue(self._ports, template.with_payloads(batch)), tx))
 
-    def history(self, queue: str, minutes: int) -> dict[Micros, OutcomeCounts]:
+    def counts(self, queue: str, minutes: int) -> dict[Micros, OutcomeCounts]:
         """Every minute up to this one, oldest first."""
         last = minute_of(self.now())
         span = range(last - (minutes - 1) * MINUTE, last + 1, MINUTE)
-        stored = self._run(self._ports.roster.history(queue, span[0]))
+        stored = self._run(self._ports.workers.counts(queue, span[0]))
         return {minute: stored.get(minute, OutcomeCounts()) for minute in span}
 
     def workers(self) -> list[WorkerRecord]:
-        return self._run(self._ports.roster.workers())
+        return self._run(self._ports.workers.all())
 
     def locks(self) -> list[LockRecord]:
-        return self._run(self._ports.survey.locks(MAX_LOCKS))
+        return self._run(self._ports.admin.locks(MAX_LOCKS))
 
     def schedules(self, after_name: str, limit: int) -> list[Schedule]:
         """A page of them, by name."""
-        rows = self._run(self._ports.schedules.page(after_name and validation.key("after", after_name), limit))
-        return [Schedule(row, self.store._codec(None)) for row in rows]
+        rows = self._run(self._ports.schedules.page(after_name and unwrap(validation.key("after", after_name)), limit))
+        return [Schedule(row, self._codec) for row in rows]
 
     def streams(self) -> list[StreamRecord]:
         records = []
-        for name in self._run(self._ports.survey.stream_names()):
+        for name in self._run(self._ports.admin.stream_names()):
             stream = self.store.stream(name)
             oldest, head = stream.read_since(0, limit=1), stream.head()
             records.append(StreamRecord(name, head, head - oldest[0].offset + 1 if oldest else 0, stream.consumers()))
         return records
 
     def diagnose(self) -> list[Finding]:
-        settings = self.store._runtime.settings
+        settings = runtime_of(self.store).settings
         chose_polling = settings.pooler and not settings.listen_url
         return [
-            *doctor.check_engine(self._run(self._ports.examination.facts())),
+            *doctor.check_engine(self._run(self._ports.introspection.status())),
             doctor.check_listening(self._probe_listening(), chose_polling=chose_polling),
-            *doctor.check_workers(list(self._demands()), self.workers(), self.now()),
+            *doctor.check_workers(list(self._unserved()), self.workers(), self.now()),
         ]
 
     def _probe_listening(self) -> str | None:
@@ -115,19 +113,19 @@ class Admin:
         except AlkstoreError as error:
             return str(error)
 
-    def _demands(self) -> Iterator[UnservedWork]:
+    def _unserved(self) -> Iterator[UnservedWork]:
         for name, stats in self.store.queues().items():
             if stats.ready and not stats.paused:
-                payloads = self._run(self._ports.survey.next_ready(name, _JOBS_SAMPLED))
+                payloads = self._run(self._ports.admin.next_ready(name, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)) or [None]:
                     yield UnservedWork(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
             if stats.scheduled and not stats.paused:
-                payloads = self._run(self._ports.survey.put_off(name, UNKNOWN_TASK, _JOBS_SAMPLED))
+                payloads = self._run(self._ports.admin.deferred(name, UNKNOWN_TASK, _JOBS_SAMPLED))
                 for task in dict.fromkeys(map(task_name, payloads)):
                     yield UnservedWork("jobs that workers have put off", name, task)
-        for schedule in self.store.schedules():
+        for schedule in self._run(self._ports.schedules.all()):
             if not schedule.paused:
-                yield UnservedWork(f"schedule {schedule.name!r}", schedule.queue, task_name(schedule._row.payload))
+                yield UnservedWork(f"schedule {schedule.name!r}", schedule.job.queue, task_name(schedule.job.payload))
 
 
 def _batches(payloads: Iterable[str]) -> Iterator[list[str]]:
@@ -142,14 +140,8 @@ def _batches(payloads: Iterable[str]) -> Iterator[list[str]]:
         yield batch
 
 
-def payload_text(job: Job[Any]) -> str:
-    """As it is stored, so even one that cannot be decoded."""
-    return job._row.payload
-
-
 def boundaries(spec: str, tz: str, after: Micros, count: int) -> list[Micros]:
-    zone, found = find_zone(tz), [after]
-    check_spec(spec, zone)
+    zone, found = unwrap(find_zone(tz).bind(lambda zone: check_spec(spec, zone).map(lambda _: zone))), [after]
     try:
         for _ in range(count):
             found.append(next_boundary(spec, zone, found[-1], after))

@@ -5,19 +5,23 @@ import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from alkstore_app.api.store import AsyncStore, Store
-from alkstore_app.execution.attempt import Attempt
-from alkstore_app.execution.executor import LazyLoop, RunningLoop, acall, aentered, call, entered
-from alkstore_app.runtime.procedures import Stop
-from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition, TaskOpts
+from alkstore_app.execution.attempt import Attempt, Hook
+from alkstore_app.execution.bridge import LazyLoop, RunningLoop, aentered, call_in_context, entered
+from alkstore_app.execution.executor import aexecute, execute
+from alkstore_app.runtime.events import Stop
+from alkstore_app.tasks.current_job import context_for
+from alkstore_app.tasks.definition import TaskOpts, define_consumer, define_task
 from alkstore_app.tasks.provider import StoreProvider, Url, UrlSource
-from alkstore_app.tasks.registry import Hook, Registry
+from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.task import Task
-from alkstore_app.worker.inline import Drain
+from alkstore_app.worker.inline import InlineWorker
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
 from alkstore_app.worker.worker import Worker
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.store.settings import OpenOpts, Settings
@@ -63,23 +67,23 @@ class BaseApp(ABC):
 
     @property
     def store(self) -> Store:
-        return self._registry.stores.blocking()
+        return self._registry.provider.store()
 
     @property
     def astore(self) -> AsyncStore:
         """The store for the running event loop. It connects at its first awaited call."""
-        return self._registry.stores.for_this_loop()
+        return self._registry.provider.async_store()
 
     def open(self) -> None:
         """Open now, not at first use. A new SQLite file needs that, if the first use is inside a transaction."""
-        self._registry.stores.blocking()
+        self._registry.provider.store()
 
     async def aopen(self) -> None:
-        await self.astore._runtime.open()
+        await self._registry.provider.async_runtime().open()
 
     def close(self) -> None:
         """Close the app's stores. They open again at the next use."""
-        self._registry.stores.close()
+        self._registry.provider.close()
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self.close)
@@ -94,7 +98,7 @@ class BaseApp(ABC):
         """Declare a task. Its arguments and its result are encoded by their annotations."""
 
         def declare(function: Callable[..., Any]) -> Task[..., Any, Any]:
-            definition = TaskDefinition(function, **options)
+            definition = unwrap(define_task(function, **options))
             self._registry.add_task(definition)
             return Task(self._registry, definition)
 
@@ -107,7 +111,7 @@ class BaseApp(ABC):
         """
 
         def declare(function: F) -> F:
-            self._registry.add_consumer(ConsumerDefinition(function, stream, name, visibility_timeout_s))
+            self._registry.add_consumer(unwrap(define_consumer(function, stream, name, visibility_timeout_s)))
             return function
 
         return declare
@@ -135,49 +139,56 @@ class BaseApp(ABC):
         stop: Stop | None = None,
     ) -> None:
         """Async handlers run on this loop. Cancelling the call stops the worker, with no grace."""
-        await Worker(self._registry, worker_options(queues, concurrency, grace, burst)).run(stop)
+        await Worker(self._registry, unwrap(worker_options(queues, concurrency, grace, burst))).run(stop)
 
     @contextmanager
     def override(self, url: UrlSource, **open_options: Unpack[OpenOpts]) -> Iterator[None]:
         """For tests: point every task at another database for the block. The app's other options still apply."""
         registry = self._registry
-        usual = registry.stores
+        usual = registry.provider
         options: OpenOpts = {**self._open_options, **open_options}
-        registry.stores = stores = StoreProvider(self._find_engine, url, options, overrides=True)
+        registry.provider = provider = StoreProvider(self._find_engine, url, options, overrides=True)
         try:
             # Now, so that a clock that is advanced inside the block passes the schedules' boundaries.
-            runtime = self.store._runtime
+            runtime = provider.runtime()
             runtime.drive(registry.register_schedules(runtime.ports))
             yield
         finally:
-            registry.stores = usual
-            stores.close()
+            registry.provider = usual
+            provider.close()
 
     def drain(self, *, raise_errors: bool = True) -> int:
         """For tests: tick, then run each ready job and event once, and those they add. Returns how many ran."""
-        if any(handler.is_async for handler in (*self._registry.tasks.values(), *self._registry.consumers.values())):
+        tasks, consumers = self._registry.tasks.values(), self._registry.consumers.values()
+        if any(task.is_async for task in tasks) or any(consumer.is_async for consumer in consumers):
             _refuse_running_loop("drain")
-        runtime, context = self.store._runtime, contextvars.copy_context()
-        with LazyLoop() as loop, entered(self._registry.lifespan, context, loop):
+        runtime, lifespan_context = self._registry.provider.runtime(), contextvars.copy_context()
+        with LazyLoop() as loop, entered(self._registry.lifespan, lifespan_context, loop):
 
             def invoke(attempt: Attempt) -> HandlerResult:
+                context = context_for(attempt, self._registry, lifespan_context)
                 if attempt.is_async:
-                    return loop.run(acall(attempt), context.copy())
-                return call(attempt, context.copy(), loop)
+                    return loop.run(aexecute(attempt), context)
+                return execute(attempt, partial(call_in_context, attempt, context, loop))
 
-            return runtime.drive(Drain(self._registry, runtime, invoke, raise_errors=raise_errors).run())
+            return runtime.drive(InlineWorker(self._registry, runtime, invoke, raise_errors=raise_errors).run())
 
     async def adrain(self, *, raise_errors: bool = True) -> int:
         """`drain`, with async handlers on this loop and sync ones on a thread."""
 
         async def invoke(attempt: Attempt) -> HandlerResult:
+            context = context_for(attempt, self._registry, contextvars.copy_context())
             if attempt.is_async:
-                return await asyncio.shield(acall(attempt))  # which gives it a task of its own
-            return await asyncio.to_thread(call, attempt, contextvars.copy_context(), RunningLoop())
+                return await asyncio.shield(asyncio.create_task(aexecute(attempt), context=context))
+            return await asyncio.to_thread(execute, attempt, partial(call_in_context, attempt, context, RunningLoop()))
 
-        runtime = self.astore._runtime
+        runtime = self._registry.provider.async_runtime()
         async with aentered(self._registry.lifespan):
-            return await runtime.drive(Drain(self._registry, runtime, invoke, raise_errors=raise_errors).run())
+            return await runtime.drive(InlineWorker(self._registry, runtime, invoke, raise_errors=raise_errors).run())
+
+
+def registry_of(app: BaseApp) -> Registry:
+    return app._registry  # noqa: SLF001
 
 
 def _refuse_running_loop(method: str) -> None:

@@ -6,18 +6,19 @@ import random
 from typing import Literal, TypeVar, Unpack
 
 from attrs import frozen
+from returns.result import Result, Success
 
-from alkstore_domain import units, validation
-from alkstore_domain.decisions import unwrap
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid, unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs import options
+from alkstore_domain.jobs import options, transitions
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.options import NewJob, QueueOpts
-from alkstore_domain.limits import rate_limit
-from alkstore_domain.limits.rate_limit import RateLimit
-from alkstore_domain.model import EMPTY, Operation, step
+from alkstore_domain.limits.rate_limit import RateLimit, rate_limit
 from alkstore_domain.model import jobs as model
-from alkstore_domain.units import MAX_DURATION, SECOND, Duration, Micros
+from alkstore_domain.model.state import EMPTY, Command
+from alkstore_domain.units import SECOND, Duration, Micros
+from alkstore_domain.validation import MAX_DURATION
 
 T = TypeVar("T")
 
@@ -73,36 +74,45 @@ def simulate(
     """
     if service not in ("exponential", "constant"):
         raise InvalidArgument(f'service must be "exponential" or "constant", not {service!r}')
-    jobs = validation.integer("jobs", jobs, 1, _MAX_JOBS)
-    stamps = unwrap(options.stamp(**queue_options))
-    stamps = stamps._replace(visibility_timeout=MAX_DURATION, done_retention=0)
-    outage_at = units.nonnegative_duration("outage_at_s", outage_at_s)
-    throttle = None
+    throttle: Decision[RateLimit | None] = Success(None)
     if throttle_per_s is not None:
-        throttle = unwrap(rate_limit.rate(1, 1 / _number("throttle_per_s", throttle_per_s, 1e-6, 1e6), 1))
-    scenario = _Scenario(
-        draft=unwrap(options.draft(_QUEUE, stamps)),
-        jobs=jobs,
-        gap=SECOND / _number("arrival_rate", arrival_rate, 1e-6, 1e6),
-        service_time=units.positive_duration("service_time_s", service_time_s),
-        varies=service == "exponential",
-        workers=validation.integer("workers", workers, 1, validation.INT32_MAX),
-        failure_rate=_number("failure_rate", failure_rate, 0, 1),
-        outage=range(outage_at, outage_at + units.nonnegative_duration("outage_s", outage_s)),
-        throttle=throttle,
+        throttle = _number("throttle_per_s", throttle_per_s, 1e-6, 1e6).bind(lambda rate: rate_limit(1, 1 / rate, 1))
+    scenario: Decision[_Scenario] = Result.do(
+        _Scenario(
+            job._replace(visibility_timeout=MAX_DURATION, done_retention=0),
+            count,
+            SECOND / arrivals,
+            service_time,
+            service == "exponential",
+            slots,
+            failures,
+            range(outage_at, outage_at + outage),
+            rate,
+            checked_seed,
+        )
+        for count in validation.integer("jobs", jobs, 1, _MAX_JOBS)
+        for job in options.for_queue(_QUEUE, queue_options)
+        for outage_at in validation.nonnegative_duration("outage_at_s", outage_at_s)
+        for rate in throttle
+        for arrivals in _number("arrival_rate", arrival_rate, 1e-6, 1e6)
+        for service_time in validation.positive_duration("service_time_s", service_time_s)
+        for slots in validation.positive_integer("workers", workers)
+        for failures in _number("failure_rate", failure_rate, 0, 1)
+        for outage in validation.nonnegative_duration("outage_s", outage_s)
+        for checked_seed in validation.integer("seed", seed)
     )
-    return _Run(scenario, validation.integer("seed", seed)).to_the_end()
+    return _Simulator(unwrap(scenario)).to_the_end()
 
 
-def _number(label: str, value: object, low: float, high: float) -> float:
+def _number(label: str, value: object, low: float, high: float) -> Decision[float]:
     if not isinstance(value, int | float) or isinstance(value, bool) or not low <= value <= high:
-        raise InvalidArgument(f"{label} must be a number from {low:g} to {high:g}, not {value!r}")
-    return value
+        return invalid(f"{label} must be a number from {low:g} to {high:g}, not {value!r}")
+    return Success(value)
 
 
 @frozen
 class _Scenario:
-    draft: NewJob
+    job: NewJob
     jobs: int
     gap: float
     service_time: Micros
@@ -111,12 +121,13 @@ class _Scenario:
     failure_rate: float
     outage: range
     throttle: RateLimit | None
+    seed: int
 
 
-class _Run:
-    def __init__(self, scenario: _Scenario, seed: int) -> None:
-        self._scenario = scenario
-        # Apart, so that runs which differ only in their workers see the same arrivals.
+class _Simulator:
+    def __init__(self, scenario: _Scenario) -> None:
+        self._scenario, seed = scenario, scenario.seed
+        # Two generators, so that runs which differ only in their workers see the same arrivals.
         self._arrivals, self._chance = random.Random(f"arrivals {seed}"), random.Random(f"attempts {seed}")
         self._state = EMPTY
         self._now: Micros = 0
@@ -127,12 +138,12 @@ class _Run:
 
     def to_the_end(self) -> Simulation:
         scenario = self._scenario
-        self._step(model.SetThrottle(_QUEUE, scenario.throttle))
-        arrive = model.Enqueue(scenario.draft, ("null",))
-        to_arrive, arrival, look = scenario.jobs, self._next_arrival(), math.inf
+        self._step(model.ChangeControl(_QUEUE, lambda control: control.with_rate(scenario.throttle)))
+        arrive = model.Enqueue([scenario.job])
+        to_arrive, arrival, poll_at = scenario.jobs, self._next_arrival(), math.inf
         while self._done + self._dead < scenario.jobs:
             finish = self._running[0][0] if self._running else math.inf
-            self._now = int(min(arrival, finish, look))
+            self._now = int(min(arrival, finish, poll_at))
             if self._now == finish:
                 self._finish(heapq.heappop(self._running)[1])
             elif self._now == arrival:
@@ -140,25 +151,25 @@ class _Run:
                 self._pending += 1
                 to_arrive -= 1
                 arrival = self._next_arrival() if to_arrive else math.inf
-            look = self._start_what_can()
+            poll_at = self._start_what_can()
             if not self._backlog or self._backlog[-1][1] != self._pending:
                 self._backlog.append((self._now, self._pending))
         return self._summary()
 
-    def _step(self, operation: Operation[T], draw: float = 0.0) -> T:
-        self._state, outcome = step(self._state, operation, self._now, draw)
+    def _step(self, command: Command[T]) -> T:
+        self._state, outcome = command.apply(self._state, self._now)
         return outcome
 
     def _next_arrival(self) -> float:
         return self._now + round(self._arrivals.expovariate(1) * self._scenario.gap)
 
     def _start_what_can(self) -> float:
-        """Returns when an idle worker would look again."""
+        """Returns when an idle worker would poll again."""
         scenario = self._scenario
         idle = scenario.workers - len(self._running)
         if not idle or not self._pending:
             return math.inf
-        claims = self._step(model.Claim(_QUEUE, idle))
+        claims = self._step(model.ClaimJobs(_QUEUE, idle))
         self._pending -= len(claims)
         for claim in claims:
             if claim.attempts == 1:
@@ -166,15 +177,15 @@ class _Run:
             takes = round(scenario.service_time * (self._chance.expovariate(1) if scenario.varies else 1))
             self._busy_time += takes
             heapq.heappush(self._running, (self._now + takes, claim))
-        wait = model.outlook(self._state, _QUEUE, self._now).wait() if self._pending and len(claims) < idle else None
+        wait = model.snapshot(self._state, _QUEUE, self._now).wait() if self._pending and len(claims) < idle else None
         return math.inf if wait is None else self._now + wait
 
     def _finish(self, claim: JobRow) -> None:
         if self._now not in self._scenario.outage and self._chance.random() >= self._scenario.failure_rate:
-            self._step(model.Ack(claim))
+            self._step(model.Complete(transitions.ack(claim)))
             self._done += 1
             return
-        self._step(model.Retry(claim, "failed"), self._chance.random())
+        self._step(model.Complete(transitions.retry(claim, "failed", None, self._chance.random())))
         if self._state.jobs[claim.id].phase == "dead":
             self._dead += 1
         else:

@@ -1,18 +1,21 @@
-"""Cron's boundaries in a time zone, by Debian cron's rules.
+"""A schedule's boundaries: those of `@every`, and cron's in a time zone by Debian cron's rules.
 
-cronsim finds the minutes that match on the wall. Placing them in real time is done here, because inside a repeated
+cronsim finds the wall-clock minutes that match. Placing them in real time is done here, because inside a repeated
 hour cronsim can go backwards, and it applies no clock-change rule to six fields.
 """
 
 import heapq
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 
 from attrs import frozen
 from cronsim import CronSim, CronSimError
+from returns.result import Success
 
-from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.units import SECOND, Micros, instant, to_datetime
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.units import MINUTE, SECOND, Micros, to_datetime, to_micros
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -21,9 +24,21 @@ _ALIASES = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
-_MINUTE: Micros = 60 * SECOND
-# The calendar repeats within 40 years, so a spec that is silent for longer is silent for ever.
+_EVERY = re.compile(r"@every\s+([0-9]{1,20})([smhd])")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+# The calendar repeats within 40 years, so a spec that does not fire for longer never will.
 _MAX_GAP_YEARS = 50
+
+
+@frozen
+class Every:
+    interval: Micros
+
+    def next_after(self, after: Micros, phase: Micros) -> Decision[Micros]:
+        return Success(after + self.interval - (after - phase) % self.interval)
+
+    def latest(self, first: Micros, now: Micros, count: int) -> list[Micros]:
+        return list(range(first, now + 1, self.interval)[-count:])
 
 
 @frozen
@@ -33,20 +48,20 @@ class Cron:
     zone: tzinfo
     is_fixed_time: bool
 
-    def next_after(self, after: Micros) -> Micros:
-        for minute in self._minutes_after(after - _MINUTE):
+    def next_after(self, after: Micros, phase: Micros) -> Decision[Micros]:
+        for minute in self._minutes_after(after - MINUTE):
             for second in self.seconds:
                 if minute + second * SECOND > after:
-                    return minute + second * SECOND
-        raise InvalidArgument(f"the schedule {self.five_fields!r} can never fire in {self.zone}")
+                    return Success(minute + second * SECOND)
+        return invalid(f"the schedule {self.five_fields!r} can never fire in {self.zone}")
 
     def latest(self, first: Micros, now: Micros, count: int) -> list[Micros]:
         """Looks back over a growing window, so a long outage costs no more than a short one."""
-        window = 2 * _MINUTE
+        window = 2 * MINUTE
         while True:
             start = max(first, now - window)
             minutes = []
-            for minute in self._minutes_after(start - _MINUTE):
+            for minute in self._minutes_after(start - MINUTE):
                 if minute > now:
                     break
                 minutes.append(minute)
@@ -65,7 +80,7 @@ class Cron:
         last_year = start.year + _MAX_GAP_YEARS
         waiting: list[Micros] = []
         for wall in CronSim(self.five_fields, start):
-            instants = self._place(wall)
+            instants = self._instants_of(wall)
             if not instants and wall.year > last_year:
                 return
             for found in instants:
@@ -77,7 +92,7 @@ class Cron:
                     last_year = wall.year + _MAX_GAP_YEARS
                     yield minute
 
-    def _place(self, wall: datetime) -> tuple[Micros, ...]:
+    def _instants_of(self, wall: datetime) -> tuple[Micros, ...]:
         first, second = self._real(wall, fold=0), self._real(wall, fold=1)
         if first == second:
             return (first,)
@@ -90,20 +105,33 @@ class Cron:
         return (self._real(wall, fold=0),)
 
     def _real(self, wall: datetime, *, fold: int) -> Micros:
-        return instant("a boundary", wall.replace(tzinfo=self.zone, fold=fold))
+        return to_micros(wall.replace(tzinfo=self.zone, fold=fold))
 
 
-def parse_cron(spec: str, zone: tzinfo) -> Cron:
+def next_after(spec: str, zone: tzinfo, after: Micros, phase: Micros) -> Decision[Micros]:
+    return parse(spec, zone).bind(lambda parsed: parsed.next_after(after, phase))
+
+
+def parse(spec: str, zone: tzinfo) -> Decision[Every | Cron]:
+    if not spec.lstrip().startswith("@every"):
+        return _parse_cron(spec, zone)
+    if (parts := _EVERY.fullmatch(spec.strip())) is None:
+        return invalid(f"the schedule {spec!r} is malformed; write @every <n><s|m|h|d>, as in '@every 90s'")
+    seconds = int(parts[1]) * _UNIT_SECONDS[parts[2]]
+    return validation.positive_duration(f"the interval of {spec!r}", seconds).map(Every)
+
+
+def _parse_cron(spec: str, zone: tzinfo) -> Decision[Cron]:
     fields = _ALIASES.get(spec.strip().lower(), spec).split()
     if len(fields) not in (5, 6):
-        raise InvalidArgument(
+        return invalid(
             f"the schedule {spec!r} is malformed; give five cron fields, six with seconds first,"
             f" @every <n><s|m|h|d>, or one of {', '.join(_ALIASES)}"
         )
     try:
         parsed = CronSim(" ".join(fields), to_datetime(0))
     except (CronSimError, ValueError) as error:
-        raise InvalidArgument(f"the schedule {spec!r} is malformed or can never fire: {error}") from None
+        return invalid(f"the schedule {spec!r} is malformed or can never fire: {error}")
     minute, hour = fields[-5:-3]
     is_fixed_time = not minute.startswith("*") and not hour.startswith("*")
-    return Cron(" ".join(fields[-5:]), tuple(sorted(parsed.seconds)), zone, is_fixed_time)
+    return Success(Cron(" ".join(fields[-5:]), tuple(sorted(parsed.seconds)), zone, is_fixed_time))

@@ -1,25 +1,38 @@
-"""How decisions report a refusal: as a `Failure`, never as an exception."""
+"""A function that can refuse its input returns a `Decision`. A service composes them, and calls `unwrap` once."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
 
-from returns.result import Failure, Result, safe
+from returns.result import Failure, Result, Success
 
-from alkstore_domain.errors import AlkstoreError
+from alkstore_domain.errors import AlkstoreError, InvalidArgument
 
-P = ParamSpec("P")
 T = TypeVar("T")
+U = TypeVar("U")
 
 Decision: TypeAlias = Result[T, AlkstoreError]
 
 
-def decision(decide: Callable[P, T]) -> Callable[P, Decision[T]]:
-    """Let a function's checks raise, and hand its callers one `Result` for all of them."""
-    return safe((AlkstoreError,))(decide)
+def invalid(message: str) -> Decision[Any]:
+    return Failure(InvalidArgument(message))
 
 
-def unwrap(outcome: Decision[T]) -> T:
-    """The decided value. A refusal is raised."""
-    if type(outcome) is Failure:
-        raise outcome.failure()
-    return outcome.unwrap()
+def both(first: Decision[T], second: Decision[U]) -> Decision[tuple[T, U]]:
+    return first.bind(lambda one: second.map(lambda other: (one, other)))
+
+
+def each(decisions: Iterable[Decision[T]]) -> Decision[list[T]]:
+    """All of the values, or the first refusal."""
+    values = []
+    for decision in decisions:
+        if isinstance(decision, Failure):
+            return decision
+        values.append(decision.unwrap())
+    return Success(values)
+
+
+def unwrap(decision: Decision[T]) -> T:
+    """The value, or else the refusal is raised: users get exceptions, and never see a `Result`."""
+    if type(decision) is Failure:
+        raise decision.failure()
+    return decision.unwrap()

@@ -1,9 +1,12 @@
-"""Every error that alkstore raises."""
+"""Every error that alkstore raises, and how any error is recorded."""
 
+import traceback
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from alkstore_domain.jobs.job import Job
+
+MAX_ERROR_BYTES = 16 * 1024
 
 
 class AlkstoreError(Exception):
@@ -54,7 +57,7 @@ class JobNotFound(AlkstoreError):
 
 
 class ClaimLost(AlkstoreError):
-    """The job was cancelled or taken back, so this attempt cannot settle it."""
+    """The job was cancelled or rescued, so this attempt cannot complete it."""
 
 
 class LockLost(AlkstoreError):
@@ -86,10 +89,25 @@ class Duplicate(DatabaseError):
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether a waiter should outwait this error."""
+    """Whether a waiter should wait for this error to pass."""
     return isinstance(error, Busy | Disconnected) and not isinstance(error, SelfDeadlock)
 
 
 def is_permanent(error: DatabaseError) -> bool:
     """Whether the same write would fail again, however long we waited."""
     return not isinstance(error, Busy | Disconnected | OutOfResources)
+
+
+def error_text(error: object) -> str:
+    """Any error as text that both engines can store. This never raises, because every failure must be recordable."""
+    try:
+        if isinstance(error, BaseException):
+            text = "".join(traceback.format_exception(error)).rstrip()
+        else:
+            text = str(error)
+    except BaseException:  # even SystemExit, if that is what its __str__ or __notes__ raises
+        text = f"<unprintable {type(error).__name__}>"
+    encoded = str.replace(text, "\0", "\\x00").encode(errors="backslashreplace")
+    # A traceback ends with what went wrong, so that is the end to keep.
+    kept = encoded[-MAX_ERROR_BYTES:] if isinstance(error, BaseException) else encoded[:MAX_ERROR_BYTES]
+    return kept.decode(errors="ignore")

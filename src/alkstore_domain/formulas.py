@@ -1,23 +1,19 @@
 """The contract's pinned formulas. Public and versioned: simulations and other implementations use them.
 
-Durations and instants are whole microseconds.
+Durations and instants are whole microseconds. Like all public functions, they raise what they refuse.
 """
 
-import re
 from datetime import tzinfo
 from typing import TypeVar
 
-from alkstore_domain.cron import parse_cron
-from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.units import DAY, SECOND, Micros, When, positive_duration
+from alkstore_domain import cron
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.units import SECOND, Micros, When
 
 T = TypeVar("T")
 
 BACKOFF_CAP: Micros = 3600 * SECOND
 MOST_CATCH_UP = 64
-
-_EVERY = re.compile(r"@every\s+([0-9]{1,20})([smhd])")
-_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY}
 
 
 def resolve_option(enqueue: T | None, queue: T | None, default: T) -> T:
@@ -48,25 +44,9 @@ def backoff(base: Micros, attempt: int, draw: float) -> Micros:
 
 def next_boundary(spec: str, zone: tzinfo, after: Micros, phase: Micros) -> Micros:
     """The first boundary strictly after `after`. An `@every` counts from `phase`, which may be any of its own."""
-    interval = _interval(spec)
-    if interval is None:
-        return parse_cron(spec, zone).next_after(after)
-    return after + interval - (after - phase) % interval
+    return unwrap(cron.next_after(spec, zone, after, phase))
 
 
 def due_boundaries(spec: str, zone: tzinfo, first_unfired: Micros, now: Micros, catch_up: int) -> list[Micros]:
     """Of the boundaries from `first_unfired` to `now`, the latest `catch_up`, in order."""
-    count = min(catch_up, MOST_CATCH_UP)
-    interval = _interval(spec)
-    if interval is None:
-        return parse_cron(spec, zone).latest(first_unfired, now, count)
-    return list(range(first_unfired, now + 1, interval)[-count:])
-
-
-def _interval(spec: str) -> Micros | None:
-    if not spec.lstrip().startswith("@every"):
-        return None
-    parts = _EVERY.fullmatch(spec.strip())
-    if parts is None:
-        raise InvalidArgument(f"the schedule {spec!r} is malformed; write @every <n><s|m|h|d>, as in '@every 90s'")
-    return positive_duration(f"the interval of {spec!r}", int(parts[1]) * _UNITS[parts[2]] // SECOND)
+    return unwrap(cron.parse(spec, zone)).latest(first_unfired, now, min(catch_up, MOST_CATCH_UP))

@@ -1,9 +1,11 @@
-"""Locks. From its expiry on another may take a lock; until someone does, its holder still has it."""
+"""Locks. Once a lock has expired anyone may take it. Until someone does, its holder still has it."""
+
+from functools import partial
 
 from attrs import frozen
 
-from alkstore_domain import units
-from alkstore_domain.decisions import decision
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision
 from alkstore_domain.units import DAY, Duration, Micros
 
 # A lock that was never released is deleted this long after it expired, so that names do not pile up.
@@ -19,9 +21,8 @@ class LockLease:
     ttl: Micros
 
 
-@decision
-def lock_lease(name: str, token: int, ttl: Duration) -> LockLease:
-    return LockLease(name, token, units.positive_duration("ttl", ttl))
+def lock_lease(name: str, token: int, ttl: Duration) -> Decision[LockLease]:
+    return validation.positive_duration("ttl", ttl).map(partial(LockLease, name, token))
 
 
 def wait_for_lock(expires_at: Micros | None, now: Micros) -> Micros:

@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
+from returns.result import Failure
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import decision
+from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import PayloadTooLarge
 from alkstore_domain.values.codec import Codec
 
@@ -20,14 +21,11 @@ class Notification:
     payload: str
 
 
-@decision
-def notification(channel: str, payload: str) -> Notification:
+def notification(channel: str, payload: str) -> Decision[Notification]:
     if len(payload) >= TOO_LARGE:
-        raise PayloadTooLarge(
-            f"the notification is {len(payload)} bytes encoded, and must be under {TOO_LARGE};"
-            " send an id, or publish to a stream"
-        )
-    return Notification(validation.name("channel", channel), payload)
+        size = f"the notification is {len(payload)} bytes encoded, and must be under {TOO_LARGE}"
+        return Failure(PayloadTooLarge(f"{size}; send an id, or publish to a stream"))
+    return validation.name("channel", channel).map(lambda name: Notification(name, payload))
 
 
 @frozen
@@ -41,4 +39,4 @@ class Wake:
 
     @cached_property
     def payload(self) -> Any:
-        return self._codec.decode(self._encoded)
+        return unwrap(self._codec.decode(self._encoded))

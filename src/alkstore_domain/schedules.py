@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from attrs import evolve, field, frozen
+from returns.result import Result, Success
 
-from alkstore_domain import validation
-from alkstore_domain.decisions import decision
-from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.formulas import MOST_CATCH_UP, due_boundaries, next_boundary
+from alkstore_domain import cron, validation
+from alkstore_domain.decisions import Decision, invalid, unwrap
+from alkstore_domain.formulas import MOST_CATCH_UP, due_boundaries
 from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.units import SECOND, Micros, When, to_datetime
 from alkstore_domain.values.codec import Codec
@@ -24,7 +24,6 @@ class ScheduleRow:
     tz: str
     catch_up: int
     job: NewJob
-    payload: str
     next_fire_at: Micros = 0
     paused: bool = False
 
@@ -37,52 +36,54 @@ class TickResult:
     schedule: ScheduleRow
 
 
-def check_spec(spec: str, zone: tzinfo) -> None:
+def check_spec(spec: str, zone: tzinfo) -> Decision[str]:
     if not isinstance(spec, str) or not spec.isascii() or "\0" in spec:
-        raise InvalidArgument(f"the schedule must be ASCII text, such as '0 3 * * *', not {spec!r}")
-    next_boundary(spec, zone, 0, 0)
+        return invalid(f"the schedule must be ASCII text, such as '0 3 * * *', not {spec!r}")
+    return cron.next_after(spec, zone, 0, 0).map(lambda _: spec)
 
 
-@decision
-def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: NewJob, payload: str) -> ScheduleRow:
+def define(name: str, spec: str, tz: str, zone: tzinfo, catch_up: int, job: NewJob) -> Decision[ScheduleRow]:
     """A schedule that is known to fire, and has yet to be registered."""
-    check_spec(spec, zone)
-    catch_up = validation.integer("catch_up", catch_up, 1, MOST_CATCH_UP)
-    return ScheduleRow(validation.name("schedule name", name), spec, tz, catch_up, job, payload)
+    return Result.do(
+        ScheduleRow(checked_name, checked_spec, tz, most, job)
+        for checked_spec in check_spec(spec, zone)
+        for most in validation.integer("catch_up", catch_up, 1, MOST_CATCH_UP)
+        for checked_name in validation.name("schedule name", name)
+    )
 
 
-@decision
-def register(defined: ScheduleRow, stored: ScheduleRow | None, zone: tzinfo, now: Micros) -> ScheduleRow:
+def register(defined: ScheduleRow, stored: ScheduleRow | None, zone: tzinfo, now: Micros) -> Decision[ScheduleRow]:
     """Programs register at every start, so doing it again must not move a boundary or end a pause."""
     if stored is not None and (stored.spec, stored.tz) == (defined.spec, defined.tz):
-        return evolve(defined, next_fire_at=stored.next_fire_at, paused=stored.paused)
-    return evolve(defined, next_fire_at=next_boundary(defined.spec, zone, now, now))
+        return Success(evolve(defined, next_fire_at=stored.next_fire_at, paused=stored.paused))
+    return _advance(evolve(defined, next_fire_at=now), zone, now)
 
 
-@decision
 def pause(schedule: ScheduleRow) -> ScheduleRow:
     return evolve(schedule, paused=True)
 
 
-@decision
-def resume(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> ScheduleRow:
-    """What passed during the pause is skipped."""
-    return evolve(_past(schedule, zone, now), paused=False) if schedule.paused else schedule
+def resume(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Decision[ScheduleRow]:
+    """Boundaries that passed during the pause are skipped."""
+    return _advance(evolve(schedule, paused=False), zone, now) if schedule.paused else Success(schedule)
 
 
-@decision
-def fire(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> TickResult:
-    if schedule.paused:
-        return TickResult([], schedule)
-    due = due_boundaries(schedule.spec, zone, schedule.next_fire_at, now, schedule.catch_up)
-    jobs = [evolve(schedule.job, due=When(boundary, from_now=False), scheduled_for=boundary) for boundary in due]
-    return TickResult(jobs, _past(schedule, zone, now))
+def fire(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Decision[TickResult]:
+    if schedule.paused or schedule.next_fire_at > now:
+        return Success(TickResult([], schedule))
+
+    def jobs() -> list[NewJob]:
+        due = due_boundaries(schedule.spec, zone, schedule.next_fire_at, now, schedule.catch_up)
+        return [schedule.job._replace(due=When(boundary, from_now=False), scheduled_for=boundary) for boundary in due]
+
+    return _advance(schedule, zone, now).map(lambda advanced: TickResult(jobs(), advanced))
 
 
-def _past(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> ScheduleRow:
+def _advance(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Decision[ScheduleRow]:
     if schedule.next_fire_at > now:
-        return schedule
-    return evolve(schedule, next_fire_at=next_boundary(schedule.spec, zone, now, schedule.next_fire_at))
+        return Success(schedule)
+    boundary = cron.next_after(schedule.spec, zone, now, schedule.next_fire_at)
+    return boundary.map(lambda instant: evolve(schedule, next_fire_at=instant))
 
 
 @frozen(repr=False)
@@ -106,7 +107,7 @@ class Schedule:
 
     @cached_property
     def payload(self) -> Any:
-        return self._codec.decode(self._row.payload)
+        return unwrap(self._codec.decode(self._row.job.payload))
 
     @property
     def tz(self) -> str:
@@ -127,7 +128,7 @@ class Schedule:
 
     @property
     def max_attempts(self) -> int:
-        return self._row.job.stamps.max_attempts
+        return self._row.job.max_attempts
 
     @property
     def next_fire_at(self) -> datetime:

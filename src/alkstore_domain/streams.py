@@ -4,10 +4,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
+from returns.result import Result
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import decision
+from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.units import Micros, to_datetime
 from alkstore_domain.values.codec import Codec
 
@@ -43,7 +44,7 @@ class StreamEvent(Generic[T]):
 
     @cached_property
     def payload(self) -> T:
-        return self._codec.decode(self._row.payload)
+        return unwrap(self._codec.decode(self._row.payload))
 
     @property
     def created_at(self) -> datetime:
@@ -72,23 +73,25 @@ class OffsetUpdate:
     highest: int
 
 
-def offset(label: str, value: object) -> int:
+def offset(label: str, value: object) -> Decision[int]:
     return validation.integer(label, value, low=0)
 
 
-@decision
-def save_offset(stream: str, consumer: str, to: int, expected: int | None) -> OffsetUpdate:
+def save_offset(stream: str, consumer: str, to: int, expected: int | None) -> Decision[OffsetUpdate]:
     """Only forward, and only from `expected` if it is given."""
-    consumer, to = validation.name("consumer", consumer), offset("offset", to)
-    if expected is None:
-        return OffsetUpdate(stream, consumer, to, 0, to - 1)
-    expected = offset("expected", expected)
-    return OffsetUpdate(stream, consumer, to, expected, min(expected, to - 1))
+    return Result.do(
+        evolve(update, lowest=start or 0, highest=update.to - 1 if start is None else min(start, update.to - 1))
+        for update in reset_offset(stream, consumer, to)
+        for start in validation.optional(offset, "expected", expected)
+    )
 
 
-@decision
-def reset_offset(stream: str, consumer: str, to: int) -> OffsetUpdate:
-    return OffsetUpdate(stream, validation.name("consumer", consumer), offset("offset", to), 0, validation.INT64_MAX)
+def reset_offset(stream: str, consumer: str, to: int) -> Decision[OffsetUpdate]:
+    return Result.do(
+        OffsetUpdate(stream, name, target, 0, validation.INT64_MAX)
+        for name in validation.name("consumer", consumer)
+        for target in offset("offset", to)
+    )
 
 
 def consumer_stats(saved: int, head: int) -> ConsumerStats:

@@ -1,70 +1,120 @@
-"""Checks of names, numbers and error text. Each returns the value to store, or raises."""
+"""Checks of users' arguments. Each takes the argument's name and its value, and gives the value to store."""
 
+import math
 import re
-import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias, TypeVar
 
-from alkstore_domain.errors import InvalidArgument, InvalidName, ReservedName
+from returns.result import Failure, Success
+
+from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.errors import InvalidName, ReservedName
+from alkstore_domain.units import DAY, MICROSECOND, SECOND, Micros, to_micros
+
+T = TypeVar("T")
+
+Check: TypeAlias = Callable[[str, Any], Decision[T]]
 
 RESERVED_PREFIX = "__alkstore_"
 MAX_NAME_LENGTH = 255
-ERROR_TEXT_BYTES = 16 * 1024
+MAX_DURATION: Micros = 36_525 * DAY
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_INSTANTS = range(to_micros(datetime.min.replace(tzinfo=UTC)), to_micros(datetime.max.replace(tzinfo=UTC)) + 1)
 
 
-def key(label: str, value: object) -> str:
+def key(label: str, value: object) -> Decision[str]:
     if not isinstance(value, str):
-        raise InvalidName(f"{label} must be a str, not {type(value).__name__}")
-    if not 1 <= len(value) <= MAX_NAME_LENGTH:
-        raise InvalidName(f"{label} must have 1 to {MAX_NAME_LENGTH} characters, not {len(value)}")
-    if value.isspace():
-        raise InvalidName(f"{label} must not be blank")
-    if _UNSTORABLE.search(value):
-        raise InvalidName(f"{label} must not hold NUL or a lone surrogate: {value!r}")
-    return str.__str__(value)  # a str Enum is stored as its value
+        problem = f"must be a str, not {type(value).__name__}"
+    elif not 1 <= len(value) <= MAX_NAME_LENGTH:
+        problem = f"must have 1 to {MAX_NAME_LENGTH} characters, not {len(value)}"
+    elif value.isspace():
+        problem = "must not be blank"
+    elif _UNSTORABLE.search(value):
+        problem = f"must not hold NUL or a lone surrogate: {value!r}"
+    else:
+        return Success(str.__str__(value))  # a str Enum is stored as its value
+    return Failure(InvalidName(f"{label} {problem}"))
 
 
-def name(label: str, value: object) -> str:
-    checked = key(label, value)
-    if checked.startswith(RESERVED_PREFIX):
-        raise ReservedName(f"{label} {checked!r} starts with {RESERVED_PREFIX!r}, which is reserved")
-    return checked
+def name(label: str, value: object) -> Decision[str]:
+    """A `key` that is not one of alkstore's own."""
+
+    def unreserved(text: str) -> Decision[str]:
+        if text.startswith(RESERVED_PREFIX):
+            return Failure(ReservedName(f"{label} {text!r} starts with {RESERVED_PREFIX!r}, which is reserved"))
+        return Success(text)
+
+    return key(label, value).bind(unreserved)
 
 
-def integer(label: str, value: object, low: int = -INT64_MAX - 1, high: int = INT64_MAX) -> int:
+def integer(label: str, value: object, low: int = -INT64_MAX - 1, high: int = INT64_MAX) -> Decision[int]:
     if not isinstance(value, int) or isinstance(value, bool):
-        raise InvalidArgument(f"{label} must be an int, not {type(value).__name__}")
-    if not low <= value <= high:
-        raise InvalidArgument(f"{label} must be from {low} to {high}")
-    return int(value)
+        return invalid(f"{label} must be an int, not {type(value).__name__}")
+    return Success(int(value)) if low <= value <= high else invalid(f"{label} must be from {low} to {high}")
 
 
-def count(label: str, value: object) -> int:
-    """How many rows to ask for. Less than none is none."""
+def positive_integer(label: str, value: object) -> Decision[int]:
+    return integer(label, value, 1, INT32_MAX)
+
+
+def count(label: str, value: object) -> Decision[int]:
+    """How many rows to ask for. A negative number asks for none."""
     if not isinstance(value, int) or isinstance(value, bool):
-        raise InvalidArgument(f"{label} must be an int, not {type(value).__name__}")
-    return min(max(int(value), 0), INT32_MAX)
+        return invalid(f"{label} must be an int, not {type(value).__name__}")
+    return Success(min(max(int(value), 0), INT32_MAX))
 
 
-def no_other_options(others: Collection[str], known: Collection[str]) -> None:
-    """A `TypeError`, as for any call with an unknown keyword."""
-    for other in others:
-        raise TypeError(f"there is no option {other!r}; the options are {', '.join(sorted(known))}")
+def duration(label: str, value: object) -> Decision[Micros]:
+    micros: float
+    if isinstance(value, timedelta):
+        micros = value // MICROSECOND
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        micros = value * SECOND
+    else:
+        return invalid(f"{label} must be seconds or a timedelta, not {type(value).__name__}")
+    if not abs(micros) <= MAX_DURATION:  # NaN fails every comparison
+        return invalid(f"{label} must be finite and at most 100 years")
+    return Success(round(micros))
 
 
-def error_text(error: object) -> str:
-    """Any error as text that both engines can store. This never fails: a failure must be recordable."""
-    try:
-        if isinstance(error, BaseException):
-            text = "".join(traceback.format_exception(error)).rstrip()
-        else:
-            text = str(error)
-    except BaseException:  # even SystemExit, if that is what its __str__ or __notes__ raises
-        text = f"<unprintable {type(error).__name__}>"
-    encoded = str.replace(text, "\0", "\\x00").encode(errors="backslashreplace")
-    # A traceback ends with what went wrong, so that is the end to keep.
-    kept = encoded[-ERROR_TEXT_BYTES:] if isinstance(error, BaseException) else encoded[:ERROR_TEXT_BYTES]
-    return kept.decode(errors="ignore")
+def positive_duration(label: str, value: object) -> Decision[Micros]:
+    return _at_least(1, "at least a microsecond", label, value)
+
+
+def nonnegative_duration(label: str, value: object) -> Decision[Micros]:
+    return _at_least(0, "0 or more", label, value)
+
+
+def _at_least(least: Micros, in_words: str, label: str, value: object) -> Decision[Micros]:
+    return duration(label, value).bind(
+        lambda micros: Success(micros) if micros >= least else invalid(f"{label} must be {in_words}, not {value!r}")
+    )
+
+
+def timeout_s(timeout: object) -> Decision[float]:
+    """A `timeout=` in seconds. `None` is infinite, and a negative one is 0."""
+    return Success(math.inf) if timeout is None else duration("timeout", timeout).map(lambda t: max(0, t) / SECOND)
+
+
+def instant(label: str, value: object) -> Decision[Micros]:
+    if not isinstance(value, datetime):
+        return invalid(f"{label} must be a datetime, not {type(value).__name__}")
+    if value.utcoffset() is None:
+        return invalid(f"{label} is a naive datetime; give it a time zone, such as datetime.UTC")
+    micros = to_micros(value)
+    return Success(micros) if micros in _INSTANTS else invalid(f"{label} must fall in the years 1 to 9999 in UTC")
+
+
+def optional(check: Check[T], label: str, value: object) -> Decision[T | None]:
+    return Success(None) if value is None else check(label, value)
+
+
+def no_other_options(given: Iterable[str], known: Collection[str]) -> None:
+    """An unknown keyword is a mistake in the program, so it raises `TypeError`, as in any call."""
+    for option in given:
+        if option not in known:
+            raise TypeError(f"there is no option {option!r}; the options are {', '.join(sorted(known))}")

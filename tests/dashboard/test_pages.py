@@ -7,7 +7,8 @@ from starlette.routing import Mount
 
 from alkstore.dashboard import create_app
 from alkstore_app.admin import Admin
-from alkstore_domain.monitoring.records import MINUTE, OutcomeCounts, WorkerRecord, minute_of
+from alkstore_domain.monitoring.records import OutcomeCounts, WorkerRecord, minute_of
+from alkstore_domain.units import MINUTE
 from tests.support.jobs import one_in_each_state, seconds
 
 HOSTILE = '</pre>"\'><img src=x onerror=alert(1)>{{ 7*7 }} &amp; ../?#%2f\\"} 1\nforged 1\x1b[2J\u202e'

@@ -1,5 +1,5 @@
 from alkstore_domain.limits import concurrency
-from alkstore_domain.limits.concurrency import Admission, Candidate, KeyRecheck, Partition, admit, room
+from alkstore_domain.limits.concurrency import Admission, Candidate, KeyRecheck, Partition, admit
 from tests.domain.rows import job_row
 
 JOBS = [job_row(id=1), job_row(id=2, concurrency_key="a", claim_expires_at=50)]

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alkstore_domain.jobs.transitions import CLAIM_EXPIRED, SetState
+from alkstore_app.api.claim import Claim
+from alkstore_domain.jobs.transitions import SetState
 from alkstore_domain.polling import MAX_POLL_S, PollBackoff
+from alkstore_domain.ports.runner import Step
 from alkstore_domain.worker import fetch_policy
-from alkstore_domain.worker.fetch_policy import Claim, Source, Step
 from tests.domain.rows import job_row
 
 HALF = fetch_policy.MAX_BATCH_BYTES // 2

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alkstore_domain.formulas import backoff
-from alkstore_domain.units import MAX_DURATION, SECOND
+from alkstore_domain.units import SECOND
+from alkstore_domain.validation import MAX_DURATION
 from tests.domain.effort import EXAMPLES
 
 bases = st.integers(0, MAX_DURATION)

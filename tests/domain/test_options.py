@@ -4,7 +4,7 @@ import pytest
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, InvalidName
-from alkstore_domain.jobs.options import OUTBOX_DEFAULTS, NewJob, Stamps, draft, stamp
+from alkstore_domain.jobs.options import OUTBOX_DEFAULTS, NewJob
 from alkstore_domain.units import SECOND, When
 
 STAMPS = Stamps(7, 11, 13, 17, 19)

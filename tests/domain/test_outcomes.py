@@ -4,16 +4,11 @@ import pytest
 
 from alkstore import CodecError, Fail, InvalidArgument, Snooze
 from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs.envelope import envelope, open_envelope
+from alkstore_domain.jobs.options import TASK_DEFAULTS
 from alkstore_domain.jobs.transitions import DeleteJob
 from alkstore_domain.units import DAY, SECOND
-from alkstore_domain.worker.outcomes import (
-    TASK_DEFAULTS,
-    HandlerResult,
-    conclude,
-    consumer_delay,
-    envelope,
-    open_envelope,
-)
+from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay
 from tests.domain.rows import job_row
 
 

@@ -2,8 +2,9 @@ import pytest
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.limits.rate_limit import RateLimit, RateState, rate, take_slot
-from alkstore_domain.units import MAX_DURATION, SECOND
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.units import SECOND
+from alkstore_domain.validation import MAX_DURATION
 
 # A slot lasts 3⅓ microseconds, so any rounding shows.
 THIRDS = RateLimit(limit=3, per=10, burst=2)

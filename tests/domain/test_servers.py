@@ -3,7 +3,6 @@ import pytest
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.store.servers import check_postgres_version, escaped
-from alkstore_domain.validation import ERROR_TEXT_BYTES
 
 
 @pytest.mark.parametrize(("number", "major"), [(130000, 13), (180001, 18)])

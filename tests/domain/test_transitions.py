@@ -6,7 +6,7 @@ from returns.result import Failure, Success
 from alkstore_domain import validation
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Revive, SetState
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState
 from alkstore_domain.units import SECOND
 from tests.domain.rows import job_row
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from alkstore_app.runtime import procedures
 from alkstore_domain.polling import PollBackoff
 from tests.support.waiting import in_background, start_waiting
 
@@ -69,7 +70,7 @@ def test_a_commit_between_a_look_and_the_sleep_is_not_missed(live_store, sync_ad
     queue = live_store.queue("jobs")
     # A listener that has only just started wakes everyone, which would hide a miss as well.
     assert queue.claim(timeout=0.1) is None
-    take_step = getattr(flows, step)
+    take_step = getattr(procedures, step)
     job_ids = []
 
     def commit_first(*args):
@@ -79,7 +80,7 @@ def test_a_commit_between_a_look_and_the_sleep_is_not_missed(live_store, sync_ad
         return take_step(*args)
 
     with sync_address.open() as producer:
-        monkeypatch.setattr(flows, step, commit_first)
+        monkeypatch.setattr(procedures, step, commit_first)
         claim = in_background(queue.claim, timeout=None).result()
 
     assert [claim.id] == job_ids

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import alkstore
+from alkstore_app.runtime import entropy
 from tests.model.lockstep import Dials
 from tests.model.machine import StoreMachine
 
@@ -14,7 +15,7 @@ from tests.model.machine import StoreMachine
 def run_machine(monkeypatch):
     """Runs at least `steps` steps on the model and the given databases, and returns how many it ran."""
     dials = Dials()
-    monkeypatch.setattr(chance, "draw", lambda: dials.draw)
+    monkeypatch.setattr(entropy, "draw", lambda: dials.draw)
 
     def run(databases, steps, first_seed=0, *, shrink=True):
         budget = settings(

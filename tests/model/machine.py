@@ -6,8 +6,9 @@ import random
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from alkstore_app.services.schedules import find_zone
-from alkstore_domain import schedules, streams, units
+from alkstore.dashboard._pages import streams
+from alkstore_app.runtime.zones import find_zone
+from alkstore_domain import schedules, units
 from alkstore_domain.jobs import options
 from alkstore_domain.jobs.job import STATE_OF, JobState
 from alkstore_domain.limits import rate_limit

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import alkstore
+from alkstore_app.runtime import entropy
 
 
 def erlang_c_mean_wait(arrival_rate, service_time, workers):
@@ -37,7 +38,7 @@ def test_it_predicts_a_real_store(database, clock, monkeypatch):
         jobs=20_000,
     )
     dice = random.Random(1)
-    monkeypatch.setattr(chance, "draw", dice.random)
+    monkeypatch.setattr(entropy, "draw", dice.random)
     with alkstore.open(database.url, clock=clock, synchronous="normal", **database.options) as store:
         queue = store.queue("q", backoff_base_s=1, done_retention_s=3600)
         arrival, to_arrive, now, running, waits, attempts, ended = 0.0, jobs, 0, [], [], 0, 0

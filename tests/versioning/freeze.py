@@ -10,7 +10,7 @@ from pathlib import Path
 import alkstore
 from alkstore.testing import ManualClock
 from alkstore_domain.monitoring.records import OutcomeCounts, WorkerRecord
-from alkstore_domain.units import instant
+from alkstore_domain.validation import instant
 from tests.support.postgres import Cluster, find_binaries
 
 DUMPS = Path(__file__).with_name("dumps")

@@ -15,9 +15,9 @@ from rich.progress import Progress
 from alkstore.cli._output import JsonOption, say
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_domain import validation
-from alkstore_domain.decisions import unwrap
+from alkstore_domain.decisions import both, unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.jobs.options import EnqueueOpts, draft, stamp
+from alkstore_domain.jobs.options import EnqueueOpts, for_enqueue, for_queue
 from alkstore_domain.values.codec import MAX_PAYLOAD_BYTES, Codec
 
 # Room for the spaces that encoding drops.
@@ -60,12 +60,13 @@ def enqueue(
         concurrency_limit=concurrency_limit,
     )
     # Before connecting, which creates a database that is missing.
-    unwrap(draft(validation.key("queue name", queue), unwrap(stamp(done_retention_s=done_retention)), **options))
+    template = for_queue("any", {"done_retention_s": done_retention})
+    unwrap(both(validation.key("queue name", queue), template.bind(lambda job: for_enqueue(job, options))))
     payloads = _read("-" if file is None else file) if payload is None else [_encode(payload, "the payload")]
     with _Spool() as checked, _Spool() as ids:
         # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
         checked.extend(payloads)
-        operator, console = connect(), Console(stderr=True)
+        admin, console = connect(), Console(stderr=True)
         is_quiet = payload is not None or not console.is_terminal
         with Progress(console=console, transient=True, disable=is_quiet) as progress:
             bar = progress.add_task("Enqueuing", total=checked.count)
@@ -74,7 +75,7 @@ def enqueue(
                 ids.extend(map(str, batch))
                 progress.advance(bar, len(batch))
 
-            operator.enqueue_encoded(operator.queue(queue, done_retention_s=done_retention), checked, options, added)
+            admin.enqueue_encoded(admin.queue(queue, done_retention_s=done_retention), checked, options, added)
         _report(ids, as_json)
 
 
@@ -135,7 +136,7 @@ def _encode(text: str, where: str, *, starts_file: bool = False) -> str:
         text.encode()
         if "\0" in text:  # UTF-16 with no BOM is valid UTF-8
             raise UnicodeError
-        return Codec[object]().encode(json.loads(text))
+        return unwrap(Codec[object]().encode(json.loads(text)))
     except UnicodeError:
         problem = "is not UTF-8; save the file in that encoding"
     except json.JSONDecodeError as error:

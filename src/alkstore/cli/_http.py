@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 
 from alkstore._extras import needing
-from alkstore_app.worker.options import WorkerStatus
 from alkstore_domain.errors import AlkstoreError
+from alkstore_domain.worker.supervision import WorkerStatus
 
 
 def listen_on(host: str, port: int) -> socket.socket:
@@ -19,7 +19,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     return listening
 
 
-def serve_metrics(host: str, port: int, vitals: Callable[[], tuple[WorkerStatus, int, int]]) -> None:
+def serve_metrics(host: str, port: int, status: Callable[[], tuple[WorkerStatus, int, int]]) -> None:
     """`/metrics` and `/health`, on a thread, for the life of the process."""
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -32,9 +32,9 @@ def serve_metrics(host: str, port: int, vitals: Callable[[], tuple[WorkerStatus,
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                self._answer(200, _metrics.of_workers(*vitals()), _metrics.CONTENT_TYPE)
+                self._answer(200, _metrics.of_workers(*status()), _metrics.CONTENT_TYPE)
             elif path == "/health":
-                self._answer(*((200, b"ok\n") if vitals()[0].is_healthy else (503, b"unhealthy\n")))
+                self._answer(*((200, b"ok\n") if status()[0].is_healthy else (503, b"unhealthy\n")))
             else:
                 self._answer(404, b"there are /metrics and /health\n")
 

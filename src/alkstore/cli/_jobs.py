@@ -30,11 +30,9 @@ def list_jobs(
     as_json: JsonOption = False,
 ) -> None:
     """A page of jobs, by id."""
-    operator = connect()
-    names = operator.queue_names() if queue is None else [queue]
-    jobs = sorted(
-        (job for name in names for job in operator.previews(name, state, after, limit + 1)), key=lambda j: j.id
-    )
+    admin = connect()
+    names = admin.queue_names() if queue is None else [queue]
+    jobs = sorted((job for name in names for job in admin.previews(name, state, after, limit + 1)), key=lambda j: j.id)
     views = [job_view(job, preview=True) for job in jobs[:limit]]
     if as_json:
         return print_json(views)
@@ -86,12 +84,12 @@ def cancel(connect: Connect, ids: _Ids, as_json: JsonOption = False) -> None:
 
 
 def _each(
-    operator: Admin, ids: list[int], act: Callable[[Queue[Any], int], bool], verb: str, why_not: str, as_json: bool
+    admin: Admin, ids: list[int], act: Callable[[Queue[Any], int], bool], verb: str, why_not: str, as_json: bool
 ) -> None:
     changed, refusals = [], []
     for job_id in dict.fromkeys(ids):
         try:
-            if act(operator.queue(operator.job(job_id).queue), job_id):
+            if act(admin.queue(admin.job(job_id).queue), job_id):
                 changed.append(job_id)
             else:
                 refusals.append(f"job {job_id} {why_not}")

@@ -56,10 +56,10 @@ def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
 @connecting()
 def pause(connect: Connect, queue: str) -> None:
     """It goes on accepting jobs, and gives none out."""
-    operator = connect()
+    admin = connect()
     # Allowed, since a queue that keeps up is often empty. But a misspelt name would leave the real one running.
-    doubt = "" if queue in operator.queue_names() else " It holds no job now; check the name."
-    operator.queue(queue).pause()
+    doubt = "" if queue in admin.queue_names() else " It holds no job now; check the name."
+    admin.queue(queue).pause()
     say(f"Paused {queue!r}.{doubt}")
 
 

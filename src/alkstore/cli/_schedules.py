@@ -9,7 +9,8 @@ from alkstore._views import schedule_view
 from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_app.admin import boundaries
-from alkstore_app.services.schedules import find_zone
+from alkstore_app.runtime.zones import find_zone
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.units import SECOND, to_datetime
 
@@ -66,7 +67,7 @@ def preview(
 ) -> None:
     """When a spec would next fire. It needs no database."""
     found = boundaries(spec, tz, int(time.time()) * SECOND, count)
-    fires = [to_datetime(boundary).astimezone(find_zone(tz)) for boundary in found]
+    fires = [to_datetime(boundary).astimezone(unwrap(find_zone(tz))) for boundary in found]
     if as_json:
         return print_json([fire.isoformat() for fire in fires])
     return print("\n".join(f"{fire:%a %Y-%m-%d %H:%M:%S %Z}" for fire in fires))

@@ -20,9 +20,9 @@ from alkstore_domain.units import SECOND
 @connecting()
 def locks(connect: Connect, as_json: JsonOption = False) -> None:
     """The locks that are held: the first 1,000, by name."""
-    operator = connect()
-    now = operator.now()
-    views = [lock_view(lock, now) for lock in operator.locks()]
+    admin = connect()
+    now = admin.now()
+    views = [lock_view(lock, now) for lock in admin.locks()]
     if as_json:
         return print_json(views)
     rows = [(v["name"], v["fence"], short_time(v["expires_at"]), "expired" if v["expired"] else "held") for v in views]
@@ -32,8 +32,8 @@ def locks(connect: Connect, as_json: JsonOption = False) -> None:
 @connecting()
 def workers(connect: Connect, as_json: JsonOption = False) -> None:
     """The worker processes, and what they serve."""
-    operator = connect()
-    records, now = operator.workers(), operator.now()
+    admin = connect()
+    records, now = admin.workers(), admin.now()
     if as_json:
         return print_json([worker_view(worker, now) for worker in records])
     rows = [
@@ -55,7 +55,7 @@ def migrate(
     """Create or upgrade alkstore's tables."""
     if sql:
         engine = find_engine(required(url), unwrap(check_settings(schema=schema)))
-        scripts = engine.ports.examination.migration_scripts()
+        scripts = engine.ports.introspection.migration_scripts()
         if since > len(scripts):
             raise InvalidArgument(f"--since is {since}, but the latest revision is {len(scripts)}")
         print("\n".join(scripts[since:]), end="")

@@ -8,9 +8,10 @@ import typer
 
 from alkstore.cli._http import serve_metrics
 from alkstore.cli._store_options import UrlOption
-from alkstore_app.supervisor.child import Assignment, configure_logging
-from alkstore_app.supervisor.supervisor import Supervision
+from alkstore_app.supervisor.child import ChildConfig, configure_logging
+from alkstore_app.supervisor.supervisor import Supervisor
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
+from alkstore_domain.decisions import unwrap
 
 
 class LogLevel(StrEnum):
@@ -37,11 +38,11 @@ def worker(
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
 ) -> None:
     """Run an app's tasks and consumers, fire its schedules, and do maintenance."""
-    assignment = Assignment(app, worker_options(queue, concurrency, grace, burst), log_level.upper())
-    configure_logging(assignment.log_level)
+    config = ChildConfig(app, unwrap(worker_options(queue, concurrency, grace, burst)), log_level.upper())
+    configure_logging(config.log_level)
     if url is not None:
         os.environ["ALKSTORE_URL"] = url  # for an app that names no database of its own
-    supervision = Supervision(assignment, processes)
+    supervisor = Supervisor(config, processes)
     if metrics_port is not None:
-        serve_metrics(metrics_host, metrics_port, supervision.vitals)
-    supervision.run()
+        serve_metrics(metrics_host, metrics_port, supervisor.status)
+    supervisor.run()

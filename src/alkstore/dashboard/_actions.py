@@ -18,18 +18,18 @@ Form = Mapping[str, str]
 
 
 def _requeue(request: Request, form: Form) -> str:
-    operator = admin_of(request)
-    job = operator.job(number("The job's id", form.get("id", "")))
-    if not operator.queue(job.queue).requeue(job.id):
+    admin = admin_of(request)
+    job = admin.job(number("The job's id", form.get("id", "")))
+    if not admin.queue(job.queue).requeue(job.id):
         raise HTTPException(409, f"Job {job.id} is no longer dead, or a twin has its unique key.")
     # A job that is deleted when done might be gone before its page loads.
     return link(request, "/job", id=job.id) if job.done_retention_s else link(request, "/queue", name=job.queue)
 
 
 def _cancel(request: Request, form: Form) -> str:
-    operator = admin_of(request)
-    job = operator.job(number("The job's id", form.get("id", "")))
-    if not operator.queue(job.queue).cancel(job.id):
+    admin = admin_of(request)
+    job = admin.job(number("The job's id", form.get("id", "")))
+    if not admin.queue(job.queue).cancel(job.id):
         raise HTTPException(409, f"Job {job.id} has already ended.")
     return link(request, "/queue", name=job.queue, state=job.state)
 

@@ -49,7 +49,7 @@ def create_app(
         middleware=[Middleware(Guard, token, list(allowed_hosts))],
         exception_handlers={HTTPException: _error_page, AlkstoreError: _error_page},
     )
-    app.state.operator, app.state.read_only = Admin(store), read_only
+    app.state.admin, app.state.read_only = Admin(store), read_only
     return app
 
 

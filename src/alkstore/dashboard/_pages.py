@@ -11,15 +11,15 @@ from alkstore_app.admin import MAX_LOCKS, Admin, boundaries
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.jobs.job import JobState
 from alkstore_domain.schedules import Schedule
-from alkstore_domain.units import instant
+from alkstore_domain.units import to_micros
 
 _PAGE = 50
 _CHART_MINUTES = 60
 
 
 def admin_of(request: Request) -> Admin:
-    operator: Admin = request.app.state.operator
-    return operator
+    admin: Admin = request.app.state.admin
+    return admin
 
 
 def number(label: str, text: str) -> int:
@@ -30,38 +30,38 @@ def number(label: str, text: str) -> int:
 
 
 def queues(request: Request) -> Response:
-    operator = admin_of(request)
-    stats, now = list(operator.store.queues().values()), operator.now()
+    admin = admin_of(request)
+    stats, now = list(admin.store.queues().values()), admin.now()
     # A queue that deletes what it finishes may hold nothing, and still be busy.
-    served = {queue for worker in operator.workers() for queue in worker.queues} - {queue.name for queue in stats}
-    stats = sorted([*stats, *(operator.queue(name).stats() for name in served)], key=lambda queue: queue.name)
-    charts = {queue.name: chart(operator.history(queue.name, _CHART_MINUTES)) for queue in stats}
-    live = sum(worker.is_live(now) for worker in operator.workers())
+    served = {queue for worker in admin.workers() for queue in worker.queues} - {queue.name for queue in stats}
+    stats = sorted([*stats, *(admin.queue(name).stats() for name in served)], key=lambda queue: queue.name)
+    charts = {queue.name: chart(admin.counts(queue.name, _CHART_MINUTES)) for queue in stats}
+    live = sum(worker.is_live(now) for worker in admin.workers())
     return render(request, "queues", queues=stats, charts=charts, live_workers=live)
 
 
 def queue(request: Request) -> Response:
-    operator, query = admin_of(request), request.query_params
-    stats = operator.queue(query.get("name", "")).stats()
+    admin, query = admin_of(request), request.query_params
+    stats = admin.queue(query.get("name", "")).stats()
     state, after = query.get("state", JobState.PENDING), number("after", query.get("after", "0"))
-    jobs = operator.previews(stats.name, state, after, _PAGE + 1)
+    jobs = admin.previews(stats.name, state, after, _PAGE + 1)
     return render(
         request,
         "queue",
         queue=stats,
-        chart=chart(operator.history(stats.name, _CHART_MINUTES)),
+        chart=chart(admin.counts(stats.name, _CHART_MINUTES)),
         state=state,
         after=after,
         jobs=[job_view(job, preview=True) for job in jobs[:_PAGE]],
         has_more=len(jobs) > _PAGE,
-        now=operator.now(),
+        now=admin.now(),
     )
 
 
 def job(request: Request) -> Response:
-    operator = admin_of(request)
-    found = operator.job(number("The job's id", request.query_params.get("id", "")))
-    return render(request, "job", job=job_view(found), now=operator.now())
+    admin = admin_of(request)
+    found = admin.job(number("The job's id", request.query_params.get("id", "")))
+    return render(request, "job", job=job_view(found), now=admin.now())
 
 
 def streams(request: Request) -> Response:
@@ -69,29 +69,29 @@ def streams(request: Request) -> Response:
 
 
 def schedules(request: Request) -> Response:
-    operator, after = admin_of(request), request.query_params.get("after", "")
-    found = operator.schedules(after, _PAGE + 1)
+    admin, after = admin_of(request), request.query_params.get("after", "")
+    found = admin.schedules(after, _PAGE + 1)
     views = [schedule_view(each) | {"later": _later_fires(each)} for each in found[:_PAGE]]
-    return render(request, "schedules", schedules=views, after=after, has_more=len(found) > _PAGE, now=operator.now())
+    return render(request, "schedules", schedules=views, after=after, has_more=len(found) > _PAGE, now=admin.now())
 
 
 def _later_fires(schedule: Schedule) -> list[str]:
     try:
-        return list(map(iso, boundaries(schedule.spec, schedule.tz, instant("next fire", schedule.next_fire_at), 2)))
+        return list(map(iso, boundaries(schedule.spec, schedule.tz, to_micros(schedule.next_fire_at), 2)))
     except InvalidArgument:  # a zone that this host lacks
         return []
 
 
 def locks(request: Request) -> Response:
-    operator = admin_of(request)
-    now = operator.now()
-    return render(request, "locks", locks=[lock_view(lock, now) for lock in operator.locks()], most=MAX_LOCKS, now=now)
+    admin = admin_of(request)
+    now = admin.now()
+    return render(request, "locks", locks=[lock_view(lock, now) for lock in admin.locks()], most=MAX_LOCKS, now=now)
 
 
 def workers(request: Request) -> Response:
-    operator = admin_of(request)
-    now = operator.now()
-    return render(request, "workers", workers=[worker_view(worker, now) for worker in operator.workers()], now=now)
+    admin = admin_of(request)
+    now = admin.now()
+    return render(request, "workers", workers=[worker_view(worker, now) for worker in admin.workers()], now=now)
 
 
 def metrics(request: Request) -> Response:

@@ -23,7 +23,7 @@ class Bar(NamedTuple):
     x: int
     y: float
     height: float
-    fate: str
+    outcome: str
     title: str
 
 
@@ -38,11 +38,17 @@ def chart(history: Mapping[Micros, OutcomeCounts]) -> Chart:
     peak, bars = max(map(sum, history.values())), []
     for x, (minute, counts) in enumerate(history.items()):
         y = 100.0
-        for fate, count in zip(ATTEMPT_OUTCOMES, counts, strict=True):
+        for outcome, count in zip(ATTEMPT_OUTCOMES, counts, strict=True):
             if count:
                 y -= (height := count * 100 / peak)
                 bars.append(
-                    Bar(x, round(y, 2), round(height, 2), fate, f"{to_datetime(minute):%H:%M} UTC: {count:,} {fate}")
+                    Bar(
+                        x,
+                        round(y, 2),
+                        round(height, 2),
+                        outcome,
+                        f"{to_datetime(minute):%H:%M} UTC: {count:,} {outcome}",
+                    )
                 )
     return Chart(len(history), peak, OutcomeCounts(*map(sum, zip(*history.values(), strict=True))), bars)
 

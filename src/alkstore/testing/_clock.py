@@ -3,7 +3,8 @@
 import threading
 from datetime import UTC, datetime
 
-from alkstore_domain import units
+from alkstore_domain import units, validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.units import Duration
 
 
@@ -11,13 +12,13 @@ class ManualClock:
     """Pass it as `clock=`. Delays, leases and schedules follow it; `timeout=` still uses real time."""
 
     def __init__(self, start: datetime | None = None) -> None:
-        self._micros = units.instant("start", datetime.now(UTC) if start is None else start)
+        self._micros = unwrap(validation.instant("start", datetime.now(UTC) if start is None else start))
         self._lock = threading.Lock()
 
     def now(self) -> datetime:
         return units.to_datetime(self._micros)
 
     def advance(self, duration: Duration) -> None:
-        step = units.nonnegative_duration("duration", duration)
+        step = unwrap(validation.nonnegative_duration("duration", duration))
         with self._lock:
             self._micros += step

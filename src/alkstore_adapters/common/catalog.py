@@ -11,6 +11,7 @@ from importlib.resources import files
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from alkstore_domain.ports.runner import EngineStep
 from alkstore_domain.units import Micros
 
 Style: TypeAlias = Literal["?", "%s", "$n"]
@@ -86,7 +87,7 @@ class Query:
         return text, arguments
 
 
-class Statement:
+class Statement(EngineStep):
     """A step of an operation. It is answered with its rows or, if it returns none, with how many it changed."""
 
     __slots__ = ("params", "query")

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from alkstore_adapters.common.jobs import draft_params, jobs_from_json, to_gate
+from alkstore_adapters.common.jobs import to_control
 from alkstore_adapters.common.port import SqlPort, column, to_json
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.limits.concurrency import KeyRecheck, Partition
 from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
 from alkstore_domain.limits.rate_limit import RateState
@@ -13,84 +12,79 @@ from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 
 
-class SqlTwins(SqlPort):
-    def insert_unless_twin(self, draft: NewJob, payload: str) -> Op[int | None]:
-        rows = yield self._sql["insert_unless_twin/inline"](payload=payload, **draft_params(draft))
-        return int(rows[0][0]) if rows else None
-
-    def find(self, queue: str, key: str) -> Op[JobRow | None]:
-        return next(iter(jobs_from_json((yield self._sql["find_twin"](queue=queue, key=key)))), None)
-
-    def lock_pending(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
-        rows = yield self._sql[f"lock_pending_twin/{'share' if shared else 'update'}"](queue=queue, key=key)
-        return next(iter(jobs_from_json(rows)), None)
-
-
-class SqlSlots(SqlPort):
+class SqlConcurrencyKeys(SqlPort):
     def lock_keys(self, queue: str, keys: Collection[str], now: Micros) -> Op[dict[str, int]]:
         locked = column((yield self._sql["lock_keys"](queue=queue, keys=to_json(list(keys)))))
         # In a later statement, whose snapshot shows what the locks' last holders committed.
         return dict((yield self._sql["slots_taken"](queue=queue, keys=to_json(locked), at=now)))
 
-    def vacate(self, vacancies: Sequence[KeyRecheck]) -> Op[None]:
-        yield self._sql["vacate"](vacancies=to_json(vacancies))
+    def add_rechecks(self, rechecks: Sequence[KeyRecheck]) -> Op[None]:
+        yield self._sql["vacate"](vacancies=to_json(rechecks))
 
-    def let_go(self, job: JobRow) -> Op[bool]:
+    def release_slot(self, job: JobRow) -> Op[bool]:
         statement = self._sql["let_go_of_slot"](queue=job.queue, key=job.concurrency_key, id=job.id, token=job.token)
         return bool((yield statement))
 
-    def lock_vacancies(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
+    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
         return list((yield self._sql["lock_vacancies"](queue=queue, at=now, n=limit)))
 
-    def delete_vacancies(self, ids: Sequence[int]) -> Op[None]:
+    def delete_rechecks(self, ids: Sequence[int]) -> Op[None]:
         yield self._sql["delete_vacancies"](ids=to_json(ids))
 
-    def queues_with_vacancies(self) -> Op[list[str]]:
+    def queues_with_rechecks(self) -> Op[list[str]]:
         return column((yield self._sql["queues_with_vacancies"]()))
 
-    def parked_lanes(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]:
+    def parked_partitions(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]:
         return list(map(Partition._make, (yield self._sql["parked_lanes"](queue=queue, keys=to_json(list(keys))))))
 
-    def park(self, queue: str, lane: Partition, limit: int) -> Op[int]:
-        return self._move(queue, lane, limit, "lock_lane/ready", "make_parked")
+    def park(self, queue: str, partition: Partition, limit: int) -> Op[int]:
+        return self._move(queue, partition, limit, "lock_lane/ready", "make_parked")
 
-    def unpark(self, queue: str, lane: Partition, limit: int) -> Op[int]:
-        return self._move(queue, lane, limit, "lock_lane/parked", "make_ready")
+    def unpark(self, queue: str, partition: Partition, limit: int) -> Op[int]:
+        return self._move(queue, partition, limit, "lock_lane/parked", "make_ready")
 
-    def _move(self, queue: str, lane: Partition, limit: int, lock: str, write: str) -> Op[int]:
-        ids = column((yield self._sql[lock](queue=queue, key=lane.key, size=lane.limit, n=limit)))
+    def _move(self, queue: str, partition: Partition, limit: int, lock: str, write: str) -> Op[int]:
+        ids = column((yield self._sql[lock](queue=queue, key=partition.key, size=partition.limit, n=limit)))
         if ids:
             yield self._sql[write](ids=to_json(ids))
         return len(ids)
 
 
-class SqlGates(SqlPort):
+class SqlQueueControls(SqlPort):
     def lock(self, queue: str) -> Op[QueueControl]:
         rows = yield self._sql["lock_gate"](queue=queue)
-        return to_gate(*rows[0]) if rows else UNRESTRICTED
+        return to_control(*rows[0]) if rows else UNRESTRICTED
 
     def lock_to_change(self, queue: str) -> Op[QueueControl]:
         (row,) = yield self._sql["lock_gate_to_change"](queue=queue)
-        return to_gate(*row)
+        return to_control(*row)
 
-    def store(self, queue: str, gate: QueueControl) -> Op[None]:
-        if gate == UNRESTRICTED:
+    def store(self, queue: str, control: QueueControl) -> Op[None]:
+        if control == UNRESTRICTED:
             yield self._sql["delete_gate"](queue=queue)
             return
-        limit, per, burst = (gate.rate.limit, gate.rate.per, gate.rate.burst) if gate.rate else (None, None, None)
+        limit, per, burst = (
+            (control.rate.limit, control.rate.per, control.rate.burst) if control.rate else (None, None, None)
+        )
         yield self._sql["update_gate"](
-            queue=queue, paused=gate.paused, limit=limit, per=per, burst=burst, **gate.debt._asdict()
+            queue=queue,
+            paused=control.paused,
+            limit=limit,
+            per=per,
+            burst=burst,
+            paid_at=control.used.tat,
+            remainder=control.used.remainder,
         )
 
 
-class SqlRates(SqlPort):
+class SqlRateLimits(SqlPort):
     def lock(self, name: str) -> Op[RateState]:
         (row,) = yield self._sql["lock_rate"](name=name)
         return RateState(*row)
 
-    def store(self, name: str, debt: RateState) -> Op[None]:
-        yield self._sql["update_rate"](name=name, **debt._asdict())
+    def store(self, name: str, state: RateState) -> Op[None]:
+        yield self._sql["update_rate"](name=name, paid_at=state.tat, remainder=state.remainder)
 
-    def forget_paid(self, limit: int) -> Op[int]:
+    def prune(self, limit: int) -> Op[int]:
         ((any_paid,),) = yield self._sql["any_paid_rates"]()
         return int((yield self._sql["forget_paid_rates"](n=limit))) if any_paid else 0

@@ -28,7 +28,7 @@ class Inboxes:
 
     def ring_all(self) -> None:
         for inbox in self._wanted.copy():
-            inbox.ring()
+            inbox.wake()
 
     def arrivals(self) -> Collection[Subscriber]:
         """Those that wait to go live. Deliver everything that is already committed, and then `admit` them."""

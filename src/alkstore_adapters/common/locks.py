@@ -14,7 +14,7 @@ class SqlLocks(SqlPort):
     def renew(self, lease: LockLease) -> Op[bool]:
         return bool((yield self._sql["renew_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)))
 
-    def renew_unlocked(self, lease: LockLease) -> Op[bool | None]:
+    def renew_skip_locked(self, lease: LockLease) -> Op[bool | None]:
         if (yield self._sql["keep_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)):
             return True
         return None if (yield self._sql["held_lock"](name=lease.name, token=lease.token)) else False
@@ -22,7 +22,7 @@ class SqlLocks(SqlPort):
     def release(self, lease: LockLease) -> Op[bool]:
         return bool((yield self._sql["release_lock"](name=lease.name, token=lease.token)))
 
-    def forget(self, expired_for: Micros) -> Op[None]:
+    def prune(self, expired_for: Micros) -> Op[None]:
         ((any_forgotten,),) = yield self._sql["any_forgotten_locks"](expired_for=expired_for)
         if any_forgotten:
             yield self._sql["forget_locks"](expired_for=expired_for)

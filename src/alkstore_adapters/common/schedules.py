@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from alkstore_adapters.common.jobs import draft_params
+from alkstore_adapters.common.jobs import new_job_params
 from alkstore_adapters.common.port import SqlPort
-from alkstore_domain.jobs.options import NewJob, Stamps
+from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import ScheduleRow
-from alkstore_domain.units import Micros, When
+from alkstore_domain.units import Micros
 
 
 class SqlSchedules(SqlPort):
@@ -39,19 +39,18 @@ class SqlSchedules(SqlPort):
 
 
 def _schedule(row: tuple[Any, ...]) -> ScheduleRow:
-    name, spec, tz, catch_up, payload, next_fire_at, paused, queue, priority, expires_in, *stamps = row
-    job = NewJob(queue, Stamps(*stamps), When(0, from_now=True), priority, expires_in)
-    return ScheduleRow(name, spec, tz, catch_up, job, payload, next_fire_at, bool(paused))
+    name, spec, tz, catch_up, payload, next_fire_at, paused, queue, priority, expires_in, *policy = row
+    job = NewJob(queue, QUEUE_DEFAULTS.due, expires_in, priority, *policy)._replace(payload=payload)
+    return ScheduleRow(name, spec, tz, catch_up, job, next_fire_at, bool(paused))
 
 
 def _params(schedule: ScheduleRow) -> dict[str, Any]:
     return {
-        **draft_params(schedule.job),
+        **new_job_params(schedule.job),
         "name": schedule.name,
         "spec": schedule.spec,
         "tz": schedule.tz,
         "catch_up": schedule.catch_up,
-        "payload": schedule.payload,
         "next_fire_at": schedule.next_fire_at,
         "paused": schedule.paused,
     }

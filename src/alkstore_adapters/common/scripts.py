@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
 from alkstore_adapters.common.catalog import Statement, Style
-from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.ports.runner import ATOMIC, EngineStep, Op
 from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ Execute: TypeAlias = Callable[[str, Sequence[Any] | None], Any]
 AsyncExecute: TypeAlias = Callable[[str, Sequence[Any] | None], Awaitable[Any]]
 
 # A step that is answered with the caller's driver connection, or with `None` on one of our own.
-WHICH_CONNECTION: Final = object()
+WHICH_CONNECTION: Final = EngineStep()
 
 
 class Brackets(NamedTuple):

@@ -39,14 +39,14 @@ class SqlEvents(SqlPort):
 
 
 class SqlOffsets(SqlPort):
-    def advance(self, advance: OffsetUpdate) -> Op[bool]:
-        starts = advance.lowest <= 0 <= advance.highest
+    def update(self, update: OffsetUpdate) -> Op[bool]:
+        starts = update.lowest <= 0 <= update.highest
         changed = yield self._sql["advance_or_start_offset" if starts else "advance_offset"](
-            stream=advance.stream,
-            consumer=advance.consumer,
-            to=advance.to,
-            lowest=advance.lowest,
-            highest=advance.highest,
+            stream=update.stream,
+            consumer=update.consumer,
+            to=update.to,
+            lowest=update.lowest,
+            highest=update.highest,
         )
         return bool(changed)
 

@@ -38,7 +38,7 @@ class Address:
         self._ask_at = time.monotonic() + _ASK_EVERY_S
         try:
             parameters = _parse(self._current_url())
-        except (Exception, SystemExit) as error:  # its message may hold a password
+        except (Exception, SystemExit) as error:  # its message may claim_key a password
             self._warn(f"failed with {type(error).__name__}")
             return
         if parameters.get("dbname") != self.parameters.get("dbname"):

@@ -1,4 +1,4 @@
-"""Databases that cannot hold all of Unicode. Payloads are ASCII, so this concerns only names, keys and labels."""
+"""Databases that cannot claim_key all of Unicode. Payloads are ASCII, so this concerns only names, keys and labels."""
 
 from typing import TypeVar
 
@@ -56,7 +56,7 @@ class Encoding:
             return self.escape(value)
         if self.name in _SINGLE_BYTE and not all(map(self._holds, set(value))):
             raise InvalidName(
-                f"{parameter} {value!r} has a character that the database's encoding, {self.name}, cannot hold;"
+                f"{parameter} {value!r} has a character that the database's encoding, {self.name}, cannot claim_key;"
                 " choose another, or use a UTF8 database"
             )
         return value

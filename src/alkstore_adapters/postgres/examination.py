@@ -29,7 +29,7 @@ class PostgresExamination(SqlPort):
         super().__init__(sql)
         self._schema = schema
 
-    def facts(self) -> Op[EngineStatus]:
+    def status(self) -> Op[EngineStatus]:
         (revision,) = yield self._sql["schema_revision"]()
         oldest = yield self._sql["oldest_transaction"]()
         prepared = yield self._sql["oldest_prepared_transaction"]()

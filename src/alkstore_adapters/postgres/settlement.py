@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from alkstore_adapters.common.catalog import Catalog
-from alkstore_adapters.common.jobs import SqlSettlement
+from alkstore_adapters.common.jobs import SqlJobCompletions
 from alkstore_adapters.common.port import to_json
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_domain.jobs.job import ClaimKey
@@ -14,17 +14,19 @@ from alkstore_domain.ports.runner import Op
 _DELETE = ()
 
 
-class PostgresSettlement(SqlSettlement):
+class PostgresSettlement(SqlJobCompletions):
     def __init__(self, sql: Catalog, encoding: Encoding) -> None:
         super().__init__(sql)
         self._encoding = encoding
 
-    def settle_unlocked(self, outcomes: Sequence[Transition]) -> Op[BatchResult]:
-        commands = {each.job.hold: _DELETE if isinstance(each, DeleteJob) else self._move(each) for each in outcomes}
+    def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
+        commands = {
+            each.job.claim_key: _DELETE if isinstance(each, DeleteJob) else self._move(each) for each in transitions
+        }
         return self._write("settle_unlocked", commands)
 
-    def extend_unlocked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
-        return self._write("extend_unlocked", {extension.job.hold: extension.lease for extension in extensions})
+    def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
+        return self._write("extend_unlocked", {extension.job.claim_key: extension.lease for extension in extensions})
 
     def _write(self, statement: str, commands: Mapping[ClaimKey, object]) -> Op[BatchResult]:
         if not commands:

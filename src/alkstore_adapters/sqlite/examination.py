@@ -36,7 +36,7 @@ class SqliteExamination(SqlPort):
         super().__init__(sql)
         self._path = os.path.realpath(path)
 
-    def facts(self) -> Op[EngineStatus]:
+    def status(self) -> Op[EngineStatus]:
         (revision,) = yield self._sql["schema_revision"]()
         return EngineStatus(
             SchemaRevision(*revision),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from alkstore_adapters.common.jobs import SqlSettlement
+from alkstore_adapters.common.jobs import SqlJobCompletions
 from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.ports.jobs import BatchResult
 from alkstore_domain.ports.runner import ATOMIC, Op
@@ -11,11 +11,11 @@ from alkstore_domain.ports.runner import ATOMIC, Op
 Command = TypeVar("Command", Transition, ExtendLease)
 
 
-class SqliteSettlement(SqlSettlement):
-    def settle_unlocked(self, outcomes: Sequence[Transition]) -> Op[BatchResult]:
-        return _each(self.settle, outcomes)
+class SqliteSettlement(SqlJobCompletions):
+    def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
+        return _each(self.complete, transitions)
 
-    def extend_unlocked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
+    def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
         return _each(self._keep, extensions)
 
     def _keep(self, extension: ExtendLease) -> Op[bool]:
@@ -24,10 +24,10 @@ class SqliteSettlement(SqlSettlement):
 
 
 def _each(write: Callable[[Command], Op[bool]], commands: Sequence[Command]) -> Op[BatchResult]:
-    written = BatchResult(done=set(), deferred=set())
+    written = BatchResult(set(), set())
     if len(commands) > 1:
         yield ATOMIC
     for command in commands:
         if (yield from write(command)):
-            written.done.add(command.job.hold)
+            written.applied.add(command.job.claim_key)
     return written

@@ -1,4 +1,4 @@
-"""A job in the hands of one worker."""
+"""A job that one worker has claimed."""
 
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
@@ -6,12 +6,14 @@ from typing import Any, Generic, TypeVar
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
-from alkstore_app.services.jobs import complete
+from alkstore_app.services.jobs.complete import complete, complete_all, extend
 from alkstore_app.services.jobs.queue import QueueService
-from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.job import Job, JobRow
+from alkstore_domain.jobs.job import Job, JobRow, job_row
+from alkstore_domain.jobs.transitions import Transition
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Duration
 
@@ -20,7 +22,7 @@ S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class _BaseClaim(Generic[T, S]):
-    __slots__ = ("_queue", "_row", "_shell", "job")
+    __slots__ = ("_queue", "_row", "_runtime", "job")
 
     def __init__(self, row: JobRow, queue: QueueService[T], runtime: S) -> None:
         self.job = Job(row, queue.codec)
@@ -43,18 +45,23 @@ class _BaseClaim(Generic[T, S]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.job!r})"
 
-    def _settle(self, outcome: Decision[transitions.Transition]) -> Op[bool]:
-        return complete.settle(self._queue.ports, unwrap(outcome))
+    def _complete(self, transition: Transition) -> Op[bool]:
+        return complete(self._queue.ports, transition)
 
     def _ack(self, result: object) -> Op[bool]:
-        encoded = None if result is None else self._queue.codec.untyped().encode(result)
-        return self._settle(transitions.ack(self._row, encoded))
+        encoded = None if result is None else unwrap(self._queue.codec.untyped().encode(result))
+        return complete(self._queue.ports, transitions.ack(self._row, encoded))
 
     def _retry(self, error: str | BaseException, delay: Duration | None) -> Op[bool]:
-        return self._settle(transitions.retry(self._row, error, delay, entropy.draw()))
+        wait = unwrap(validation.optional(validation.duration, "delay", delay))
+        return self._complete(transitions.retry(self._row, error, wait, entropy.draw()))
 
-    def _heartbeat(self, extend: Duration | None) -> Op[bool]:
-        return complete.extend(self._queue.ports, unwrap(transitions.heartbeat(self._row, extend)))
+    def _release(self, delay: Duration) -> Op[bool]:
+        return self._complete(transitions.release(self._row, unwrap(validation.duration("delay", delay))))
+
+    def _heartbeat(self, duration: Duration | None) -> Op[bool]:
+        lease = unwrap(validation.optional(validation.positive_duration, "extend", duration))
+        return extend(self._queue.ports, transitions.heartbeat(self._row, lease))
 
 
 class Claim(_BaseClaim[T, Runtime]):
@@ -72,11 +79,11 @@ class Claim(_BaseClaim[T, Runtime]):
 
     def fail(self, error: str | BaseException) -> bool:
         """The job is dead now."""
-        return self._runtime.run(self._settle(transitions.fail(self._row, error)))
+        return self._runtime.run(self._complete(transitions.fail(self._row, error)))
 
     def release(self, *, delay: Duration = 0) -> bool:
         """The job is pending again, and this attempt does not count."""
-        return self._runtime.run(self._settle(transitions.release(self._row, delay)))
+        return self._runtime.run(self._release(delay))
 
     def heartbeat(self, extend: Duration | None = None) -> bool:
         """The deadline becomes now + `extend`, or now + the job's `visibility_timeout_s`."""
@@ -95,19 +102,19 @@ class AsyncClaim(_BaseClaim[T, AsyncRuntime]):
         return await self._runtime.run(self._retry(error, delay))
 
     async def fail(self, error: str | BaseException) -> bool:
-        return await self._runtime.run(self._settle(transitions.fail(self._row, error)))
+        return await self._runtime.run(self._complete(transitions.fail(self._row, error)))
 
     async def release(self, *, delay: Duration = 0) -> bool:
-        return await self._runtime.run(self._settle(transitions.release(self._row, delay)))
+        return await self._runtime.run(self._release(delay))
 
     async def heartbeat(self, extend: Duration | None = None) -> bool:
         return await self._runtime.run(self._heartbeat(extend))
 
 
 def ack_all(queue: QueueService[Any], claims: Iterable[Claim[Any] | AsyncClaim[Any]]) -> Procedure[int]:
-    jobs = []
+    acks = []
     for claim in claims:
         if not isinstance(claim, _BaseClaim):
             raise InvalidArgument(f"ack_batch takes claims, not {type(claim).__name__}")
-        jobs.append(claim._row)
-    return complete.settle_all(queue.ports, unwrap(transitions.ack_all(jobs)))
+        acks.append(transitions.ack(job_row(claim.job)))
+    return complete_all(queue.ports, acks)

@@ -13,17 +13,17 @@ S = TypeVar("S", Runtime, AsyncRuntime)
 
 
 class _BaseListener(Generic[S]):
-    def __init__(self, mailbox: NotificationBuffer, runtime: S) -> None:
-        self._mailbox = mailbox
+    def __init__(self, buffer: NotificationBuffer, runtime: S) -> None:
+        self._buffer = buffer
         self._runtime: S = runtime
-        self._close: Callable[[], object] = weakref.finalize(self, mailbox.close)
+        self._close: Callable[[], object] = weakref.finalize(self, buffer.close)
 
 
 class Listener(_BaseListener[Runtime]):
     """An iterator of wakes, which ends when the listener is closed."""
 
     def recv(self, *, timeout: Duration | None = None) -> Wake | None:
-        return self._runtime.drive(self._mailbox.receive(timeout))
+        return self._runtime.drive(self._buffer.receive(timeout))
 
     def close(self) -> None:
         self._close()
@@ -38,7 +38,7 @@ class Listener(_BaseListener[Runtime]):
         return self
 
     def __next__(self) -> Wake:
-        if (wake := self._runtime.drive(self._mailbox.receive_until_closed())) is None:
+        if (wake := self._runtime.drive(self._buffer.receive_until_closed())) is None:
             raise StopIteration
         return wake
 
@@ -47,7 +47,7 @@ class AsyncListener(_BaseListener[AsyncRuntime]):
     """`Listener`, for asyncio."""
 
     async def recv(self, *, timeout: Duration | None = None) -> Wake | None:
-        return await self._runtime.drive(self._mailbox.receive(timeout))
+        return await self._runtime.drive(self._buffer.receive(timeout))
 
     async def close(self) -> None:
         self._close()
@@ -62,6 +62,6 @@ class AsyncListener(_BaseListener[AsyncRuntime]):
         return self
 
     async def __anext__(self) -> Wake:
-        if (wake := await self._runtime.drive(self._mailbox.receive_until_closed())) is None:
+        if (wake := await self._runtime.drive(self._buffer.receive_until_closed())) is None:
             raise StopAsyncIteration
         return wake

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, Unpack
 from alkstore_app.api.claim import AsyncClaim, Claim, ack_all
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.services.jobs.queue import QueueService
+from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import Job, JobState, QueueStats
 from alkstore_domain.jobs.options import EnqueueOpts
 from alkstore_domain.units import Duration
@@ -46,7 +47,7 @@ class Queue(BaseQueue[T, Runtime]):
     def claim_batch(self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0) -> list[Claim[T]]:
         """Take up to `n` jobs, waiting up to `timeout` for the first."""
         service = self._service
-        rows = self._runtime.drive(service.claim(service.plan(n, worker_id), timeout))
+        rows = self._runtime.drive(service.claim(n, worker_id, timeout))
         return [Claim(row, service, self._runtime) for row in rows]
 
     def claims(self, *, worker_id: str | None = None, timeout: Duration | None = None) -> Iterator[Claim[T]]:
@@ -67,7 +68,7 @@ class Queue(BaseQueue[T, Runtime]):
 
     def cancel(self, id: int, *, tx: object = None) -> bool:
         """Delete a pending or processing job, and return whether there was one."""
-        return self._runtime.run(self._service.cancel(id), tx) > 0
+        return self._runtime.run(self._service.edit(id, transitions.cancel), tx) > 0
 
     def requeue(self, id: int) -> bool:
         """Make a dead job pending now, with no attempts used and no expiry. Returns whether there was one."""
@@ -118,7 +119,7 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
         self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0
     ) -> list[AsyncClaim[T]]:
         service = self._service
-        rows = await self._runtime.drive(service.claim(service.plan(n, worker_id), timeout))
+        rows = await self._runtime.drive(service.claim(n, worker_id, timeout))
         return [AsyncClaim(row, service, self._runtime) for row in rows]
 
     async def claims(
@@ -137,7 +138,7 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
         return await self._runtime.drive(self._service.page(state, after, limit))
 
     async def cancel(self, id: int, *, tx: object = None) -> bool:
-        return await self._runtime.run(self._service.cancel(id), tx) > 0
+        return await self._runtime.run(self._service.edit(id, transitions.cancel), tx) > 0
 
     async def requeue(self, id: int) -> bool:
         return await self._runtime.drive(self._service.requeue(id))
@@ -162,3 +163,7 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
 
     async def unthrottle(self) -> None:
         await self._runtime.run(self._service.unthrottle())
+
+
+def service_of(queue: Queue[T] | AsyncQueue[T]) -> QueueService[T]:
+    return queue._service  # noqa: SLF001

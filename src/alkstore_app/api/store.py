@@ -6,28 +6,25 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
 from alkstore_app.api.listener import AsyncListener, Listener
 from alkstore_app.api.lock import AsyncLock, Lock, aholding, holding
 from alkstore_app.api.outbox import AsyncOutbox, Outbox
-from alkstore_app.api.queue import AsyncQueue, BaseQueue, Queue
+from alkstore_app.api.queue import AsyncQueue, Queue, service_of
 from alkstore_app.api.stream import AsyncStream, Stream
-from alkstore_app.runtime.procedures import Stop
+from alkstore_app.runtime.events import Stop
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.runtime.transaction import AsyncTransaction, Transaction
 from alkstore_app.services.jobs.queue import QueueService, all_stats
 from alkstore_app.services.limits.rates import rate_delay
 from alkstore_app.services.locks import LockService
 from alkstore_app.services.maintenance import maintain
-from alkstore_app.services.notifications import open_mailbox
+from alkstore_app.services.notifications import notify, open_buffer
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.services.streams import StreamService
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs.job import QueueStats
-from alkstore_domain.jobs.options import OUTBOX_DEFAULTS, OUTBOX_PREFIX, EnqueueOpts, QueueOpts, stamp
-from alkstore_domain.notifications import notification
-from alkstore_domain.ports.runner import Op
+from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts, for_outbox, for_queue
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import Duration
-from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
 S = TypeVar("S", Runtime, AsyncRuntime)
@@ -39,27 +36,19 @@ class _BaseStore(Generic[S]):
     def __init__(self, runtime: S) -> None:
         self._runtime: S = runtime
         self._ports = runtime.ports
-        self._scheduler = ScheduleService(runtime.ports, self._codec(None))
-
-    def _codec(self, type_: object) -> Codec[Any]:
-        return Codec(self._runtime.settings.converter, type_)
+        self._scheduler = ScheduleService(runtime.ports, runtime.codec())
 
     def _queue(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
-        stamps = unwrap(stamp(**options))
-        return QueueService(self._ports, validation.name("queue name", name), stamps, self._codec(type_))
+        return QueueService(self._ports, unwrap(for_queue(name, options)), self._runtime.codec(type_))
 
     def _outbox(self, name: str, type_: object, options: QueueOpts) -> QueueService[Any]:
-        queue = OUTBOX_PREFIX + validation.name("outbox name", name)
-        return QueueService(self._ports, queue, unwrap(stamp(OUTBOX_DEFAULTS, **options)), self._codec(type_))
+        return QueueService(self._ports, unwrap(for_outbox(name, options)), self._runtime.codec(type_))
 
     def _stream(self, name: str, type_: object) -> StreamService[Any]:
-        return StreamService(self._ports, validation.name("stream name", name), self._codec(type_))
-
-    def _notify(self, channel: str, payload: object) -> Op[None]:
-        return self._ports.notifier.send(unwrap(notification(channel, self._codec(None).encode(payload))))
+        return StreamService(self._ports, unwrap(validation.name("stream name", name)), self._runtime.codec(type_))
 
     def _target(self, queue: str | AnyQueue) -> QueueService[Any]:
-        return queue._service if isinstance(queue, BaseQueue) else self._queue(queue, None, {})
+        return service_of(queue) if isinstance(queue, Queue | AsyncQueue) else self._queue(queue, None, {})
 
 
 class Store(_BaseStore[Runtime]):
@@ -73,13 +62,13 @@ class Store(_BaseStore[Runtime]):
 
     def close(self) -> None:
         """Every waiter, and every later call, gets `Closed`."""
-        self._runtime.close()
+        self._runtime.close_blocking()
 
     def transaction(self) -> Transaction:
-        return Transaction(self._runtime)
+        return Transaction(self._runtime.engine, self._runtime.runner.begin)
 
     def maintain(self) -> int:
-        """Expire jobs, take back lapsed claims and delete what is past retention. Returns how many jobs."""
+        """Expire jobs, rescue lapsed claims and delete what is past retention. Returns how many jobs."""
         return self._runtime.drive(maintain(self._ports))
 
     @overload
@@ -87,7 +76,7 @@ class Store(_BaseStore[Runtime]):
     @overload
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]: ...
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]:
-        """A handle, made without I/O. Its options are stamped on each job that it enqueues."""
+        """A handle, made without I/O. Each job that it enqueues stores a copy of its options."""
         return Queue(self._queue(name, type, options), self._runtime)
 
     def queues(self) -> dict[str, QueueStats]:
@@ -100,7 +89,7 @@ class Store(_BaseStore[Runtime]):
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]:
         """A queue of messages for the outside world, with a 60 s lease and 5 attempts by default."""
-        return Outbox(Queue(self._outbox(name, type, options), self._runtime))
+        return Outbox(self._outbox(name, type, options), self._runtime)
 
     @overload
     def stream(self, name: str, *, type: type[T]) -> Stream[T]: ...
@@ -112,12 +101,12 @@ class Store(_BaseStore[Runtime]):
 
     def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
         """Tell those who listen now, at commit. The payload must encode to less than 8000 bytes."""
-        self._runtime.run(self._notify(channel, payload), tx)
+        self._runtime.run(notify(self._ports, self._runtime.codec(), channel, payload), tx)
 
     def listen(self, *channels: str) -> Listener:
         """It is live when this returns."""
         runtime = self._runtime
-        return Listener(runtime.drive(open_mailbox(runtime.engine, runtime.settings, channels)), runtime)
+        return Listener(runtime.drive(open_buffer(runtime.engine, runtime.settings, channels)), runtime)
 
     def try_lock(self, name: str, ttl: Duration) -> Lock | None:
         """Take the lock for `ttl`, unless someone has it."""
@@ -144,7 +133,7 @@ class Store(_BaseStore[Runtime]):
         """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`. Replaces a schedule of this name."""
         options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
         return self._runtime.run(
-            self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
+            self._scheduler.schedule(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
 
     def unschedule(self, name: str) -> bool:
@@ -170,7 +159,7 @@ class Store(_BaseStore[Runtime]):
         self._runtime.drive(self._scheduler.run(stop))
 
     def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
-        """Take a slot of the rate `name` and return 0, or take none and return the seconds to wait."""
+        """Take a permit of the rate `name` and return 0, or take none and return the seconds to wait."""
         return self._runtime.run(rate_delay(self._ports, name, limit, per, burst))
 
 
@@ -187,7 +176,7 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
         await self._runtime.close()
 
     def transaction(self) -> AsyncTransaction:
-        return AsyncTransaction(self._runtime)
+        return AsyncTransaction(self._runtime.engine, self._runtime.begin)
 
     async def maintain(self) -> int:
         return await self._runtime.drive(maintain(self._ports))
@@ -207,7 +196,7 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     @overload
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]:
-        return AsyncOutbox(AsyncQueue(self._outbox(name, type, options), self._runtime))
+        return AsyncOutbox(self._outbox(name, type, options), self._runtime)
 
     @overload
     def stream(self, name: str, *, type: type[T]) -> AsyncStream[T]: ...
@@ -217,11 +206,11 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
         return AsyncStream(self._stream(name, type), self._runtime)
 
     async def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
-        await self._runtime.run(self._notify(channel, payload), tx)
+        await self._runtime.run(notify(self._ports, self._runtime.codec(), channel, payload), tx)
 
     async def listen(self, *channels: str) -> AsyncListener:
         runtime = self._runtime
-        return AsyncListener(await runtime.drive(open_mailbox(runtime.engine, runtime.settings, channels)), runtime)
+        return AsyncListener(await runtime.drive(open_buffer(runtime.engine, runtime.settings, channels)), runtime)
 
     async def try_lock(self, name: str, ttl: Duration) -> AsyncLock | None:
         service = LockService(self._ports, name, ttl)
@@ -247,7 +236,7 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     ) -> Schedule:
         options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
         return await self._runtime.run(
-            self._scheduler.register(name, spec, tz, catch_up, self._target(queue), payload, options)
+            self._scheduler.schedule(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
 
     async def unschedule(self, name: str) -> bool:
@@ -270,3 +259,8 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
 
     async def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
         return await self._runtime.run(rate_delay(self._ports, name, limit, per, burst))
+
+
+def runtime_of(store: _BaseStore[S]) -> S:
+    """For alkstore's own tools, which are handed a store and need more than its public methods."""
+    return store._runtime  # noqa: SLF001

@@ -1,47 +1,44 @@
-"""What a sleeping waiter is woken by. Any thread may ring; a ring before the sleep is not lost."""
+"""What a sleeping waiter is woken by. Any thread may set an event, and one that is set before the sleep is not lost."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 
-class _Rings:
-    def __init__(self) -> None:
-        self._named = False
+class AutoResetEvent:
+    """`wait` returns `None` if it timed out. Otherwise it clears the event, and says whether any `set` had `matched`.
 
-    def _take(self) -> bool:
-        named, self._named = self._named, False
-        return named
-
-
-class AutoResetEvent(_Rings):
-    """A bare lock, not an `Event`: ringing it never blocks, not even a fork's copy of one whose waiter is gone."""
+    It is a bare lock, not a `threading.Event`, so that `set` never blocks: not even in a fork whose waiter is gone.
+    """
 
     def __init__(self) -> None:
-        super().__init__()
-        self._silent = threading.Lock()
-        self._silent.acquire()
+        self._matched = False
+        self._unset = threading.Lock()
+        self._unset.acquire()
 
-    def ring(self, named: bool = False) -> None:
-        self._named |= named
-        if self._silent.locked():
-            with suppress(RuntimeError):  # another thread rang first
-                self._silent.release()
+    def set(self, matched: bool = False) -> None:
+        self._matched |= matched
+        if self._unset.locked():
+            with suppress(RuntimeError):  # another thread set it first
+                self._unset.release()
 
     def wait(self, seconds: float) -> bool | None:
-        return self._take() if self._silent.acquire(timeout=max(seconds, 0)) else None
+        if not self._unset.acquire(timeout=max(seconds, 0)):
+            return None
+        matched, self._matched = self._matched, False
+        return matched
 
 
-class AsyncAutoResetEvent(_Rings):
+class AsyncAutoResetEvent:
     def __init__(self) -> None:
-        super().__init__()
-        self._rung = False
+        self._matched = self._is_set = False
         self._sleeper: asyncio.Future[None] | None = None
 
-    def ring(self, named: bool = False) -> None:
-        self._named |= named
-        already, self._rung = self._rung, True
+    def set(self, matched: bool = False) -> None:
+        self._matched |= matched
+        already, self._is_set = self._is_set, True
         sleeper = self._sleeper
         if sleeper is not None and not already:
             with suppress(RuntimeError):  # the loop has closed
@@ -50,16 +47,17 @@ class AsyncAutoResetEvent(_Rings):
     async def wait(self, seconds: float) -> bool | None:
         loop = asyncio.get_running_loop()
         self._sleeper = sleeper = loop.create_future()
-        timer = loop.call_later(0 if self._rung else seconds, _wake, sleeper)
+        timer = loop.call_later(0 if self._is_set else seconds, _wake, sleeper)
         try:
             await sleeper
         finally:
             timer.cancel()
             self._sleeper = None
-        if not self._rung:
+        if not self._is_set:
             return None
-        self._rung = False
-        return self._take()
+        self._is_set = False
+        matched, self._matched = self._matched, False
+        return matched
 
 
 def _wake(sleeper: asyncio.Future[None]) -> None:
@@ -67,25 +65,31 @@ def _wake(sleeper: asyncio.Future[None]) -> None:
         sleeper.set_result(None)
 
 
+class Stop(Protocol):
+    """A `threading.Event`, an `asyncio.Event`, or anything like them."""
+
+    def is_set(self) -> bool: ...
+
+
 class StopEvent:
-    """A stop that wakes its sleepers, so they need not poll it. It takes no lock: a signal handler may set it."""
+    """A `Stop` that wakes its sleepers, so they need not poll it. It takes no lock, so a signal handler may set it."""
 
     def __init__(self) -> None:
         self._is_set = False
-        self._rings: set[Callable[[], None]] = set()
+        self._callbacks: set[Callable[[], None]] = set()
 
     def is_set(self) -> bool:
         return self._is_set
 
     def set(self, *_: object) -> None:
         self._is_set = True
-        for ring in self._rings.copy():
-            ring()
+        for wake in self._callbacks.copy():
+            wake()
 
-    def watch(self, ring: Callable[[], None]) -> None:
-        self._rings.add(ring)
+    def watch(self, wake: Callable[[], None]) -> None:
+        self._callbacks.add(wake)
         if self._is_set:
-            ring()
+            wake()
 
-    def unwatch(self, ring: Callable[[], None]) -> None:
-        self._rings.discard(ring)
+    def unwatch(self, wake: Callable[[], None]) -> None:
+        self._callbacks.discard(wake)

@@ -1,14 +1,18 @@
-"""A worker outlasts any database error: it says so, waits, and goes on."""
+"""Waiting out a database error: log it once, back off, and go on."""
 
-import logging
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
-from alkstore_domain.errors import DatabaseError
+from alkstore_app.runtime.events import Stop
+from alkstore_app.runtime.loggers import worker_log
+from alkstore_app.runtime.procedures import Procedure, sleep
+from alkstore_domain.errors import DatabaseError, is_transient
 from alkstore_domain.polling import PollBackoff
 
-log = logging.getLogger("alkstore.worker")
+T = TypeVar("T")
 
-_SAY_AGAIN_S = 30.0
+_LOG_AGAIN_S = 30.0
 _MAX_PROBLEM_LENGTH = 300
 _FIRST_WAIT = PollBackoff(0.05)
 
@@ -17,20 +21,32 @@ class OutageBackoff:
     def __init__(self, activity: str) -> None:
         self.problem: str | None = None
         self._activity = activity
-        self._said_at: float | None = None
-        self._pace = _FIRST_WAIT
+        self._logged_at: float | None = None
+        self._backoff = _FIRST_WAIT
 
     def failed(self, error: DatabaseError) -> float:
         """Returns how long to wait."""
         now = time.monotonic()
         self.problem = f"{self._activity} is waiting for the database: {str(error)[:_MAX_PROBLEM_LENGTH]}"
-        if self._said_at is None or now - self._said_at >= _SAY_AGAIN_S:
-            self._said_at = now
-            log.warning("%s is waiting for the database: %r", self._activity, str(error))
-        seconds, self._pace = self._pace.next(None)
+        if self._logged_at is None or now - self._logged_at >= _LOG_AGAIN_S:
+            self._logged_at = now
+            worker_log.warning("%s is waiting for the database: %r", self._activity, str(error))
+        seconds, self._backoff = self._backoff.next(None)
         return seconds
 
     def over(self) -> None:
-        if self._said_at is not None:
-            self.problem, self._said_at, self._pace = None, None, _FIRST_WAIT
-            log.info("%s has resumed", self._activity)
+        if self._logged_at is not None:
+            self.problem, self._logged_at, self._backoff = None, None, _FIRST_WAIT
+            worker_log.info("%s has resumed", self._activity)
+
+
+def retry_transient(activity: str, work: Callable[[], Procedure[T]], stop: Stop | None) -> Procedure[T]:
+    """Repeat `work` through an outage. Once `stop` is set, it gets one last try."""
+    outage = OutageBackoff(activity)
+    while True:
+        try:
+            return (yield from work())
+        except DatabaseError as error:
+            if not is_transient(error) or (stop is not None and stop.is_set()):
+                raise
+            yield from sleep(outage.failed(error), stop)

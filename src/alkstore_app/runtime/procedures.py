@@ -1,15 +1,16 @@
-"""A flow is a call that spans several operations, or waits between them.
+"""A procedure is a call that commits more than once, or waits.
 
-Like an operation it is a generator, written once. It yields operations, each answered with its result, and the
-requests below. Whatever a step raises is raised inside the flow.
+Like an operation it is a generator, written once for sync and asyncio. It yields whole operations, with a plain
+`yield`, and the requests below. Whatever a step raises is raised inside the procedure.
 """
 
-import logging
+import math
 import time
 from collections.abc import Callable, Collection, Generator
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from alkstore_app.runtime.events import StopEvent
+from alkstore_app.runtime.events import Stop, StopEvent
+from alkstore_app.runtime.loggers import log
 from alkstore_domain.errors import DatabaseError, is_transient
 from alkstore_domain.polling import PollBackoff
 from alkstore_domain.ports.runner import Op
@@ -18,27 +19,25 @@ from alkstore_domain.units import SECOND, Micros
 
 T = TypeVar("T")
 
-log = logging.getLogger("alkstore")
-
 _CHECK_STOP_S = 0.05
 
 
 class Subscribe(NamedTuple):
-    """From now until the flow ends, these topics cut its sleeps short. Answered with the first poll interval."""
+    """Until the procedure ends, these topics cut its sleeps short. Answered with the first poll interval."""
 
     topics: Collection[Topic]
     source: Wakeups | None = None  # the engine's, unless given
 
 
 class Sleep(NamedTuple):
-    """Answered with `None` if it ran its time, else with whether the hint named one of the flow's topics."""
+    """Answered with `None` if it ran its time, else with whether the wake-up matched one of the topics."""
 
     seconds: float
-    switch: StopEvent | None = None  # setting it ends the sleep
+    stop: StopEvent | None = None
 
 
 class Call(NamedTuple):
-    """Call the user's function. The async shell also awaits what it returns."""
+    """Call the function. The async runtime also awaits what it returns."""
 
     function: Callable[[], object]
 
@@ -49,37 +48,32 @@ class Undo(NamedTuple):
     op: Op[Any]
 
 
-Procedure: TypeAlias = Generator[Op[Any] | Subscribe | Sleep | Call | Undo, Any, T]
-
-
-class Stop(Protocol):
-    """A `threading.Event`, an `asyncio.Event`, or anything like them."""
-
-    def is_set(self) -> bool: ...
+Request: TypeAlias = Op[Any] | Subscribe | Sleep | Call | Undo
+Procedure: TypeAlias = Generator[Request, Any, T]
 
 
 class NotYet(NamedTuple):
-    """A look found nothing. `due_in` is when time alone may change that. If `held_back`, there is work waiting."""
+    """A poll found nothing. `due_in` is when time alone may change that. If `blocked`, work is due but held back."""
 
     due_in: Micros | None = None
-    held_back: bool = False
+    blocked: bool = False
 
 
 def wait_for(
-    look: Callable[[bool], Op[T | NotYet]],
+    poll: Callable[[bool], Op[T | NotYet]],
     topics: Collection[Topic],
-    timeout_s: float,
+    timeout_s: float = math.inf,
     *,
-    hopeful: bool = False,
+    expect_work: bool = False,
     stop: Stop | None = None,
 ) -> Procedure[T | None]:
-    """Look until there is something, through any outage. `look` is told whether there is reason to expect it."""
+    """Poll until there is something, through any outage. `poll` is told whether there is reason to expect it."""
     deadline = time.monotonic() + timeout_s
-    pace = eager = None
+    backoff = first_backoff = None
     in_outage = False
     while stop is None or not stop.is_set():
         try:
-            found: T | NotYet = yield look(hopeful)
+            found: T | NotYet = yield poll(expect_work)
             in_outage = False
         except DatabaseError as error:
             if not is_transient(error) or time.monotonic() >= deadline:
@@ -92,33 +86,27 @@ def wait_for(
         left = deadline - time.monotonic()
         if left <= 0:
             break
-        if pace is None:
-            # Look once more after subscribing, or a commit between the look and the sleep would be missed.
-            pace = eager = PollBackoff((yield Subscribe(topics)))
-            hopeful = False
+        if backoff is None:
+            # Poll once more after subscribing, or a commit between the poll and the sleep would be missed.
+            backoff = first_backoff = PollBackoff((yield Subscribe(topics)))
+            expect_work = False
             continue
-        seconds, pace = pace.next(None if found.due_in is None else found.due_in / SECOND)
-        hopeful = yield from sleep(min(seconds, left), stop)
-        if hopeful:
-            pace = eager
+        seconds, backoff = backoff.next(None if found.due_in is None else found.due_in / SECOND)
+        expect_work = yield from sleep(min(seconds, left), stop)
+        if expect_work:
+            backoff = first_backoff
     return None
 
 
-def undo_if_interrupted(flow: Procedure[T], undo: Callable[[], Op[Any]]) -> Procedure[T]:
-    """For a flow that takes something. After a cancel or Ctrl-C, its caller would never learn that it had."""
+def undo_if_interrupted(procedure: Procedure[T], undo: Callable[[], Op[Any]]) -> Procedure[T]:
+    """For a procedure that takes a job or a lock. After a cancel or Ctrl-C, its caller would never learn of it."""
     try:
-        return (yield from flow)
+        return (yield from procedure)
     except (Exception, GeneratorExit):
         raise
     except BaseException:
         yield Undo(undo())
         raise
-
-
-def persist(write: Callable[[], Op[T]], stop: Stop | None = None) -> Procedure[T | None]:
-    """Repeat a guarded write through an outage. Once `stop` is set, it gets one last try."""
-    written = yield from wait_for(lambda _: write(), (), float("inf"), stop=stop)
-    return (yield write()) if written is None and stop is not None and stop.is_set() else written
 
 
 def then_wake(op: Op[T], topic: Topic) -> Op[T]:
@@ -129,11 +117,11 @@ def then_wake(op: Op[T], topic: Topic) -> Op[T]:
 
 
 def sleep(seconds: float, stop: Stop | None) -> Procedure[bool]:
-    """Returns whether a hint named one of the flow's topics."""
+    """Returns whether a wake-up matched one of the procedure's topics."""
     if stop is None or isinstance(stop, StopEvent):
         return bool((yield Sleep(seconds, stop)))
     until = time.monotonic() + seconds
     while not stop.is_set() and (left := until - time.monotonic()) > 0:
-        if (rung := (yield Sleep(min(left, _CHECK_STOP_S)))) is not None:
-            return bool(rung)
+        if (matched := (yield Sleep(min(left, _CHECK_STOP_S)))) is not None:
+            return bool(matched)
     return False

@@ -1,9 +1,8 @@
 """Keeps claims and locks alive, from a thread and a connection of its own.
 
-So renewal goes on while the user's code blocks the event loop, or uses up the pool.
+So subject goes on while the user's code blocks the event loop, or uses up the pool.
 """
 
-import logging
 import math
 import os
 import threading
@@ -14,7 +13,7 @@ from typing import TypeVar
 from attrs import define
 
 from alkstore_app.runtime.events import AutoResetEvent
-from alkstore_domain.decisions import unwrap
+from alkstore_app.runtime.loggers import log
 from alkstore_domain.errors import Closed, DatabaseError
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.transitions import heartbeat
@@ -26,7 +25,6 @@ from alkstore_domain.units import SECOND
 
 T = TypeVar("T")
 
-log = logging.getLogger("alkstore")
 
 _IDLE_S = 5.0
 _RETRY_S = 0.05
@@ -39,7 +37,7 @@ _MAX_NAMED = 20
 
 @define(eq=False)
 class Renewal:
-    renewal: JobRow | LockLease
+    subject: JobRow | LockLease
     on_lost: Callable[[], object] | None
     interval_s: float
     renew_at: float
@@ -52,52 +50,52 @@ class Renewer:
         self._engine = engine
         self._runner = engine.runner()
         self._threads: dict[int, threading.Thread] = {}  # by process, since none survives a fork
-        self._kept: set[Renewal] = set()
-        self._bell = AutoResetEvent()
+        self._renewals: set[Renewal] = set()
+        self._event = AutoResetEvent()
         self._wakes_at = math.inf
         self._check_connection_at = math.inf
         self._failures = 0  # in a row
 
     def connect(self) -> None:
         """Connect ahead of need and stay connected, since a server that fills up later would refuse us."""
-        self._runner.run(self._engine.ports.upkeep.now())
+        self._runner.run(self._engine.ports.now())
         self._check_connection_at = time.monotonic() + _IDLE_S
         if os.getpid() not in self._threads:
             self._start()
 
-    def keep(self, renewal: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Renewal:
+    def keep(self, subject: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Renewal:
         """`on_lost` is called on the renewer's thread."""
         if os.getpid() not in self._threads:
             self._start()
-        lease = renewal.visibility_timeout if isinstance(renewal, JobRow) else renewal.ttl
+        lease = subject.visibility_timeout if isinstance(subject, JobRow) else subject.ttl
         now, interval_s, lease_s = time.monotonic(), renewal_interval_s(lease), lease / SECOND
-        kept = Renewal(renewal, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
-        self._kept.add(kept)
-        if kept.renew_at < self._wakes_at:
-            self._bell.ring()
-        return kept
+        renewal = Renewal(subject, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
+        self._renewals.add(renewal)
+        if renewal.renew_at < self._wakes_at:
+            self._event.set()
+        return renewal
 
-    def drop(self, kept: Renewal) -> None:
-        self._kept.discard(kept)
+    def drop(self, renewal: Renewal) -> None:
+        self._renewals.discard(renewal)
 
     def stop(self) -> None:
         """Call once the engine is closed."""
-        self._bell.ring()
+        self._event.set()
         if (thread := self._threads.get(os.getpid())) is not None and thread.is_alive():
             thread.join(_STOP_WAIT_S)
 
     def _start(self) -> None:
-        inherited = self._kept.copy() if self._threads and os.getpid() not in self._threads else set()
+        inherited = self._renewals.copy() if self._threads and os.getpid() not in self._threads else set()
         thread = threading.Thread(target=self._run, name="alkstore-renewer", daemon=True)
         if self._threads.setdefault(os.getpid(), thread) is thread:
-            self._kept.difference_update(inherited)  # those are the parent's to keep alive
-            self._bell = AutoResetEvent()  # the parent's thread may have been half way out of the old one
+            self._renewals.difference_update(inherited)  # those are the parent's to keep alive
+            self._event = AutoResetEvent()  # the parent's thread may have been half way out of the old one
             thread.start()
 
     def _run(self) -> None:
         idle_since = -math.inf
         while True:
-            self._wakes_at = math.inf  # until it is known, every `keep` rings
+            self._wakes_at = math.inf  # until it is known, every `keep` sets the event
             try:
                 self._engine.check_open()
                 if not self._failures:
@@ -109,74 +107,74 @@ class Renewer:
                 return
             except Exception as error:
                 if not self._failures:
-                    what = _named(self._kept.copy()) or "leases"
+                    what = _named(self._renewals.copy()) or "leases"
                     log.warning("cannot renew %s yet: %s", what, error, exc_info=not isinstance(error, DatabaseError))
                 self._failures += 1
                 time.sleep(_RETRY_S)
             idle_since = now = time.monotonic()
-            renewals = (kept.renew_at for kept in self._kept.copy())
+            renewals = (renewal.renew_at for renewal in self._renewals.copy())
             self._wakes_at = min([now + _IDLE_S, self._check_connection_at, *renewals])
-            self._bell.wait(self._wakes_at - now)
+            self._event.wait(self._wakes_at - now)
 
     def _warn_of_stall(self, idle_since: float) -> None:
         now = time.monotonic()
-        if lapsed := [kept for kept in self._kept.copy() if idle_since < kept.lapses_at <= now]:
+        if lapsed := [renewal for renewal in self._renewals.copy() if idle_since < renewal.lapses_at <= now]:
             log.warning(
                 "the renewer woke %.1f s late, after the lease of %s ran out, so the work may run twice. The likely"
-                " cause is a handler that holds the GIL, or a suspended process; use a lease that outlasts it",
-                now - min(kept.renew_at for kept in lapsed),
+                " cause is a handler that held_keys the GIL, or a suspended process; use a lease that outlasts it",
+                now - min(renewal.renew_at for renewal in lapsed),
                 _named(lapsed),
             )
 
     def _renew_due(self) -> None:
         now, ports = time.monotonic(), self._engine.ports
-        # Those that are nearly due come along, so that one commit serves many.
-        due = [kept for kept in self._kept.copy() if kept.renew_at - kept.interval_s / 4 <= now]
-        claims = {kept: unwrap(heartbeat(kept.renewal)) for kept in due if isinstance(kept.renewal, JobRow)}
+        # Leases that are nearly due are renewed too, so that one commit serves many.
+        due = [renewal for renewal in self._renewals.copy() if renewal.renew_at - renewal.interval_s / 4 <= now]
+        claims = {renewal: heartbeat(renewal.subject) for renewal in due if isinstance(renewal.subject, JobRow)}
         if claims:
-            written = self._run_urgently(ports.settlement.extend_unlocked(list(claims.values())))
+            written = self._run_urgently(ports.completions.extend_skip_locked(list(claims.values())))
             # A claim in its handler's open transaction is skipped, and no one can take it from there.
-            holds = written.done | written.deferred
-            self._record(now, {kept: extension.job.hold in holds for kept, extension in claims.items()})
-        for kept in due:
-            if isinstance(kept.renewal, LockLease):
-                held = self._run_urgently(ports.locks.renew_unlocked(kept.renewal))
+            held_keys = written.applied | written.skipped
+            self._record(now, {renewal: extension.job.claim_key in held_keys for renewal, extension in claims.items()})
+        for renewal in due:
+            if isinstance(renewal.subject, LockLease):
+                held = self._run_urgently(ports.locks.renew_skip_locked(renewal.subject))
                 if held is None:
-                    kept.renew_at = now + _RETRY_S
+                    renewal.renew_at = now + _RETRY_S
                 else:
-                    self._record(now, {kept: held})
+                    self._record(now, {renewal: held})
 
     def _check_connection(self) -> None:
         if time.monotonic() >= self._check_connection_at:
             self._check_connection_at = time.monotonic() + _IDLE_S
-            self._run_urgently(self._engine.ports.upkeep.now())
+            self._run_urgently(self._engine.ports.now())
 
     def _run_urgently(self, op: Op[T]) -> T:
         """Leaves time to try another connection within the shortest lease. A server that is only slow gets longer."""
-        limit_s = min([_MAX_SILENCE_S, *(kept.interval_s / 2 for kept in self._kept.copy())])
+        limit_s = min([_MAX_SILENCE_S, *(renewal.interval_s / 2 for renewal in self._renewals.copy())])
         growth = 1 << min(self._failures, _MAX_DOUBLINGS)
         return self._runner.run_urgently(op, max(limit_s, _MIN_SILENCE_S) * growth)
 
     def _record(self, renewed_at: float, held: dict[Renewal, bool]) -> None:
-        # A claim that is gone within its lease was settled or cancelled, which is no cause for a warning.
+        # A claim that is gone within its lease was completed or cancelled, which is no cause for a warning.
         now = time.monotonic()
-        overdue = [kept for kept in held if kept.lapses_at <= now and kept in self._kept]
-        if late := [kept for kept in overdue if held[kept]]:
+        overdue = [renewal for renewal in held if renewal.lapses_at <= now and renewal in self._renewals]
+        if late := [renewal for renewal in overdue if held[renewal]]:
             log.warning(
                 "renewed %s late: the lease had run out while the database or this process stalled", _named(late)
             )
-        if lost := [kept for kept in overdue if not held[kept]]:
+        if lost := [renewal for renewal in overdue if not held[renewal]]:
             log.warning("lost %s: the lease ran out before it was renewed, so the work may run twice", _named(lost))
-        for kept, is_held in held.items():
-            kept.renew_at, kept.lapses_at = renewed_at + kept.interval_s, renewed_at + kept.lease_s
-            if not is_held and kept in self._kept:
-                self._kept.discard(kept)
-                if kept.on_lost is not None:
-                    kept.on_lost()
+        for renewal, is_held in held.items():
+            renewal.renew_at, renewal.lapses_at = renewed_at + renewal.interval_s, renewed_at + renewal.lease_s
+            if not is_held and renewal in self._renewals:
+                self._renewals.discard(renewal)
+                if renewal.on_lost is not None:
+                    renewal.on_lost()
 
 
 def _named(leases: Collection[Renewal]) -> str:
-    renewals = (kept.renewal for kept in leases)
+    renewals = (renewal.subject for renewal in leases)
     names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in renewals)
     others = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + (f" and {others} more" if others > 0 else "")

@@ -1,10 +1,10 @@
 """Notices that `tx=` is a connection to another database, where no worker of this store would find its jobs."""
 
-import logging
 import threading
 from contextlib import closing, suppress
 from typing import TypeVar
 
+from alkstore_app.runtime.loggers import log
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.ports.runner import Op
@@ -12,15 +12,13 @@ from alkstore_domain.store.identity import DatabaseIdentity
 
 T = TypeVar("T")
 
-log = logging.getLogger("alkstore")
-
 
 class SameDatabaseCheck:
     def __init__(self, engine: Engine, *, overrides: bool) -> None:
         self._engine = engine
         self._overrides = overrides
-        self._identify = engine.ports.examination.identity
-        self._known_identity = engine.ports.examination.known_identity
+        self._identify = engine.ports.introspection.identity
+        self._known_identity = engine.ports.introspection.known_identity
         self._seen: set[DatabaseIdentity] = set()
 
     def before(self, op: Op[T], tx: object) -> Op[T]:

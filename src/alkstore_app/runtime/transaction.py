@@ -1,29 +1,26 @@
 """`store.transaction()`: the user's SQL and our writes, committed together or not at all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from alkstore_domain.errors import AlkstoreError, Busy, DatabaseError, InvalidArgument
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.runner import AsyncSession, Op, Rows, Session
-
-if TYPE_CHECKING:
-    from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
+from alkstore_domain.ports.runner import AsyncOpenTransaction, Op, OpenTransaction, Rows
 
 T = TypeVar("T")
-S = TypeVar("S", Session, AsyncSession)
+S = TypeVar("S", OpenTransaction, AsyncOpenTransaction)
 
 Params: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 
 
-class _Lifecycle(Generic[S]):
+class _BaseTransaction(Generic[S]):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._running: set[object] = set()
-        self._session: S | None = None
+        self._open: S | None = None
         self._entered = False
-        self._doomed_by: BaseException | None = None
+        self._aborted_by: BaseException | None = None
 
     def _enter(self) -> None:
         if self._entered:
@@ -32,30 +29,30 @@ class _Lifecycle(Generic[S]):
 
     @contextmanager
     def _statement(self, engine: Engine | None = None) -> Iterator[S]:
-        """A failure dooms the transaction. Postgres insists on that, so SQLite does the same."""
-        if self._session is None:
+        """A failure aborts the transaction. Postgres insists on that, so SQLite does the same."""
+        if self._open is None:
             raise InvalidArgument("this transaction is not open; use it inside its with block")
         if engine is not None and engine.identity.name != self._engine.identity.name:
             raise InvalidArgument("tx= is a transaction on another database")
-        self._check_not_doomed()
+        self._check_not_aborted()
         self._running.add(call := object())
         try:
-            yield self._session
+            yield self._open
         except BaseException as error:
-            self._doomed_by = error
+            self._aborted_by = error
             raise
         finally:
             self._running.remove(call)
 
     def _leave(self) -> S:
-        session, self._session = self._session, None
-        assert session is not None
+        transaction, self._open = self._open, None
+        assert transaction is not None
         if self._running:
-            self._doomed_by = self._doomed_by or DatabaseError("it was still running when the block ended")
-        return session
+            self._aborted_by = self._aborted_by or DatabaseError("it was still running when the block ended")
+        return transaction
 
-    def _check_not_doomed(self) -> None:
-        cause = self._doomed_by
+    def _check_not_aborted(self) -> None:
+        cause = self._aborted_by
         if cause is not None:
             kind = Busy if isinstance(cause, Busy) else DatabaseError
             raise kind(
@@ -63,66 +60,66 @@ class _Lifecycle(Generic[S]):
             ) from (cause.__cause__ or cause)
 
 
-class Transaction(_Lifecycle[Session]):
+class Transaction(_BaseTransaction[OpenTransaction]):
     """Commits at the end of its `with` block, and rolls back on any exception. Pass it as `tx=`."""
 
-    def __init__(self, runtime: "Runtime") -> None:
-        super().__init__(runtime.engine)
-        self._runtime = runtime
+    def __init__(self, engine: Engine, begin: Callable[[], OpenTransaction]) -> None:
+        super().__init__(engine)
+        self._begin = begin
 
     def __enter__(self) -> Self:
         self._enter()
-        self._session = self._runtime.runner.begin()
+        self._open = self._begin()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        session = self._leave()
-        if kind is None and self._doomed_by is None:
-            session.end(commit=True)
+        transaction = self._leave()
+        if kind is None and self._aborted_by is None:
+            transaction.end(commit=True)
             return
         with suppress(AlkstoreError):  # a connection that cannot roll back is closed, which does
-            session.end(commit=False)
+            transaction.end(commit=False)
         if kind is None:
-            self._check_not_doomed()
+            self._check_not_aborted()
 
     def execute(self, sql: str, params: Params = None) -> Rows:
         """Run your own SQL, with the driver's placeholders: `?` on SQLite, `%s` on Postgres."""
-        with self._statement() as session:
-            return session.execute(sql, params)
-
-    def _run(self, op: Op[T], engine: Engine) -> T:
-        with self._statement(engine) as session:
-            return session.run(op)
+        with self._statement() as transaction:
+            return transaction.execute(sql, params)
 
 
-class AsyncTransaction(_Lifecycle[AsyncSession]):
+class AsyncTransaction(_BaseTransaction[AsyncOpenTransaction]):
     """`Transaction`, for `async with`."""
 
-    def __init__(self, runtime: "AsyncRuntime") -> None:
-        super().__init__(runtime.engine)
-        self._runtime = runtime
+    def __init__(self, engine: Engine, begin: Callable[[], Awaitable[AsyncOpenTransaction]]) -> None:
+        super().__init__(engine)
+        self._begin = begin
 
     async def __aenter__(self) -> Self:
         self._enter()
-        if not self._runtime.is_open:
-            await self._runtime.open()
-        self._session = await self._runtime.runner.begin()
+        self._open = await self._begin()
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        session = self._leave()
-        if kind is None and self._doomed_by is None:
-            await session.end(commit=True)
+        transaction = self._leave()
+        if kind is None and self._aborted_by is None:
+            await transaction.end(commit=True)
             return
         with suppress(AlkstoreError):
-            await session.end(commit=False)
+            await transaction.end(commit=False)
         if kind is None:
-            self._check_not_doomed()
+            self._check_not_aborted()
 
     async def execute(self, sql: str, params: Params = None) -> Rows:
-        with self._statement() as session:
-            return await session.execute(sql, params)
+        with self._statement() as transaction:
+            return await transaction.execute(sql, params)
 
-    async def _run(self, op: Op[T], engine: Engine) -> T:
-        with self._statement(engine) as session:
-            return await session.run(op)
+
+def run_in(tx: Transaction, op: Op[T], engine: Engine) -> T:
+    with tx._statement(engine) as transaction:  # noqa: SLF001
+        return transaction.run(op)
+
+
+async def arun_in(tx: AsyncTransaction, op: Op[T], engine: Engine) -> T:
+    with tx._statement(engine) as transaction:  # noqa: SLF001
+        return await transaction.run(op)

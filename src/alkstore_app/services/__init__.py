@@ -1,1 +1,1 @@
-"""What each call does, as operations and flows that either shell can run."""
+"""What each call does, written once as operations and procedures. Arguments are checked before any SQL runs."""

@@ -4,14 +4,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from returns.result import Success
+
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.procedures import NotYet, Procedure, Undo, then_wake, undo_if_interrupted, wait_for
 from alkstore_app.runtime.renewer import Renewer
 from alkstore_domain import validation
-from alkstore_domain.decisions import unwrap
+from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import LockLost, Timeout
 from alkstore_domain.locks import lock_lease, wait_for_lock
-from alkstore_domain.polling import patience
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic
@@ -20,20 +21,20 @@ from alkstore_domain.units import Duration
 
 class LockService:
     def __init__(self, ports: Ports, name: str, ttl: Duration, *, reserved: bool = False) -> None:
-        checked = name if reserved else validation.name("lock name", name)
-        self.lease = unwrap(lock_lease(checked, entropy.new_token(), ttl))
+        checked: Decision[str] = Success(name) if reserved else validation.name("lock name", name)
+        self.lease = unwrap(checked.bind(lambda name: lock_lease(name, entropy.new_token(), ttl)))
         self.fence = 0
         self.lost = False
-        self._given_up = False
+        self._released = False
         self._process = os.getpid()  # a forked child that leaves the block must not free its parent's lock
         self._locks = ports.locks
         self._topic = Topic("locks", self.lease.name)
 
     def acquire(self, timeout: Duration | None) -> Procedure[bool]:
-        waiting = wait_for(self.try_take, (self._topic,), unwrap(patience(timeout)))
-        return (yield from undo_if_interrupted(waiting, self._let_go)) is not None
+        waiting = wait_for(self.try_take, (self._topic,), unwrap(validation.timeout_s(timeout)))
+        return (yield from undo_if_interrupted(waiting, self._release)) is not None
 
-    def try_take(self, _hopeful: bool = False) -> Op[int | NotYet]:
+    def try_take(self, _expect_work: bool = False) -> Op[int | NotYet]:
         wait = wait_for_lock(*(yield from self._locks.expiry(self.lease.name)))
         fence = None if wait else (yield from self._locks.acquire(self.lease))
         if fence is None:
@@ -46,8 +47,8 @@ class LockService:
         return self._note((yield self._locks.renew(lease)))
 
     def release(self) -> Procedure[bool]:
-        was_holding, self._given_up = not self._given_up, True
-        held: bool = yield self._let_go()
+        was_holding, self._released = not self._released, True
+        held: bool = yield self._release()
         self.lost |= was_holding and not held
         return held
 
@@ -70,7 +71,7 @@ class LockService:
     def leave(self) -> Procedure[None]:
         if self._process != os.getpid():
             return
-        yield from undo_if_interrupted(self.release(), self._let_go)
+        yield from undo_if_interrupted(self.release(), self._release)
         if self.lost:
             raise LockLost(
                 f"lock {self.lease.name!r} expired and was taken while this block ran;"
@@ -79,13 +80,13 @@ class LockService:
 
     def abandon(self) -> Procedure[None]:
         """After the block raised. Its error matters more than any of ours."""
-        self._given_up = True
+        self._released = True
         if self._process == os.getpid():
-            yield Undo(self._let_go())
+            yield Undo(self._release())
 
-    def _let_go(self) -> Op[bool]:
+    def _release(self) -> Op[bool]:
         return then_wake(self._locks.release(self.lease), self._topic)
 
     def _note(self, held: bool) -> bool:
-        self.lost |= not held and not self._given_up
+        self.lost |= not held and not self._released
         return held

@@ -4,15 +4,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from alkstore_app.runtime.procedures import Procedure, Sleep, Subscribe
 from alkstore_domain import validation
-from alkstore_domain.decisions import unwrap
+from alkstore_domain.decisions import each, unwrap
 from alkstore_domain.errors import Busy, Closed, InvalidArgument
-from alkstore_domain.notifications import Wake
-from alkstore_domain.polling import MAX_POLL_S, patience
-from alkstore_domain.ports.engine import Engine
+from alkstore_domain.notifications import Wake, notification
+from alkstore_domain.polling import MAX_POLL_S
+from alkstore_domain.ports.engine import Engine, Ports
+from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic, WakeCallback
 from alkstore_domain.store.settings import Settings
 from alkstore_domain.units import Duration
@@ -40,33 +42,33 @@ class NotificationBuffer:
 
     def opened(self) -> None:
         self._is_live = True
-        self.ring()
+        self.wake()
 
     def deliver(self, channel: str, payload: str) -> None:
         self._waiting.append((channel, payload))
         if len(self._waiting) > _BUFFERED:
             with suppress(IndexError):
                 self._missed.add(self._waiting.popleft()[0])
-        self.ring()
+        self.wake()
 
     def missed(self) -> None:
         self._missed.update(self.channels)
-        self.ring()
+        self.wake()
 
-    def ring(self) -> None:
-        for ring in self._receivers.copy():
-            ring(True)
+    def wake(self) -> None:
+        for wake in self._receivers.copy():
+            wake(True)
 
-    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
-        self._receivers.add(ring)
+    def subscribe(self, topics: Collection[Topic], wake: WakeCallback) -> None:
+        self._receivers.add(wake)
 
-    def unsubscribe(self, ring: WakeCallback) -> None:
-        self._receivers.discard(ring)
+    def unsubscribe(self, wake: WakeCallback) -> None:
+        self._receivers.discard(wake)
 
     def close(self) -> None:
         self._is_closed = True
         self._engine.subscriptions.disconnect(self)
-        self.ring()
+        self.wake()
 
     def go_live(self, timeout_s: float) -> Procedure[None]:
         try:
@@ -78,7 +80,7 @@ class NotificationBuffer:
             raise
 
     def receive(self, timeout: Duration | None) -> Procedure[Wake | None]:
-        return self._wait(self._take, unwrap(patience(timeout)))
+        return self._wait(self._take, unwrap(validation.timeout_s(timeout)))
 
     def receive_until_closed(self) -> Procedure[Wake | None]:
         """The listener's own closing is an ordinary end. The store's is an error."""
@@ -96,25 +98,28 @@ class NotificationBuffer:
             return Wake(*self._waiting.popleft(), self._codec)
         return None
 
-    def _wait(self, look: Callable[[], T | None], timeout_s: float) -> Procedure[T | None]:
+    def _wait(self, poll: Callable[[], T | None], timeout_s: float) -> Procedure[T | None]:
         deadline = time.monotonic() + timeout_s
         subscribed = False
         while True:
             self._engine.check_open()
             if self._is_closed:
                 raise Closed("the listener is closed; call listen() again")
-            if (found := look()) is not None or (left := deadline - time.monotonic()) <= 0:
+            if (found := poll()) is not None or (left := deadline - time.monotonic()) <= 0:
                 return found
             yield Sleep(left) if subscribed else Subscribe((), self)
             subscribed = True
 
 
-def open_mailbox(engine: Engine, settings: Settings, channels: Collection[str]) -> Procedure[NotificationBuffer]:
+def open_buffer(engine: Engine, settings: Settings, channels: Collection[str]) -> Procedure[NotificationBuffer]:
     if not channels:
         raise InvalidArgument("listen() needs at least one channel")
-    mailbox = NotificationBuffer(
-        engine, Codec(settings.converter), {validation.name("channel", name) for name in channels}
-    )
+    names = unwrap(each(validation.name("channel", name) for name in channels))
+    buffer = NotificationBuffer(engine, Codec(settings.converter), set(names))
     # Even with busy_timeout_s=0, another thread has to get its turn.
-    yield from mailbox.go_live(max(settings.busy_timeout_s, MAX_POLL_S))
-    return mailbox
+    yield from buffer.go_live(max(settings.busy_timeout_s, MAX_POLL_S))
+    return buffer
+
+
+def notify(ports: Ports, codec: Codec[Any], channel: str, payload: object) -> Op[None]:
+    return ports.notifier.send(unwrap(codec.encode(payload).bind(partial(notification, channel))))

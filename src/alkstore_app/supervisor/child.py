@@ -14,80 +14,63 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from alkstore_app.app import BaseApp
-from alkstore_app.execution.log import LOGGERS, enable_loggers, log, summary
+from alkstore_app.app import BaseApp, registry_of
+from alkstore_app.execution.log import summary
 from alkstore_app.runtime.events import StopEvent
-from alkstore_app.worker.options import WorkerOptions, WorkerStatus
+from alkstore_app.runtime.loggers import enable_loggers, log, worker_log
+from alkstore_app.worker.options import WorkerOptions
 from alkstore_app.worker.signals import handle_stop_signals
-from alkstore_app.worker.worker import STOP_TIMEOUT_S, Worker
+from alkstore_app.worker.worker import Worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.jobs.job import JobRow
-
-# How long past its grace a stopping process may live.
-EXIT_TIMEOUT_S = STOP_TIMEOUT_S + 3
+from alkstore_domain.worker.supervision import EXIT_TIMEOUT_S, Message
 
 
-class Assignment(NamedTuple):
+class ChildConfig(NamedTuple):
     app: str
     options: WorkerOptions
     log_level: str
 
 
-class Link:
+class ParentPipe:
     """The child's end of its pipe to the supervisor."""
 
     def __init__(self, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
         self._pipe = pipe
-        self._timed_out = timed_out
         self._sending = threading.Lock()
+        self.timed_out = timed_out
 
-    def timed_out(self) -> Sequence[JobRow]:
-        return self._timed_out
-
-    def ready(self) -> None:
-        self.send("ready")
-
-    def pulse(self, pulse: WorkerStatus) -> None:
-        self.send("pulse", pulse)
-
-    def started(self, job: JobRow, time_limit_s: float) -> None:
-        # Said beforehand: a handler that is stuck while it holds the GIL lets no thread speak afterwards.
-        self.send("started", job, time_limit_s)
-
-    def ended(self, job: JobRow) -> None:
-        self.send("ended", job.hold)
-
-    def send(self, *message: object) -> None:
+    def send(self, message: Message) -> None:
         with self._sending, suppress(OSError):  # the supervisor has died, and we are stopping
             self._pipe.send(message)
 
 
-def work(assignment: Assignment, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
-    link, stop = Link(pipe, timed_out), StopEvent()
+def work(config: ChildConfig, pipe: Connection, timed_out: Sequence[JobRow]) -> None:
+    link, stop = ParentPipe(pipe, timed_out), StopEvent()
     handle_stop_signals(stop.set)
-    threading.Thread(target=_follow_parent, args=(stop, assignment.options.grace_s), daemon=True).start()
+    threading.Thread(target=_follow_parent, args=(stop, config.options.grace_s), daemon=True).start()
     try:
-        app = load_app(assignment.app)
-        configure_logging(assignment.log_level)
-        if os.environ.get("ALKSTORE_URL") not in (None, "", os.fspath(app._registry.stores.url())):
-            log.warning("the app names its own database, so --url and $ALKSTORE_URL do not apply")
+        app = load_app(config.app)
+        configure_logging(config.log_level)
+        if os.environ.get("ALKSTORE_URL") not in (None, "", registry_of(app).provider.url()):
+            worker_log.warning("the app names its own database, so --url and $ALKSTORE_URL do not apply")
         with closing(app), asyncio.Runner() as runner:
             try:
-                _run(runner.get_loop(), Worker(app._registry, assignment.options, link).run(stop))
+                _run(runner.get_loop(), Worker(registry_of(app), config.options, link).run(stop))
                 link.send("finished")
             finally:
-                link.send("leaving")  # said beforehand: the user's tasks and threads can hold up the rest for ever
+                link.send("exiting")
     except Exception as error:
         if not isinstance(error, AlkstoreError):
             traceback.print_exc()  # a fault in the user's own code, which they need to see
         message = str(error) if isinstance(error, AlkstoreError) else summary(error)
-        link.send("failed", InvalidArgument(message) if isinstance(error, InvalidArgument) else AlkstoreError(message))
+        link.send(InvalidArgument(message) if isinstance(error, InvalidArgument) else AlkstoreError(message))
         sys.exit(1)
 
 
-def _run(loop: asyncio.AbstractEventLoop, life: Coroutine[object, object, None]) -> None:
+def _run(loop: asyncio.AbstractEventLoop, worker: Coroutine[object, object, None]) -> None:
     """asyncio lets these two out of any task, and so out of the loop. They belong to whoever awaits that task."""
-    task = loop.create_task(life)
+    task = loop.create_task(worker)
     while not task.done():
         with suppress(SystemExit, KeyboardInterrupt):
             loop.run_until_complete(task)
@@ -127,10 +110,10 @@ def configure_logging(level: str) -> None:
     console = logging.StreamHandler()
     console.addFilter(_has_no_handler_of_its_own)
     logging.basicConfig(format="%(asctime)s %(levelname)-7s [%(process)d] %(message)s", level=level, handlers=[console])
-    logging.getLogger("alkstore").setLevel(level)
+    log.setLevel(level)
     enable_loggers()
 
 
 def _has_no_handler_of_its_own(record: logging.LogRecord) -> bool:
     """Where the app has given our loggers a handler, the console would print each of their lines a second time."""
-    return not any(logger.handlers for logger in LOGGERS if f"{record.name}.".startswith(f"{logger.name}."))
+    return not any(logger.handlers for logger in (log, worker_log) if f"{record.name}.".startswith(f"{logger.name}."))

@@ -1,1 +1,1 @@
-"""Tasks: functions that are enqueued by name, with typed arguments and results."""
+"""Declaring tasks and consumers, and enqueueing tasks. `worker` runs them."""

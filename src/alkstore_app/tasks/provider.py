@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeAlias, runtime_checkable
 
-from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.api.store import AsyncStore, Store, runtime_of
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
@@ -42,7 +42,7 @@ class StoreProvider:
         engine.open()
         return Runtime(engine, self.settings, overrides=self._overrides)
 
-    def blocking(self) -> Store:
+    def store(self) -> Store:
         if (store := self._blocking) is None:
             opened = Store(self.open_runtime())
             with self._publishing:
@@ -51,7 +51,7 @@ class StoreProvider:
                 opened.close()
         return store
 
-    def for_this_loop(self) -> AsyncStore:
+    def async_store(self) -> AsyncStore:
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
@@ -63,13 +63,19 @@ class StoreProvider:
             store = self._by_loop[loop] = AsyncStore(runtime)
         return store
 
+    def runtime(self) -> Runtime:
+        return runtime_of(self.store())
+
+    def async_runtime(self) -> AsyncRuntime:
+        return runtime_of(self.async_store())
+
     def close(self) -> None:
-        """They open again at the next use."""
+        """The stores open again at the next use."""
         store, self._blocking = self._blocking, None
         if store is not None:
             store.close()
         while self._by_loop:
-            self._by_loop.popitem()[1]._runtime.close_blocking()
+            runtime_of(self._by_loop.popitem()[1]).close_blocking()
 
     def url(self) -> str:
         return _resolve(self._url)

@@ -1,27 +1,23 @@
 """Everything that an app knows: its handlers, its hooks and where its database is."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any
 
+import cattrs
 from attrs import Factory, define
 
+from alkstore_app.execution.attempt import Hook
 from alkstore_app.runtime.procedures import Procedure
-from alkstore_app.services.jobs.queue import QueueService
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition
 from alkstore_app.tasks.provider import StoreProvider
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.values.codec import Codec
-from alkstore_domain.worker.outcomes import envelope
-
-Hook: TypeAlias = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
 
 @define
 class Registry:
-    stores: StoreProvider
+    provider: StoreProvider
     lifespan: Hook | None
     around: Hook | None
     tasks: dict[str, TaskDefinition] = Factory(dict)
@@ -48,18 +44,18 @@ class Registry:
             raise InvalidArgument(f"stream {consumer.stream!r} already has a consumer named {consumer.name!r}")
 
     def queues(self) -> list[str]:
-        return sorted({task.queue for task in self.tasks.values()}) or ["default"]
+        return sorted({task.template.queue for task in self.tasks.values()}) or ["default"]
+
+    @property
+    def converter(self) -> cattrs.BaseConverter:
+        return self.provider.settings.converter
 
     def codec(self, type_: object = None) -> Codec[Any]:
-        return Codec(self.stores.settings.converter, type_)
-
-    def queue_of(self, task: TaskDefinition, ports: Ports) -> QueueService[Any]:
-        return QueueService(ports, task.queue, task.stamps, self.codec())
+        return Codec(self.converter, type_)
 
     def register_schedules(self, ports: Ports) -> Procedure[ScheduleService]:
         scheduler = ScheduleService(ports, self.codec())
         for task in self.tasks.values():
-            if task.periodic is not None:
-                queue, payload = self.queue_of(task, ports), envelope(task.name, {})
-                yield scheduler.register(task.name, *task.periodic, queue, payload, {"priority": task.priority})
+            if task.schedule is not None:
+                yield scheduler.register(task.schedule, self.codec())
         return scheduler

@@ -5,18 +5,18 @@ from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
 from alkstore_app.api.queue import AsyncQueue, Queue
-from alkstore_app.services.jobs.queue import add_jobs, each_payload
+from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_app.tasks.definition import TaskDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import CodecError, InvalidArgument, JobNotFound
-from alkstore_domain.formulas import resolve_option
+from alkstore_domain.errors import InvalidArgument, JobNotFound
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.job import Job
-from alkstore_domain.jobs.options import EnqueueOpts, NewJob
+from alkstore_domain.jobs.envelope import open_envelope
+from alkstore_domain.jobs.job import Job, job_row
+from alkstore_domain.jobs.options import EnqueueOpts
 from alkstore_domain.units import Duration
-from alkstore_domain.worker.outcomes import open_envelope
+from alkstore_domain.values.codec import Codec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,7 +24,7 @@ Called = TypeVar("Called")
 
 
 class TaskHandle(Generic[R]):
-    """One job of a task. Each method has an async twin, prefixed `a`."""
+    """One job of a task. Each method has an async form, prefixed `a`."""
 
     __slots__ = ("_is_checked", "_registry", "_task", "id")
 
@@ -62,22 +62,22 @@ class TaskHandle(Generic[R]):
         return f"TaskHandle({self._task.name!r}, id={self.id})"
 
     def _queue(self) -> Queue[Any]:
-        return self._registry.stores.blocking().queue(self._task.queue)
+        return self._registry.provider.store().queue(self._task.template.queue)
 
     def _aqueue(self) -> AsyncQueue[Any]:
-        return self._registry.stores.for_this_loop().queue(self._task.queue)
+        return self._registry.provider.async_store().queue(self._task.template.queue)
 
     def _check(self, job: Job[Any] | None) -> None:
-        try:
-            name = None if job is None else unwrap(open_envelope(job.payload))[0]
-        except CodecError:  # it names no task, so a worker makes it dead, and waiting reports that
-            return
+        # A payload that names no task passes here: a worker makes its job dead, and waiting reports that.
+        call = None if job is None else Codec[object]().decode(job_row(job).payload).bind(open_envelope).value_or(None)
+        name = None if call is None else call[0]
         if name is not None and self._registry.find(name) is not self._task:
             raise JobNotFound(f"job {self.id} is of task {name!r}, not of task {self._task.name!r}")
 
     def _typed(self, result: Any) -> R:
         # An ack inside the handler may have given no result, whatever the function returns.
-        return cast(R, None if result is None else self._registry.codec(self._task.result_type).from_plain(result))
+        codec = self._registry.codec(self._task.signature.result_type)
+        return cast(R, None if result is None else unwrap(codec.restore(result)))
 
 
 class Task(Generic[P, Called, R]):
@@ -91,7 +91,7 @@ class Task(Generic[P, Called, R]):
         self._task = task
         self._tx = tx
         self._options = opts or {}
-        self._draft = self._resolve(task, opts) if opts else task.draft
+        self._template = unwrap(options.for_enqueue(task.template, opts)) if opts else task.template
 
     @property
     def name(self) -> str:
@@ -109,39 +109,35 @@ class Task(Generic[P, Called, R]):
         return Task(self._registry, self._task, self._tx if tx is None else tx, {**self._options, **options})
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
-        return self._add([self._encode(args, kwargs)])[0]
+        """Add a job that calls the task with these arguments."""
+        return self._enqueue([unwrap(self._task.signature.encode_call(self._registry.converter, args, kwargs))])[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
-        return (await self._aadd([self._encode(args, kwargs)]))[0]
+        payload = unwrap(self._task.signature.encode_call(self._registry.converter, args, kwargs))
+        return (await self._aenqueue([payload]))[0]
 
     def enqueue_many(self, kwargs_list: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         """One job for each dict of arguments: all of them or none."""
-        return self._add([self._encode((), kwargs) for kwargs in each_payload(kwargs_list)])
+        return self._enqueue(unwrap(self._task.signature.encode_calls(self._registry.converter, kwargs_list)))
 
     async def aenqueue_many(self, kwargs_list: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
-        return await self._aadd([self._encode((), kwargs) for kwargs in each_payload(kwargs_list)])
+        return await self._aenqueue(unwrap(self._task.signature.encode_calls(self._registry.converter, kwargs_list)))
 
     def handle(self, id: int) -> TaskHandle[R]:
-        return TaskHandle(self._registry, self._task, validation.integer("id", id), is_checked=False)
+        return TaskHandle(self._registry, self._task, unwrap(validation.integer("id", id)), is_checked=False)
 
     def __repr__(self) -> str:
         return f"Task({self.name!r})"
 
-    @staticmethod
-    def _resolve(task: TaskDefinition, opts: EnqueueOpts) -> NewJob:
-        resolved: EnqueueOpts = {**opts, "priority": resolve_option(opts.get("priority"), task.priority, None)}
-        return unwrap(options.draft(task.queue, task.stamps, **resolved))
+    def _enqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
+        runtime = self._registry.provider.runtime()
+        return self._handles(runtime.run(enqueue(runtime.ports, self._template.with_payloads(payloads)), self._tx))
 
-    def _encode(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
-        return self._task.encode_call(self._registry.stores.settings.converter, args, kwargs)
-
-    def _add(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        runtime = self._registry.stores.blocking()._runtime
-        return self._handles(runtime.run(add_jobs(runtime.ports, self._draft, payloads), self._tx))
-
-    async def _aadd(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        runtime = self._registry.stores.for_this_loop()._runtime
-        return self._handles(await runtime.run(add_jobs(runtime.ports, self._draft, payloads), self._tx))
+    async def _aenqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
+        runtime = self._registry.provider.async_runtime()
+        return self._handles(
+            await runtime.run(enqueue(runtime.ports, self._template.with_payloads(payloads)), self._tx)
+        )
 
     def _handles(self, ids: list[int]) -> list[TaskHandle[R]]:
         return [TaskHandle(self._registry, self._task, job_id) for job_id in ids]

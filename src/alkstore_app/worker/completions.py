@@ -1,22 +1,13 @@
-"""Finished jobs, from when their handlers end until their outcomes are written."""
+"""Finished jobs, from when their handlers end until their transitions are written."""
 
 import math
 import time
 from collections import deque
-from typing import NamedTuple
 
-from alkstore_app.execution.attempt import JobAttempt
-from alkstore_domain.jobs.transitions import Transition
+from alkstore_app.execution.attempt import Completion
 from alkstore_domain.worker import fetch_policy
-from alkstore_domain.worker.outcomes import HandlerResult
 
 _RETRY_LOCKED_S = 0.1
-
-
-class Completion(NamedTuple):
-    attempt: JobAttempt
-    ending: HandlerResult
-    outcome: Transition
 
 
 class Completions:
@@ -46,7 +37,7 @@ class Completions:
             self._ready.extend(self._locked)
             self._locked = []
         ready = list(self._ready.copy())
-        return ready[: fetch_policy.batch_size(completion.outcome for completion in ready)]
+        return ready[: fetch_policy.batch_size(completion.transition for completion in ready)]
 
     def remove_batch(self, batch: list[Completion]) -> None:
         for _ in batch:
@@ -75,5 +66,5 @@ class Completions:
         return min(locked_at, self._retry_failed_at if self.failed else math.inf) - now
 
     def stalled_s(self) -> float:
-        """For how long there have been outcomes to write, and none was written."""
+        """For how long there have been transitions to write, and none was written."""
         return time.monotonic() - self._progressed_at if self else 0.0

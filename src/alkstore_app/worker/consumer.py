@@ -5,18 +5,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from alkstore_app.execution.attempt import Attempt, EventAttempt
-from alkstore_app.execution.log import log, summary
+from alkstore_app.execution.attempt import Attempt, Hook
+from alkstore_app.execution.log import summary
 from alkstore_app.runtime import entropy
-from alkstore_app.runtime.procedures import Call, NotYet, Procedure, Stop, persist, wait_for
+from alkstore_app.runtime.events import Stop
+from alkstore_app.runtime.loggers import worker_log as log
+from alkstore_app.runtime.outage import retry_transient
+from alkstore_app.runtime.procedures import Call, NotYet, Procedure, wait_for
 from alkstore_app.runtime.runtime import BaseRuntime
 from alkstore_app.services.locks import LockService
 from alkstore_app.services.streams import StreamService
 from alkstore_app.tasks.definition import ConsumerDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain import validation
+from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic
+from alkstore_domain.streams import OffsetUpdate, StreamEvent
 from alkstore_domain.units import SECOND, Micros
 from alkstore_domain.worker import outcomes
 from alkstore_domain.worker.outcomes import Fail, HandlerResult
@@ -24,15 +29,28 @@ from alkstore_domain.worker.outcomes import Fail, HandlerResult
 _PAGE = 100
 
 
-class Setback(NamedTuple):
+class EventAttempt(Attempt):
+    def __init__(self, consumer: ConsumerDefinition, around: Hook | None, event: StreamEvent[Any], saved: int) -> None:
+        self.is_async, self.around = consumer.is_async, around
+        self._call = partial(consumer.function, event)
+        self._update = OffsetUpdate(consumer.stream, consumer.name, event.offset, lowest=saved, highest=saved)
+
+    def prepare(self) -> partial[Any]:
+        return self._call
+
+    def ack(self, ports: Ports, result: object) -> Op[bool]:
+        return ports.offsets.update(self._update)
+
+
+class EventRetry(NamedTuple):
     """The event after `saved` is to be tried again in `delay`."""
 
     saved: int
     delay: Micros
-    ending: HandlerResult
+    ended: HandlerResult
 
 
-class Consumption:
+class ConsumerRunner:
     def __init__(
         self,
         registry: Registry,
@@ -64,90 +82,91 @@ class Consumption:
         topics = (self._stream.topic, Topic("locks", self._lock_name))
         while not stop.is_set():
             lock = self._new_lock()
-            if (yield from wait_for(partial(self._take_turn, lock), topics, float("inf"), stop=stop)):
-                yield from self._holding(lock, self._catch_up_patiently(lock, stop))
+            if (yield from wait_for(partial(self._lock_if_events, lock), topics, stop=stop)):
+                yield from self._holding(lock, self._catch_up_with_retries(lock, stop))
 
-    def run_once(self) -> Procedure[Setback | None]:
+    def run_once(self) -> Procedure[EventRetry | None]:
         """Until it has caught up, or an event fails."""
         lock = self._new_lock()
-        if isinstance((yield self._take_turn(lock, False)), NotYet):
+        if isinstance((yield self._lock_if_events(lock, False)), NotYet):
             return None
         return (yield from self._holding(lock, self._catch_up(lock, None)))
 
     def _new_lock(self) -> LockService:
-        return LockService(self._ports, self._lock_name, self._consumer.lease, reserved=True)
+        return LockService(self._ports, self._lock_name, self._consumer.lease_s, reserved=True)
 
-    def _take_turn(self, lock: LockService, _hopeful: bool) -> Op[int | NotYet]:
+    def _lock_if_events(self, lock: LockService, _expect_work: bool) -> Op[int | NotYet]:
         return (yield from lock.try_take()) if (yield from self.has_events()) else NotYet()
 
-    def _holding(self, lock: LockService, work: Procedure[Setback | None]) -> Procedure[Setback | None]:
+    def _holding(self, lock: LockService, work: Procedure[EventRetry | None]) -> Procedure[EventRetry | None]:
         try:
             with lock.renewed_by(self._renewer, self._lock_lost):
-                setback = yield from work
+                retry = yield from work
         except GeneratorExit:
             raise
         except BaseException:
             yield from lock.abandon()
             raise
         yield from lock.abandon()
-        return setback
+        return retry
 
     def _lock_lost(self) -> None:
         if (attempt := self.attempt) is not None:
-            attempt.lost()
+            attempt.claim_lost()
 
-    def _catch_up_patiently(self, lock: LockService, stop: Stop) -> Procedure[None]:
+    def _catch_up_with_retries(self, lock: LockService, stop: Stop) -> Procedure[None]:
         """It keeps the lock through a backoff, or another worker would try again at once."""
-        while (setback := (yield from self._catch_up(lock, stop))) is not None:
-            until = (yield self._ports.upkeep.now()) + setback.delay
+        while (retry := (yield from self._catch_up(lock, stop))) is not None:
+            until = (yield self._ports.now()) + retry.delay
             self.is_backing_off = True
             try:
-                yield from wait_for(
-                    partial(self._retry_due, setback, until), (self._stream.topic,), float("inf"), stop=stop
-                )
+                yield from wait_for(partial(self._retry_due, retry, until), (self._stream.topic,), stop=stop)
             finally:
                 self.is_backing_off = False
 
-    def _retry_due(self, setback: Setback, until: Micros, _hopeful: bool) -> Op[bool | NotYet]:
-        left = until - (yield from self._ports.upkeep.now())
-        was_moved = (yield from self._stream.get_offset(self._consumer.name)) != setback.saved
+    def _retry_due(self, retry: EventRetry, until: Micros, _expect_work: bool) -> Op[bool | NotYet]:
+        left = until - (yield from self._ports.now())
+        was_moved = (yield from self._stream.get_offset(self._consumer.name)) != retry.saved
         return left <= 0 or was_moved or NotYet(left)
 
-    def _catch_up(self, lock: LockService, stop: Stop | None) -> Procedure[Setback | None]:
+    def _catch_up(self, lock: LockService, stop: Stop | None) -> Procedure[EventRetry | None]:
         name = self._consumer.name
         saved = yield self._stream.get_offset(name)
         while page := (yield self._stream.read(saved, _PAGE)):
             for event in page:
                 if lock.lost or (stop is not None and stop.is_set()):
                     return None
-                attempt = self.attempt = EventAttempt(self._registry, self._consumer, event, saved)
+                attempt = self.attempt = EventAttempt(self._consumer, self._registry.around, event, saved)
                 try:
-                    ending: HandlerResult = yield Call(partial(self._invoke, attempt))
+                    ended: HandlerResult = yield Call(partial(self._invoke, attempt))
                 finally:
                     self.attempt = None
                 self.calls += 1
-                delay = outcomes.consumer_delay(ending, self._failures, entropy.draw())
+                delay = outcomes.consumer_delay(ended, self._failures, entropy.draw())
                 before = saved
-                if delay is None and (yield from persist(partial(attempt.ack, self._ports, None), stop)):
+                if delay is None and (yield from retry_transient("a consumer", partial(self._ack, attempt), stop)):
                     saved = event.offset
                 else:  # its own ack may have moved the offset, or an operator may have
                     saved = yield self._stream.get_offset(name)
                 retry_in = delay if saved == before else None
-                self._report(event.offset, ending, retry_in)
+                self._report(event.offset, ended, retry_in)
                 if retry_in is not None:
                     self._failures += 1
-                    return Setback(saved, retry_in, ending)
+                    return EventRetry(saved, retry_in, ended)
                 self._failures = 0
                 if saved != event.offset:
                     break
         return None
 
-    def _report(self, offset: int, ending: HandlerResult, retry_in: Micros | None) -> None:
+    def _ack(self, attempt: Attempt) -> Procedure[bool]:
+        return bool((yield attempt.ack(self._ports, None)))
+
+    def _report(self, offset: int, ended: HandlerResult, retry_in: Micros | None) -> None:
         where = offset, self._consumer.stream, self._consumer.name
-        why = ending.how if ending.error is None else summary(ending.error)
+        why = ended.kind if ended.error is None else summary(ended.error)
         if retry_in is not None:
             log.warning("event %d of %r, consumer %r: again in %.1f s: %r", *where, retry_in / SECOND, why)
-        elif isinstance(ending.error, Fail):
+        elif isinstance(ended.error, Fail):
             log.error("event %d of %r, consumer %r: skipped: %r", *where, why)
         else:
             log.info("event %d of %r, consumer %r: done", *where)

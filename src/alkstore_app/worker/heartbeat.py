@@ -1,4 +1,4 @@
-"""A worker's entry in the roster, and its counts. They are written now and then, so they cost nothing per job."""
+"""A worker's record, and its counts. They are written now and then, so they cost nothing per job."""
 
 import os
 import socket
@@ -28,7 +28,7 @@ class WorkerHeartbeat:
         self._writing = threading.Lock()
         self._has_left = False
 
-    def check_in(
+    def send(
         self,
         totals: Mapping[tuple[str, AttemptOutcome], int],
         running: Iterable[int],
@@ -49,9 +49,9 @@ class WorkerHeartbeat:
         ports = self._runtime.ports
         if new:
             yield ATOMIC
-            counts = {queue: OutcomeCounts(*(new[queue, fate] for fate in ATTEMPT_OUTCOMES)) for queue, _ in new}
-            yield from ports.roster.add_counts(minute_of((yield from ports.upkeep.now())), counts)
+            counts = {queue: OutcomeCounts(*(new[queue, outcome] for outcome in ATTEMPT_OUTCOMES)) for queue, _ in new}
+            yield from ports.workers.add_counts(minute_of((yield from ports.now())), counts)
         if leaving:
-            yield from ports.roster.check_out(self.record.id)
+            yield from ports.workers.deregister(self.record.id)
         else:
-            yield from ports.roster.check_in(record)
+            yield from ports.workers.heartbeat(record)

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from alkstore_app.execution.attempt import JobAttempt
-from alkstore_app.execution.log import log
+from alkstore_app.runtime.loggers import worker_log as log
+from alkstore_app.worker.task_attempt import TaskAttempt
 
 _PROBE_EVERY_S = 0.25
 _BLOCKED_AFTER_S = 0.5
@@ -16,7 +16,7 @@ _BLOCKED_AFTER_S = 0.5
 class LoopMonitor:
     """Make it on the loop. It probes the loop from a thread, while `running` has an async job."""
 
-    def __init__(self, running: Mapping[asyncio.Task[Any], JobAttempt]) -> None:
+    def __init__(self, running: Mapping[asyncio.Task[Any], TaskAttempt]) -> None:
         self._running = running
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
@@ -44,7 +44,7 @@ class LoopMonitor:
                     self._log_blocker()
 
     def _log_blocker(self) -> None:
-        task, frame = asyncio.current_task(self._loop), sys._current_frames().get(self._loop_thread)
+        task, frame = asyncio.current_task(self._loop), sys._current_frames().get(self._loop_thread)  # noqa: SLF001
         if task is None or frame is None:  # no handler has the loop: it is only short of CPU
             return
         attempt = self._running.get(task)

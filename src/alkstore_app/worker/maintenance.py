@@ -1,10 +1,10 @@
-"""What a worker does now and then: notice cancels, check in, and maintain the store."""
+"""What a worker does now and then: send a heartbeat, notice cancels, and maintain the store."""
 
 import threading
 import time
 
+from alkstore_app.runtime.events import Stop
 from alkstore_app.runtime.outage import OutageBackoff
-from alkstore_app.runtime.procedures import Stop
 from alkstore_app.runtime.runtime import Runtime
 from alkstore_app.services.maintenance import MAINTAIN_EVERY_S, maintain
 from alkstore_app.worker.dispatcher import Dispatcher
@@ -16,12 +16,12 @@ from alkstore_domain.monitoring.records import HEARTBEAT_EVERY_S
 _CHECK_CLAIMS_S = 1.0
 
 
-class Housekeeping:
-    def __init__(self, runtime: Runtime, dispatcher: Dispatcher, presence: WorkerHeartbeat) -> None:
+class MaintenanceLoop:
+    def __init__(self, runtime: Runtime, dispatcher: Dispatcher, heartbeat: WorkerHeartbeat) -> None:
         self._outage = OutageBackoff("maintenance")
         self._runtime = runtime
         self._dispatcher = dispatcher
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._seen: set[ClaimKey] = set()
 
     @property
@@ -31,12 +31,12 @@ class Housekeeping:
 
     def run(self, stopping: Stop, closing: threading.Event) -> None:
         """It goes on through the grace, when jobs can still be cancelled."""
-        maintain_at = check_in_at = 0.0
+        maintain_at = heartbeat_at = 0.0
         while True:
             try:
-                if time.monotonic() >= check_in_at:
-                    self.check_in()
-                    check_in_at = time.monotonic() + HEARTBEAT_EVERY_S
+                if time.monotonic() >= heartbeat_at:
+                    self.send_heartbeat()
+                    heartbeat_at = time.monotonic() + HEARTBEAT_EVERY_S
                 self._notice_cancels()
                 if time.monotonic() >= maintain_at and not stopping.is_set():
                     self._runtime.drive(maintain(self._runtime.ports, self._dispatcher.held))
@@ -47,14 +47,14 @@ class Housekeeping:
             if closing.wait(_CHECK_CLAIMS_S):
                 return
 
-    def check_in(self, *, leaving: bool = False) -> None:
+    def send_heartbeat(self, *, leaving: bool = False) -> None:
         running = [job_id for job_id, _ in self._dispatcher.held.copy()]
-        self._presence.check_in(dict(self._dispatcher.totals), running, self.problem, leaving=leaving)
+        self._heartbeat.send(dict(self._dispatcher.totals), running, self.problem, leaving=leaving)
 
     def _notice_cancels(self) -> None:
-        """Only of jobs that were there last time too, so short ones cost nothing."""
+        """It asks only about jobs that were held last time too, so short jobs cost nothing."""
         held = self._dispatcher.held.copy()
         if lasting := self._seen & held.keys():
-            for hold in lasting - self._runtime.run(self._runtime.ports.settlement.still_held(lasting)):
-                held[hold].attempt.lost()
+            for claim_key in lasting - self._runtime.run(self._runtime.ports.completions.still_held(lasting)):
+                held[claim_key].claim_lost()
         self._seen = set(held)

@@ -1,13 +1,15 @@
 """A worker's options, and its link to whatever supervises its process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from alkstore_domain import units, validation
-from alkstore_domain.errors import InvalidArgument
+from returns.result import Result
+
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, each, invalid
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.monitoring.records import AttemptOutcome
 from alkstore_domain.units import SECOND, Duration
+from alkstore_domain.worker.supervision import Message
 
 DEFAULT_CONCURRENCY = 10
 DEFAULT_GRACE_S = 30
@@ -21,32 +23,21 @@ class WorkerOptions(NamedTuple):
     burst: bool
 
 
-def worker_options(queues: Iterable[str] | None, concurrency: int, grace: Duration, burst: bool) -> WorkerOptions:
+def worker_options(
+    queues: Iterable[str] | None, concurrency: int, grace: Duration, burst: bool
+) -> Decision[WorkerOptions]:
     if isinstance(queues, str):
-        raise InvalidArgument(f"queues must be a list of names, such as [{queues!r}]")
-    return WorkerOptions(
-        tuple(dict.fromkeys(validation.name("queue name", name) for name in queues or ())),
-        validation.integer("concurrency", concurrency, 1, _MAX_CONCURRENCY),
-        units.nonnegative_duration("grace", grace) / SECOND,
-        burst,
+        return invalid(f"queues must be a list of names, such as [{queues!r}]")
+    return Result.do(
+        WorkerOptions(tuple(dict.fromkeys(names)), slots, micros / SECOND, burst)
+        for names in each(validation.name("queue name", name) for name in queues or ())
+        for slots in validation.integer("concurrency", concurrency, 1, _MAX_CONCURRENCY)
+        for micros in validation.nonnegative_duration("grace", grace)
     )
 
 
-class WorkerStatus(NamedTuple):
-    """`totals` counts attempts by queue and fate, since the start."""
+class SupervisorLink(Protocol):
+    timed_out: Sequence[JobRow]  # the jobs for which this process's predecessor was killed
 
-    is_healthy: bool
-    running: int
-    totals: Mapping[tuple[str, AttemptOutcome], int]
-
-
-class Supervisor(Protocol):
-    """Something outside the process, which can end it. Any thread may call it."""
-
-    def timed_out(self) -> Iterable[JobRow]:
-        """The jobs for which this process's predecessor was ended."""
-
-    def ready(self) -> None: ...
-    def pulse(self, pulse: WorkerStatus) -> None: ...
-    def started(self, job: JobRow, time_limit_s: float) -> None: ...
-    def ended(self, job: JobRow) -> None: ...
+    def send(self, message: Message) -> None:
+        """For any thread."""

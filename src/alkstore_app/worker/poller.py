@@ -1,55 +1,52 @@
-"""The dispatcher's queues. It listens only to those that it found empty, so a busy worker costs no wake-ups."""
+"""The dispatcher's `FetchState`, fed by wake-ups. Only an empty queue is subscribed to, since wake-ups cost time."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from alkstore_app.runtime.events import AutoResetEvent
 from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.runtime.runtime import Runtime
-from alkstore_domain.polling import PollBackoff
+from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.ports.wakeups import Topic, WakeCallback
 from alkstore_domain.units import SECOND
 from alkstore_domain.worker import fetch_policy
+from alkstore_domain.worker.fetch_policy import Fetch, FetchState
 
 
-class Sources:
-    def __init__(self, runtime: Runtime, queues: Iterable[str], bell: AutoResetEvent) -> None:
+class QueuePoller:
+    def __init__(self, runtime: Runtime, queues: Iterable[str], event: AutoResetEvent) -> None:
         self._runtime = runtime
         self._wakeups = runtime.engine.wakeups
-        self._bell = bell
-        self._eager = PollBackoff(self._wakeups.first_poll_s)
-        self._rota = tuple(fetch_policy.Source(queue, self._eager) for queue in queues)
+        self._event = event
+        self.state = fetch_policy.initial(queues, self._wakeups.first_poll_s)
         self._subscribed: dict[str, WakeCallback] = {}
-        self._hints: set[tuple[str, bool]] = set()
+        self._woken: set[tuple[str, bool]] = set()
 
-    def current(self) -> fetch_policy.Rota:
-        while self._hints:
-            self._rota = fetch_policy.after_hint(self._rota, *self._hints.pop(), self._eager)
-        return self._rota
+    def current(self) -> FetchState:
+        while self._woken:
+            self.state = fetch_policy.after_wakeup(self.state, *self._woken.pop())
+        return self.state
 
-    def found_work(self, claim: fetch_policy.Claim, suspects: int) -> None:
-        self._rota = fetch_policy.after_work(self._rota, claim, suspects, self._eager)
-        # A second success in a row, with no hint to explain it, means a backlog.
-        if claim.source.hopeful and (ring := self._subscribed.pop(claim.source.queue, None)) is not None:
-            self._wakeups.unsubscribe(ring)
+    def found_jobs(self, fetch: Fetch, claimed: Sequence[JobRow]) -> None:
+        self.state = fetch_policy.after_jobs(self.state, fetch, claimed, time.monotonic())
+        # A second success in a row means a backlog.
+        if fetch.poll.expect_work and (wake := self._subscribed.pop(fetch.poll.queue, None)) is not None:
+            self._wakeups.unsubscribe(wake)
 
-    def found_nothing(self, claim: fetch_policy.Claim, look: NotYet) -> None:
-        queue = claim.source.queue
-        due_in_s = None if look.due_in is None else self._runtime.until_clock_may_move(look.due_in / SECOND)
-        self._rota = fetch_policy.after_nothing(self._rota, claim, due_in_s, look.held_back, time.monotonic())
+    def found_nothing(self, fetch: Fetch, found: NotYet) -> None:
+        queue = fetch.poll.queue
+        due_in_s = None if found.due_in is None else self._runtime.until_clock_may_move(found.due_in / SECOND)
+        self.state = fetch_policy.after_nothing(self.state, fetch, due_in_s, found.blocked, time.monotonic())
         if queue not in self._subscribed:
-            self._subscribed[queue] = ring = partial(self._ring, queue)
-            self._wakeups.subscribe((Topic("jobs", queue),), ring)
-            self._hints.add((queue, False))  # a commit may have come between the look and the subscription
-
-    def look_at_all(self) -> None:
-        self._hints.update((source.queue, False) for source in self._rota)
+            self._subscribed[queue] = wake = partial(self._wake, queue)
+            self._wakeups.subscribe((Topic("jobs", queue),), wake)
+            self._woken.add((queue, False))  # a commit may have come between the poll and the subscription
 
     def close(self) -> None:
         while self._subscribed:
             self._wakeups.unsubscribe(self._subscribed.popitem()[1])
 
-    def _ring(self, queue: str, named: bool) -> None:
-        self._hints.add((queue, named))
-        self._bell.ring()
+    def _wake(self, queue: str, matched: bool) -> None:
+        self._woken.add((queue, matched))
+        self._event.set()

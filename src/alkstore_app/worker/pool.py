@@ -1,40 +1,48 @@
-"""Where handlers run: async ones as tasks on the loop, and sync ones on threads."""
+"""Where handlers run: async ones as tasks on the event loop, and sync ones on threads."""
 
 import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
+from typing import TypeAlias
 
-from alkstore_app.execution.attempt import Attempt, JobAttempt
-from alkstore_app.execution.executor import RunningLoop, acall, call
+from alkstore_app.execution.attempt import Attempt
+from alkstore_app.execution.bridge import RunningLoop, call_in_context
+from alkstore_app.execution.executor import aexecute, execute
+from alkstore_app.tasks.current_job import context_for
+from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.loop_monitor import LoopMonitor
-from alkstore_app.worker.options import Supervisor
+from alkstore_app.worker.options import SupervisorLink
+from alkstore_app.worker.task_attempt import TaskAttempt
+from alkstore_domain.jobs.envelope import envelope
 from alkstore_domain.values.codec import to_text
-from alkstore_domain.worker.outcomes import HandlerResult, envelope
+from alkstore_domain.worker.outcomes import HandlerResult
+from alkstore_domain.worker.supervision import JobEnded, JobStarted
 
-Finished = Callable[[JobAttempt, HandlerResult], None]
+Finished: TypeAlias = Callable[[TaskAttempt, HandlerResult], None]
 
 
-class Hands:
-    """Make it on the loop, inside the lifespan, whose context each handler then gets a copy of."""
+class HandlerPool:
+    """Make it on the loop, inside the lifespan hook, so that handlers see the context variables that the hook sets."""
 
-    def __init__(self, supervisor: Supervisor | None, crashed: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, registry: Registry, supervisor: SupervisorLink | None, crashed: Callable[[BaseException], None]
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._loop_for_threads = RunningLoop()
-        self._context = contextvars.copy_context()
+        self._context_for = partial(context_for, registry=registry, base=contextvars.copy_context())
         self._supervisor = supervisor
         self._crashed = crashed
-        self._tasks: dict[asyncio.Task[HandlerResult], JobAttempt] = {}
+        self._tasks: dict[asyncio.Task[HandlerResult], TaskAttempt] = {}
         self._monitor = LoopMonitor(self._tasks)
-        self._for_threads: SimpleQueue[tuple[JobAttempt, Finished] | None] = SimpleQueue()
+        self._for_threads: SimpleQueue[tuple[TaskAttempt, Finished] | None] = SimpleQueue()
         self._threads = 0
-        self._on_threads: set[JobAttempt] = set()
+        self._on_threads: set[TaskAttempt] = set()
 
-    def start(self, attempts: Sequence[JobAttempt], finished: Finished) -> None:
-        """For the dispatcher's thread. A whole batch reaches the loop in one hop."""
+    def start(self, attempts: Sequence[TaskAttempt], finished: Finished) -> None:
+        """For the dispatcher's thread. A whole batch reaches the loop in one call."""
         if on_loop := [attempt for attempt in attempts if attempt.is_async]:
             self._loop.call_soon_threadsafe(self._make_tasks, on_loop, finished)
         for attempt in attempts:
@@ -42,18 +50,16 @@ class Hands:
                 self._on_threads.add(attempt)
                 if len(self._on_threads) > self._threads:
                     self._threads += 1
-                    # A daemon, unlike an executor's, so that a stuck handler cannot keep the process alive.
+                    # A daemon, unlike a `ThreadPoolExecutor`'s, so that a stuck handler cannot keep the process alive.
                     threading.Thread(target=self._work, name="alkstore-handler", daemon=True).start()
                 self._for_threads.put((attempt, finished))
 
     def invoke(self, attempt: Attempt) -> HandlerResult:
-        """For a consumer's thread, which waits for the handler."""
-        if not attempt.is_async:
-            return call(attempt, self._context.copy(), self._loop_for_threads)
-        running: Future[HandlerResult] = self._context.copy().run(
-            asyncio.run_coroutine_threadsafe, acall(attempt), self._loop
-        )
-        return running.result()
+        """Run a handler, and wait for it. Not for the loop's own thread."""
+        context = self._context_for(attempt)
+        if attempt.is_async:
+            return self._loop_for_threads.run(aexecute(attempt), context)
+        return execute(attempt, partial(call_in_context, attempt, context, self._loop_for_threads), self._started)
 
     def close(self) -> None:
         self._monitor.stop()
@@ -64,34 +70,34 @@ class Hands:
         try:
             while (job := self._for_threads.get()) is not None:
                 attempt, finished = job
-                ending = call(attempt, self._context.copy(), self._loop_for_threads, self._started)
+                ended = self.invoke(attempt)
                 self._on_threads.discard(attempt)
-                self._ended(attempt, ending, finished)
+                self._ended(attempt, ended, finished)
         except BaseException as error:
             self._crashed(error)
 
-    def _make_tasks(self, attempts: Sequence[JobAttempt], finished: Finished) -> None:
+    def _make_tasks(self, attempts: Sequence[TaskAttempt], finished: Finished) -> None:
         self._monitor.start()
         for attempt in attempts:
-            # Not wrapped in a coroutine of ours, which a GeneratorExit from an awaited future would hit as well.
-            task = self._loop.create_task(acall(attempt, self._started), context=self._context.copy())
+            # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
+            task = self._loop.create_task(aexecute(attempt, self._started), context=self._context_for(attempt))
             task.add_done_callback(partial(self._task_ended, attempt, finished))
             self._tasks[task] = attempt
 
-    def _task_ended(self, attempt: JobAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
+    def _task_ended(self, attempt: TaskAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
         del self._tasks[task]
         try:
-            # A task ends as cancelled only if that came before its handler began, or as it returned.
-            self._ended(attempt, HandlerResult("stopped") if task.cancelled() else task.result(), finished)
+            # A task ends as cancelled only if the cancel came before its handler began, or as it returned.
+            self._ended(attempt, HandlerResult("interrupted") if task.cancelled() else task.result(), finished)
         except BaseException as error:
             self._crashed(error)
 
     def _started(self, attempt: Attempt) -> None:
-        if self._supervisor is not None and isinstance(attempt, JobAttempt) and attempt.time_limit_s is not None:
+        if self._supervisor is not None and isinstance(attempt, TaskAttempt) and attempt.time_limit_s is not None:
             without_arguments = attempt.row._replace(payload=to_text(envelope(attempt.name, {})))
-            self._supervisor.started(without_arguments, attempt.time_limit_s)
+            self._supervisor.send(JobStarted(without_arguments, attempt.time_limit_s))
 
-    def _ended(self, attempt: JobAttempt, ending: HandlerResult, finished: Finished) -> None:
+    def _ended(self, attempt: TaskAttempt, ended: HandlerResult, finished: Finished) -> None:
         if self._supervisor is not None and attempt.time_limit_s is not None:
-            self._supervisor.ended(attempt.row)
-        finished(attempt, ending)
+            self._supervisor.send(JobEnded(attempt.claim_key))
+        finished(attempt, ended)

@@ -2,32 +2,38 @@
 
 from typing import NamedTuple
 
-from alkstore_domain import validation
-from alkstore_domain.decisions import decision
-from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.jobs.transitions import CLAIM_EXPIRED
-from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
-from alkstore_domain.units import Micros
+from returns.result import Result
 
-# The most jobs that one claim promotes, takes back or expires, which keeps its transaction short.
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
+from alkstore_domain.units import Duration, Micros
+
+# The most jobs that one transaction promotes, rescues, expires or deletes, which keeps it short.
 MAINTENANCE_BATCH = 1000
 
 
 class ClaimRequest(NamedTuple):
-    """Take the first `n` ready jobs. Each uses an attempt, and is held under `token` for its stamped lease."""
+    """Take the first `n` ready jobs. Each uses an attempt, and is held under `token` for its visibility timeout."""
 
     queue: str
     n: int
     worker_id: str | None
     token: int
-    # Pass over the jobs whose last error is this.
-    unless_error: str | None = None
+    skip_rescued: bool = False
 
 
-@decision
-def claim_request(queue: str, n: int, worker_id: str | None, token: int, lapsed_too: bool = True) -> ClaimRequest:
-    worker = None if worker_id is None else validation.key("worker_id", worker_id)
-    return ClaimRequest(queue, validation.count("n", n), worker, token, None if lapsed_too else CLAIM_EXPIRED)
+def claim_request(
+    queue: str, n: int, worker_id: str, token: int, timeout: Duration | None
+) -> Decision[tuple[ClaimRequest, float]]:
+    """The request, and how many seconds it may wait for a job."""
+    return Result.do(
+        (ClaimRequest(queue, count, worker, token), timeout_s)
+        for worker in validation.key("worker_id", worker_id)
+        for count in validation.count("n", n)
+        for timeout_s in validation.timeout_s(timeout)
+    )
 
 
 def claim_order(job: JobRow) -> tuple[int, int, int]:
@@ -35,38 +41,38 @@ def claim_order(job: JobRow) -> tuple[int, int, int]:
 
 
 class QueueSnapshot(NamedTuple):
-    """A queue as a claimer sees it, without taking a lock."""
+    """What a claimer can read of a queue without taking a lock."""
 
     now: Micros
     has_ready: bool
     next_run_at: Micros | None
     next_deadline: Micros | None
     next_expiry: Micros | None
-    next_vacancy: Micros | None
+    next_recheck: Micros | None
     has_keyed_ready: bool
-    gate: QueueControl
+    control: QueueControl
 
     def is_due(self, instant: Micros | None) -> bool:
         return instant is not None and instant <= self.now
 
-    def hindered(self) -> bool:
-        """Whether there is more to a claim than taking the first ready jobs."""
-        chores = (self.next_run_at, self.next_deadline, self.next_expiry, self.next_vacancy)
-        return self.has_keyed_ready or self.gate != UNRESTRICTED or any(map(self.is_due, chores))
+    def needs_slow_path(self) -> bool:
+        """Whether a claim must do more than take the first ready jobs. The SQL `claim_fast` tests the same."""
+        timers = (self.next_run_at, self.next_deadline, self.next_expiry, self.next_recheck)
+        return self.has_keyed_ready or self.control != UNRESTRICTED or any(map(self.is_due, timers))
 
     def wait(self) -> Micros | None:
         """How long until a claim could find something to do. `None` if only a commit can change that."""
         waits = [instant - self.now for instant in (self.next_deadline, self.next_expiry) if instant is not None]
-        work_in, gate_in = self._work_in(), self.gate.wait(self.now)
-        if work_in is not None and gate_in is not None:
-            waits.append(max(work_in, gate_in))
+        work_in, allowed_in = self._work_in(), self.control.wait(self.now)
+        if work_in is not None and allowed_in is not None:
+            waits.append(max(work_in, allowed_in))
         return max(0, min(waits)) if waits else None
 
-    def is_held_back(self) -> bool:
-        """Whether there is work now that only needs waiting for."""
+    def is_blocked(self) -> bool:
+        """Whether a job is due now, and a claimer need only wait for it."""
         work_in = self._work_in()
-        return work_in is not None and work_in <= 0 and not self.gate.paused
+        return work_in is not None and work_in <= 0 and not self.control.paused
 
     def _work_in(self) -> Micros | None:
-        instants = (self.now if self.has_ready else None, self.next_run_at, self.next_vacancy)
+        instants = (self.now if self.has_ready else None, self.next_run_at, self.next_recheck)
         return min((instant - self.now for instant in instants if instant is not None), default=None)

@@ -5,8 +5,10 @@ from enum import StrEnum
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from attrs import field, frozen
+from returns.result import Result, Success
 
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid, unwrap
 from alkstore_domain.units import SECOND, Micros, to_datetime, to_optional_datetime
 from alkstore_domain.values.codec import Codec
 
@@ -20,7 +22,7 @@ class JobState(StrEnum):
     DEAD = "dead"
 
 
-# Storage splits "pending" in three, so that the index that claims read holds only claimable jobs.
+# The stored state. It splits "pending" in three, so that the index that claims read holds only claimable jobs.
 Phase: TypeAlias = Literal["ready", "scheduled", "parked", "processing", "done", "dead"]
 
 STATE_OF: dict[Phase, JobState] = {
@@ -32,17 +34,27 @@ STATE_OF: dict[Phase, JobState] = {
     "dead": JobState.DEAD,
 }
 
+ENDED: tuple[Phase, ...] = ("done", "dead")
+
 # One claim on one job: the job's id and the claim's token.
 ClaimKey: TypeAlias = tuple[int, int]
 
 NO_TOKEN = 0
 
 
-def job_state(value: object) -> JobState:
-    try:
-        return JobState(cast(str, value))
-    except ValueError:
-        raise InvalidArgument(f"state must be one of {', '.join(JobState)}, not {value!r}") from None
+def job_state(label: str, value: object) -> Decision[JobState]:
+    if value not in list(JobState):
+        return invalid(f"{label} must be one of {', '.join(JobState)}, not {value!r}")
+    return Success(JobState(cast(str, value)))
+
+
+def page_request(state: object, after: int, limit: int) -> Decision[tuple[JobState | None, int, int]]:
+    return Result.do(
+        (wanted, last_id, count)
+        for wanted in validation.optional(job_state, "state", state)
+        for last_id in validation.integer("after", after)
+        for count in validation.count("limit", limit)
+    )
 
 
 class JobRow(NamedTuple):
@@ -76,8 +88,21 @@ class JobRow(NamedTuple):
     payload: str
 
     @property
-    def hold(self) -> ClaimKey:
+    def claim_key(self) -> ClaimKey:
         return self.id, self.token
+
+    @property
+    def state(self) -> JobState:
+        return STATE_OF[self.phase]
+
+    def retention(self, phase: Phase) -> Micros | None:
+        """How long the job is kept once it is in `phase`. `None` is for ever."""
+        return self.done_retention if phase == "done" else self.dead_retention if phase == "dead" else None
+
+    @property
+    def delete_at(self) -> Micros | None:
+        retention = self.retention(self.phase)
+        return None if retention is None or self.ended_at is None else self.ended_at + retention
 
 
 @frozen(repr=False)
@@ -100,12 +125,12 @@ class Job(Generic[T]):
     @property
     def payload(self) -> T:
         if not self._decoded:
-            self._decoded.append(self._codec.decode(self._row.payload))
+            self._decoded.append(unwrap(self._codec.decode(self._row.payload)))
         return self._decoded[0]
 
     @property
     def state(self) -> JobState:
-        return STATE_OF[self._row.phase]
+        return self._row.state
 
     @property
     def attempts(self) -> int:
@@ -189,10 +214,14 @@ class Job(Generic[T]):
 
     @property
     def result(self) -> Any:
-        return None if self._row.result is None else self._codec.untyped().decode(self._row.result)
+        return None if self._row.result is None else unwrap(self._codec.untyped().decode(self._row.result))
 
     def __repr__(self) -> str:
         return f"Job(id={self.id}, queue={self.queue!r}, state={self.state.value!r}, attempts={self.attempts})"
+
+
+def job_row(job: Job[Any]) -> JobRow:
+    return job._row  # noqa: SLF001
 
 
 @frozen

@@ -1,18 +1,23 @@
 """From the options that users give to the job that is written."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import NamedTuple, TypedDict
+from functools import partial
+from typing import Any, NamedTuple, TypedDict
 
-from attrs import frozen
+from returns.result import Failure, Result, Success
 
-from alkstore_domain import units, validation
-from alkstore_domain.decisions import decision
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid
 from alkstore_domain.formulas import resolve_option, resolve_run_at
-from alkstore_domain.units import SECOND, Duration, Micros, When
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.units import DAY, SECOND, Duration, Micros, When
+from alkstore_domain.validation import INT32_MAX, Check
 
 
 class QueueOpts(TypedDict, total=False):
+    """Options of a queue handle or a task. Each job stores its own copy, so a later change leaves it as it is."""
+
     visibility_timeout_s: Duration | None
     max_attempts: int | None
     backoff_base_s: Duration | None
@@ -21,6 +26,8 @@ class QueueOpts(TypedDict, total=False):
 
 
 class EnqueueOpts(TypedDict, total=False):
+    """Options of one enqueue."""
+
     delay: Duration | None
     run_at: datetime | None
     priority: int | None
@@ -31,114 +38,90 @@ class EnqueueOpts(TypedDict, total=False):
     concurrency_limit: int | None
 
 
-class Stamps(NamedTuple):
-    """The queue options that a job carries with it."""
-
-    max_attempts: int
-    visibility_timeout: Micros
-    backoff_base: Micros
-    dead_retention: Micros | None
-    done_retention: Micros
-
-
-QUEUE_DEFAULTS = Stamps(
-    max_attempts=3,
-    visibility_timeout=300 * SECOND,
-    backoff_base=5 * SECOND,
-    dead_retention=None,
-    done_retention=0,
-)
-
-
-OUTBOX_PREFIX = f"{validation.RESERVED_PREFIX}outbox:"
-OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
-
-
-@frozen
-class NewJob:
-    """The command to add a job: everything but its payload."""
+class NewJob(NamedTuple):
+    """A job to insert, with a queue's defaults. A field that `JobRow` has too is copied to the column of that name."""
 
     queue: str
-    stamps: Stamps
-    due: When
-    priority: int
-    expires_in: Micros | None
+    due: When = When(0, from_now=True)
+    expires_in: Micros | None = None
+    priority: int = 0
+    max_attempts: int = 3
+    visibility_timeout: Micros = 300 * SECOND
+    backoff_base: Micros = 5 * SECOND
+    dead_retention: Micros | None = None
+    done_retention: Micros = 0
     unique_key: str | None = None
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
     scheduled_for: Micros | None = None
+    payload: str = "null"  # last, so that `job[:-1]` is what the jobs of one call have in common
+
+    def with_payloads(self, payloads: Iterable[str]) -> "list[NewJob]":
+        shared, make = self[:-1], tuple.__new__  # several times faster than `_replace`
+        return [make(NewJob, (*shared, payload)) for payload in payloads]
 
 
-@decision
-def stamp(
-    defaults: Stamps = QUEUE_DEFAULTS,
-    /,
-    *,
-    visibility_timeout_s: Duration | None = None,
-    max_attempts: int | None = None,
-    backoff_base_s: Duration | None = None,
-    dead_letter_retention_s: Duration | None = None,
-    done_retention_s: Duration | None = None,
-    **others: object,
-) -> Stamps:
-    validation.no_other_options(others, QueueOpts.__optional_keys__)
+COPIED_FIELDS = tuple(name for name in NewJob._fields if name in JobRow._fields)
 
-    def span(label: str, value: Duration | None) -> Micros | None:
-        return None if value is None else units.nonnegative_duration(label, value)
+OUTBOX_PREFIX = f"{validation.RESERVED_PREFIX}outbox:"
+QUEUE_DEFAULTS = NewJob(queue="")
+OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
+TASK_DEFAULTS = QUEUE_DEFAULTS._replace(visibility_timeout=30 * SECOND, done_retention=DAY)
 
-    lease = None
-    if visibility_timeout_s is not None:
-        lease = units.positive_duration("visibility_timeout_s", visibility_timeout_s)
-    given = (
-        _attempts(max_attempts),
-        lease,
-        span("backoff_base_s", backoff_base_s),
-        span("dead_letter_retention_s", dead_letter_retention_s),
-        span("done_retention_s", done_retention_s),
-    )
-    return Stamps._make(resolve_option(None, *pair) for pair in zip(given, defaults, strict=True))
+# For each option, the field of `NewJob` that it sets and the check of its value.
+_OPTIONS: dict[str, tuple[str, Check[object]]] = {
+    "visibility_timeout_s": ("visibility_timeout", validation.positive_duration),
+    "max_attempts": ("max_attempts", validation.positive_integer),
+    "backoff_base_s": ("backoff_base", validation.nonnegative_duration),
+    "dead_letter_retention_s": ("dead_retention", validation.nonnegative_duration),
+    "done_retention_s": ("done_retention", validation.nonnegative_duration),
+    "delay": ("delay", validation.duration),  # `delay` and `run_at` become `due`
+    "run_at": ("run_at", validation.instant),
+    "priority": ("priority", partial(validation.integer, low=-INT32_MAX - 1, high=INT32_MAX)),
+    "expires": ("expires_in", validation.duration),
+    "unique_key": ("unique_key", validation.name),
+    "concurrency_key": ("concurrency_key", validation.name),
+    "concurrency_limit": ("concurrency_limit", validation.positive_integer),
+}
 
 
-@decision
-def draft(
-    queue: str,
-    stamps: Stamps,
-    /,
-    *,
-    delay: Duration | None = None,
-    run_at: datetime | None = None,
-    priority: int | None = None,
-    expires: Duration | None = None,
-    max_attempts: int | None = None,
-    unique_key: str | None = None,
-    concurrency_key: str | None = None,
-    concurrency_limit: int | None = None,
-    **others: object,
-) -> NewJob:
-    validation.no_other_options(others, EnqueueOpts.__optional_keys__)
-    if concurrency_key is not None:
-        concurrency_key = validation.name("concurrency_key", concurrency_key)
-        limit = resolve_option(concurrency_limit, None, 1)
-        concurrency_limit = validation.integer("concurrency_limit", limit, 1, validation.INT32_MAX)
-    elif concurrency_limit is not None:
-        raise InvalidArgument("concurrency_limit needs a concurrency_key to count by")
-    attempts = resolve_option(_attempts(max_attempts), stamps.max_attempts, QUEUE_DEFAULTS.max_attempts)
-    return NewJob(
-        queue=queue,
-        stamps=Stamps(attempts, *stamps[1:]),
-        due=resolve_run_at(
-            None if delay is None else units.duration("delay", delay),
-            None if run_at is None else units.instant("run_at", run_at),
-        ),
-        priority=validation.integer(
-            "priority", resolve_option(priority, None, 0), -validation.INT32_MAX - 1, validation.INT32_MAX
-        ),
-        expires_in=None if expires is None else units.duration("expires", expires),
-        unique_key=None if unique_key is None else validation.name("unique_key", unique_key),
-        concurrency_key=concurrency_key,
-        concurrency_limit=concurrency_limit,
+def for_queue(name: str, options: QueueOpts, defaults: NewJob = QUEUE_DEFAULTS) -> Decision[NewJob]:
+    """The template that each of a handle's jobs starts from."""
+    validation.no_other_options(options, QueueOpts.__optional_keys__)
+    return Result.do(
+        job._replace(queue=queue) for job in _apply(defaults, options) for queue in validation.name("queue name", name)
     )
 
 
-def _attempts(value: int | None) -> int | None:
-    return None if value is None else validation.integer("max_attempts", value, 1, validation.INT32_MAX)
+def for_outbox(name: str, options: QueueOpts) -> Decision[NewJob]:
+    return Result.do(
+        job._replace(queue=OUTBOX_PREFIX + outbox)
+        for outbox in validation.name("outbox name", name)
+        for job in for_queue(outbox, options, OUTBOX_DEFAULTS)
+    )
+
+
+def for_enqueue(template: NewJob, options: EnqueueOpts) -> Decision[NewJob]:
+    validation.no_other_options(options, EnqueueOpts.__optional_keys__)
+    return _apply(template, options).bind(_check_combination)
+
+
+def _apply(job: NewJob, options: Mapping[str, object]) -> Decision[NewJob]:
+    fields: dict[str, Any] = {}
+    for option, value in options.items():
+        if value is not None:
+            field, check = _OPTIONS[option]
+            if isinstance(checked := check(option, value), Failure):
+                return checked
+            fields[field] = checked.unwrap()
+    if "delay" in fields or "run_at" in fields:
+        fields["due"] = resolve_run_at(fields.pop("delay", None), fields.pop("run_at", None))
+    return Success(job._replace(**fields))
+
+
+def _check_combination(job: NewJob) -> Decision[NewJob]:
+    if job.concurrency_key is not None:
+        return Success(job._replace(concurrency_limit=resolve_option(job.concurrency_limit, None, 1)))
+    if job.concurrency_limit is not None:
+        return invalid("concurrency_limit needs a concurrency_key to count by")
+    return Success(job)

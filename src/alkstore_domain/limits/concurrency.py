@@ -1,9 +1,11 @@
 """Concurrency keys: a job is claimed only while fewer than its limit with its key are processing.
 
+A job that must wait for a slot is parked, which takes it out of the index that claims read.
+
 Invariants:
 - Only a claimer that holds a key's lock admits, parks or unparks that key's jobs.
-- A job is parked only while its lane is full.
-- Every change to a keyed job, other than claiming or parking it, leaves a `KeyRecheck` in the same transaction. So a
+- A job is parked only while its partition is full.
+- Every change to a keyed job, other than claiming or parking it, writes a `KeyRecheck` in the same transaction. So a
   claimer will look at that key again, and no parked job is stranded.
 """
 
@@ -13,7 +15,7 @@ from typing import NamedTuple
 from alkstore_domain.jobs.job import NO_TOKEN, JobRow
 from alkstore_domain.units import Micros
 
-# Bounds on one claim's transaction. Whatever is left falls to the next.
+# Bounds on one claim's transaction. Whatever is left falls to the next claim.
 PARK_BATCH = 20_000
 KEY_BATCH = 1000
 
@@ -24,6 +26,9 @@ class Partition(NamedTuple):
     key: str
     limit: int
 
+    def free_slots(self, running: int) -> int:
+        return max(0, self.limit - running)
+
 
 class Candidate(NamedTuple):
     id: int
@@ -32,7 +37,11 @@ class Candidate(NamedTuple):
 
 
 class KeyRecheck(NamedTuple):
-    """A note to look at a key again: now, or at `held_until`. Until then it occupies a slot."""
+    """Tells the next claim that a key may have a free slot, so that it unparks the key's jobs.
+
+    If the job was deleted while it ran, its handler may still be working. The recheck then counts as a running job
+    until `held_until`, the end of the lease, or until the handler finds that its claim is gone.
+    """
 
     queue: str
     key: str
@@ -45,12 +54,8 @@ class Admission(NamedTuple):
     admitted: list[int]
     running: dict[str, int]
     full: set[Partition]
-    # Another claimer has these lanes' keys, so nothing is known of them.
+    # Another claimer has locked these partitions' keys, so their free slots are unknown.
     contended: set[Partition]
-
-
-def room(lane: Partition, running: int) -> int:
-    return max(0, lane.limit - running)
 
 
 def admit(candidates: Iterable[Candidate], running: Mapping[str, int], n: int) -> Admission:
@@ -63,7 +68,7 @@ def admit(candidates: Iterable[Candidate], running: Mapping[str, int], n: int) -
             admission.admitted.append(job_id)
         elif key not in running:
             admission.contended.add(Partition(key, limit))
-        elif room(Partition(key, limit), admission.running[key]):
+        elif Partition(key, limit).free_slots(admission.running[key]):
             admission.admitted.append(job_id)
             admission.running[key] += 1
         else:
@@ -71,12 +76,11 @@ def admit(candidates: Iterable[Candidate], running: Mapping[str, int], n: int) -
     return admission
 
 
-def vacated_by_settling(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
+def rechecks_after_change(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
     return [KeyRecheck(job.queue, job.concurrency_key, job.id) for job in jobs if job.concurrency_key is not None]
 
 
-def vacated_by_deleting(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
-    """A handler may still be running a deleted job. It keeps its slot until it next calls, or its deadline."""
+def rechecks_after_delete(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
     return [
         KeyRecheck(job.queue, job.concurrency_key, job.id, job.token, job.claim_expires_at)
         for job in jobs
@@ -85,7 +89,7 @@ def vacated_by_deleting(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
 
 
 def within_key_budget(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
-    """Each key costs a place in the server's lock table, which is small and shared."""
+    """Each key takes an entry in Postgres's lock table, which is small and shared."""
     keys = set()
     for position, candidate in enumerate(candidates):
         keys.add(candidate.key)

@@ -1,22 +1,23 @@
-"""Rate limits, by the generic cell rate algorithm: in any t seconds, at most `burst + t * limit / per`.
+"""Rate limits, by the generic cell rate algorithm (GCRA): in any t seconds, at most `burst + t * limit / per` permits.
 
-Instants are scaled by `limit` here, so that a slot lasts exactly `per` and nothing is rounded.
+Instants are multiplied by `limit` here, so that a permit lasts exactly `per` and nothing is rounded.
 """
 
 from typing import NamedTuple
 
 from attrs import frozen
+from returns.result import Result, Success
 
-from alkstore_domain import units, validation
-from alkstore_domain.decisions import decision
-from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.units import MAX_DURATION, Duration, Micros
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.units import Duration, Micros
+from alkstore_domain.validation import MAX_DURATION
 
 
 class RateState(NamedTuple):
-    """When every slot that was taken will have been paid for: `paid_at` and `remainder / limit` microseconds."""
+    """GCRA's theoretical arrival time, at which the burst is whole again: `tat + remainder / limit` microseconds."""
 
-    paid_at: Micros = 0
+    tat: Micros = 0
     remainder: int = 0
 
 
@@ -26,34 +27,37 @@ class RateLimit:
     per: Micros
     burst: int
 
-    def available(self, debt: RateState, now: Micros) -> int:
-        return max(0, (self.burst * self.per - self._owed(debt, now)) // self.per)
+    def available(self, state: RateState, now: Micros) -> int:
+        return max(0, (self.burst * self.per - self._ahead(state, now)) // self.per)
 
-    def wait(self, debt: RateState, now: Micros) -> Micros:
-        """Until one slot is available."""
-        excess = self._owed(debt, now) - (self.burst - 1) * self.per
+    def wait(self, state: RateState, now: Micros) -> Micros:
+        """How long until one permit is available."""
+        excess = self._ahead(state, now) - (self.burst - 1) * self.per
         return max(0, -(-excess // self.limit))
 
-    def take(self, debt: RateState, now: Micros, slots: int) -> RateState:
-        return RateState(*divmod(now * self.limit + self._owed(debt, now) + slots * self.per, self.limit))
+    def take(self, state: RateState, now: Micros, permits: int) -> RateState:
+        return RateState(*divmod(now * self.limit + self._ahead(state, now) + permits * self.per, self.limit))
 
-    def _owed(self, debt: RateState, now: Micros) -> int:
-        return max(0, (debt.paid_at - now) * self.limit + min(debt.remainder, self.limit - 1))
+    def try_take(self, state: RateState, now: Micros) -> tuple[Micros, RateState]:
+        """The wait, and the next state. A permit is taken only if the wait is 0."""
+        wait = self.wait(state, now)
+        return wait, state if wait else self.take(state, now, 1)
+
+    def _ahead(self, state: RateState, now: Micros) -> int:
+        return max(0, (state.tat - now) * self.limit + min(state.remainder, self.limit - 1))
 
 
-@decision
-def rate(limit: int, per: Duration, burst: int) -> RateLimit:
-    checked = RateLimit(
-        validation.integer("limit", limit, 1, validation.INT32_MAX),
-        units.positive_duration("per", per),
-        validation.integer("burst", burst, 1, validation.INT32_MAX),
+def rate_limit(limit: int, per: Duration, burst: int) -> Decision[RateLimit]:
+    rate: Decision[RateLimit] = Result.do(
+        RateLimit(permits, period, at_once)
+        for permits in validation.positive_integer("limit", limit)
+        for period in validation.positive_duration("per", per)
+        for at_once in validation.positive_integer("burst", burst)
     )
-    if checked.burst * checked.per > MAX_DURATION * checked.limit:
-        raise InvalidArgument("burst must take at most 100 years to earn back")
-    return checked
+    return rate.bind(_check_burst)
 
 
-def take_slot(limit: RateLimit, debt: RateState, now: Micros) -> tuple[Micros, RateState]:
-    """The wait, and the debt from then on. A slot is taken only if the wait is 0."""
-    wait = limit.wait(debt, now)
-    return wait, debt if wait else limit.take(debt, now, 1)
+def _check_burst(rate: RateLimit) -> Decision[RateLimit]:
+    if rate.burst * rate.per > MAX_DURATION * rate.limit:
+        return invalid("burst must take at most 100 years to earn back")
+    return Success(rate)

@@ -1,61 +1,64 @@
-"""The model's operations on queues. A claim is the job's row as it was claimed."""
+"""The model's commands on queues. A claim is the job's row as it was claimed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from attrs import frozen
 
-from alkstore_domain.decisions import unwrap
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import QueueSnapshot
-from alkstore_domain.jobs.job import STATE_OF, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.job import ENDED, JobRow, JobState, QueueStats
 from alkstore_domain.jobs.options import NewJob
-from alkstore_domain.limits import concurrency, rate_limit
+from alkstore_domain.jobs.transitions import Editor, ExtendLease, Transition
+from alkstore_domain.limits import concurrency
 from alkstore_domain.limits.concurrency import Candidate
+from alkstore_domain.limits.queue_control import QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
 from alkstore_domain.model import heap, storage
 from alkstore_domain.model.state import State
-from alkstore_domain.units import SECOND, Duration, Micros
+from alkstore_domain.units import SECOND, Micros
 
 
 @frozen
 class Enqueue:
-    draft: NewJob
-    payloads: Sequence[str]
+    jobs: Sequence[NewJob]
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, list[int]]:
-        if self.draft.unique_key is not None and self.payloads:
-            state, twin = _live_twin(state, self.draft.queue, self.draft.unique_key, now)
-            state, job_id = (state, twin.id) if twin else storage.insert(state, self.draft, self.payloads[0], now)
-            return state, [job_id] * len(self.payloads)
-        ids = []
-        for payload in self.payloads:
-            state, job_id = storage.insert(state, self.draft, payload, now)
+    def apply(self, state: State, now: Micros) -> tuple[State, list[int]]:
+        ids: list[int] = []
+        by_key: dict[tuple[str, str], int] = {}
+        for job in self.jobs:
+            if job.unique_key is None:
+                state, job_id = storage.insert(state, job, now)
+            elif not (job_id := by_key.get((job.queue, job.unique_key), 0)):
+                state, duplicate = _live_duplicate(state, job.queue, job.unique_key, now)
+                state, job_id = (state, duplicate.id) if duplicate else storage.insert(state, job, now)
+                by_key[job.queue, job.unique_key] = job_id
             ids.append(job_id)
         return state, ids
 
 
-def _live_twin(state: State, queue: str, key: str, now: Micros) -> tuple[State, JobRow | None]:
-    twin = next((job for job in state.jobs_of(queue) if job.unique_key == key and job.ended_at is None), None)
-    if twin is not None and transitions.has_expired(twin, now):
-        return storage.settle(state, unwrap(transitions.expire(twin)), now)[0], None
-    return state, twin
+def _live_duplicate(state: State, queue: str, key: str | None, now: Micros) -> tuple[State, JobRow | None]:
+    job = next((job for job in state.jobs_of(queue) if job.unique_key == key and job.phase not in ENDED), None)
+    if job is not None and transitions.has_expired(job, now):
+        return storage.complete(state, transitions.expire(job), now)[0], None
+    return state, job
 
 
 @frozen
-class Claim:
+class ClaimJobs:
     """Eligibility and order are written twice, here and in SQL. The model test holds the two together."""
 
     queue: str
     n: int
     worker_id: str | None = None
+    skip_rescued: bool = False
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, list[JobRow]]:
+    def apply(self, state: State, now: Micros) -> tuple[State, list[JobRow]]:
         if self.n <= 0:
             return state, []
-        state = storage.promote(storage.sweep(state, self.queue, now)[0], self.queue, now)
-        agenda = state.agenda(self.queue)
-        allowed, ready = agenda.gate.allowance(self.n, now), agenda.ready
+        state = storage.promote(storage.end_overdue(state, self.queue, now)[0], self.queue, now)
+        queue = state.queue(self.queue)
+        allowed, ready = queue.control.allowance(self.n, now), queue.ready
         chosen: list[JobRow] = []
         passed_over = []
         while len(chosen) < allowed:
@@ -63,29 +66,27 @@ class Claim:
             if job is None:
                 break
             entry, ready = heap.pop(ready)
-            if self._has_room(state, job, chosen, now):
+            if not (self.skip_rescued and transitions.was_rescued(job)) and self._has_slot(state, job, chosen, now):
                 chosen.append(job)
             else:
                 passed_over.append(entry)
         for entry in passed_over:
             ready = heap.push(ready, entry)
-        gate = agenda.gate.after_claims(len(chosen), now) if chosen else agenda.gate
+        control = queue.control.after_claims(len(chosen), now) if chosen else queue.control
         token = state.counter + 1
-        state = state._replace(
-            counter=token, agendas=state.agendas.insert(self.queue, agenda._replace(ready=ready, gate=gate))
-        )
+        state = state._replace(counter=token).with_queue(self.queue, queue._replace(ready=ready, control=control))
         claims = [self._claimed(job, token, now) for job in chosen]
         for claim in claims:
             state = state.with_job(claim)
         return state, claims
 
-    def _has_room(self, state: State, job: JobRow, chosen: list[JobRow], now: Micros) -> bool:
+    def _has_slot(self, state: State, job: JobRow, chosen: list[JobRow], now: Micros) -> bool:
         key = job.concurrency_key
         if key is None:
             return True
         taken = sum(other.concurrency_key == key for other in (*state.running(self.queue), *chosen))
-        occupied = state.agenda(self.queue).occupied
-        taken += sum(slot.key == key and slot.held_until is not None and slot.held_until > now for slot in occupied)
+        held_slots = state.queue(self.queue).held_slots
+        taken += sum(slot.key == key and slot.held_until is not None and slot.held_until > now for slot in held_slots)
         return bool(concurrency.admit([Candidate(job.id, key, job.concurrency_limit)], {key: taken}, 1).admitted)
 
     def _claimed(self, job: JobRow, token: int, now: Micros) -> JobRow:
@@ -100,104 +101,53 @@ class Claim:
 
 
 @frozen
-class Ack:
-    claim: JobRow
-    result: str | None = None
+class Complete:
+    transition: Transition
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return storage.settle(state, unwrap(transitions.ack(self.claim, self.result)), now)
-
-
-@frozen
-class Retry:
-    claim: JobRow
-    error: str
-    delay: Duration | None = None
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return storage.settle(state, unwrap(transitions.retry(self.claim, self.error, self.delay, draw)), now)
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
+        return storage.complete(state, self.transition, now)
 
 
 @frozen
-class Fail:
-    claim: JobRow
-    error: str
+class Extend:
+    extension: ExtendLease
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return storage.settle(state, unwrap(transitions.fail(self.claim, self.error)), now)
-
-
-@frozen
-class Release:
-    claim: JobRow
-    delay: Duration = 0
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        return storage.settle(state, unwrap(transitions.release(self.claim, self.delay)), now)
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
+        if (job := storage.held(state, self.extension.job)) is None:
+            return storage.release_slot(state, self.extension.job), False
+        return state.with_job(job._replace(claim_expires_at=now + self.extension.lease)), True
 
 
 @frozen
-class Heartbeat:
-    claim: JobRow
-    extend: Duration | None = None
+class EditJobs:
+    """Cancel, requeue or purge, by the function that production passes too. Gives how many jobs changed."""
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        lease = unwrap(transitions.heartbeat(self.claim, self.extend)).lease
-        if (job := storage.held(state, self.claim)) is None:
-            return storage.let_go(state, self.claim), False
-        return state.with_job(job._replace(claim_expires_at=now + lease)), True
-
-
-@frozen
-class Cancel:
     queue: str
-    id: int
+    ids: Collection[int]
+    decide: Editor
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        job = state.jobs.get(self.id)
-        if job is None or job.queue != self.queue or job.ended_at is not None:
-            return state, False
-        return storage.delete(state, self.queue, [job], now), True
-
-
-@frozen
-class Purge:
-    queue: str
-    state: JobState
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
-        jobs = [job for job in state.jobs_of(self.queue) if STATE_OF[job.phase] == self.state]
-        return storage.delete(state, self.queue, jobs, now), len(jobs)
-
-
-@frozen
-class Requeue:
-    queue: str
-    id: int
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        revival, job = unwrap(transitions.requeue(self.queue, self.id)), state.jobs.get(self.id)
-        if job is None or job.queue != self.queue or job.phase != "dead":
-            return state, False
-        if job.unique_key is not None:
-            state, twin = _live_twin(state, self.queue, job.unique_key, now)
-            if twin is not None:
-                return state, False
-        fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None)
-        revived = fresh._replace(phase="ready", attempts=revival.attempts, run_at=now, first_run_at=now)
-        return state._replace(delete_at=state.delete_at.discard(job.id)).with_job(revived), True
+    def apply(self, state: State, now: Micros) -> tuple[State, int]:
+        changed = 0
+        for job in (job for job in state.jobs_of(self.queue) if job.id in self.ids):
+            edit, duplicate = self.decide(job, now), None
+            if transitions.needs_unique_key(job, edit):
+                state, duplicate = _live_duplicate(state, job.queue, job.unique_key, now)
+            if edit is not None and duplicate is None:
+                state = state.with_job(edit) if isinstance(edit, JobRow) else storage.delete(state, job, now)
+                changed += 1
+        return state, changed
 
 
 @frozen
 class Maintain:
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
+    def apply(self, state: State, now: Micros) -> tuple[State, int]:
         changed = 0
-        for queue in state.agendas:
-            state, swept = storage.sweep(state, queue, now)
-            changed += swept
-        for job_id, delete_at in state.delete_at.items():
-            if delete_at <= now:
-                state, changed = state.without_job(job_id), changed + 1
+        for queue in state.queues:
+            state, ended = storage.end_overdue(state, queue, now)
+            changed += ended
+        for job in state.jobs.values():
+            if job.delete_at is not None and job.delete_at <= now:
+                state, changed = state.without_job(job.id), changed + 1
         for name, lock in state.locks.items():
             if lock.expires_at + EXPIRED_LOCK_RETENTION <= now:
                 state = state._replace(locks=state.locks.remove(name))
@@ -205,23 +155,13 @@ class Maintain:
 
 
 @frozen
-class SetPaused:
+class ChangeControl:
     queue: str
-    paused: bool
+    change: Callable[[QueueControl], QueueControl]
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, None]:
-        agenda = state.agenda(self.queue)
-        return state.with_agenda(self.queue, agenda._replace(gate=agenda.gate.with_pause(self.paused))), None
-
-
-@frozen
-class SetThrottle:
-    queue: str
-    rate: RateLimit | None
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, None]:
-        agenda = state.agenda(self.queue)
-        return state.with_agenda(self.queue, agenda._replace(gate=agenda.gate.with_rate(self.rate))), None
+    def apply(self, state: State, now: Micros) -> tuple[State, None]:
+        queue = state.queue(self.queue)
+        return state.with_queue(self.queue, queue._replace(control=self.change(queue.control))), None
 
 
 @frozen
@@ -229,30 +169,30 @@ class RateDelay:
     name: str
     rate: RateLimit
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, Micros]:
-        wait, debt = rate_limit.take_slot(self.rate, state.rates.get(self.name) or RateState(), now)
-        return state._replace(rates=state.rates.insert(self.name, debt)), wait
+    def apply(self, state: State, now: Micros) -> tuple[State, Micros]:
+        wait, used = self.rate.try_take(state.rates.get(self.name) or RateState(), now)
+        return state._replace(rates=state.rates.insert(self.name, used)), wait
 
 
-def outlook(state: State, queue: str, now: Micros) -> QueueSnapshot:
+def snapshot(state: State, name: str, now: Micros) -> QueueSnapshot:
     """What tells an idle worker how long to sleep. Concurrency keys are left out of it."""
-    agenda = state.agenda(queue)
-    ready, scheduled, lease, expiry = (state.first(entries)[0] for entries in agenda[:4])
+    queue = state.queue(name)
+    ready, scheduled, lease, expiry = (state.first(entries)[0] for entries in queue[:4])
     return QueueSnapshot(
         now=now,
         has_ready=ready is not None,
         next_run_at=None if scheduled is None else scheduled.run_at,
         next_deadline=None if lease is None else lease.claim_expires_at,
         next_expiry=None if expiry is None else expiry.expires_at,
-        next_vacancy=None,
+        next_recheck=None,
         has_keyed_ready=False,
-        gate=agenda.gate,
+        control=queue.control,
     )
 
 
 def stats(state: State, queue: str, now: Micros) -> QueueStats:
-    jobs, gate = state.jobs_of(queue), state.agenda(queue).gate
-    pending = [job.run_at for job in jobs if STATE_OF[job.phase] is JobState.PENDING]
+    jobs, control = state.jobs_of(queue), state.queue(queue).control
+    pending = [job.run_at for job in jobs if job.state is JobState.PENDING]
     ages = [(now - run_at) / SECOND for run_at in pending if run_at <= now]
     return QueueStats(
         queue,
@@ -262,6 +202,6 @@ def stats(state: State, queue: str, now: Micros) -> QueueStats:
         done=sum(job.phase == "done" for job in jobs),
         dead=sum(job.phase == "dead" for job in jobs),
         oldest_ready_age_s=max(ages, default=None),
-        paused=gate.paused,
-        throttle=gate.throttle(),
+        paused=control.paused,
+        throttle=control.throttle(),
     )

@@ -1,4 +1,4 @@
-"""The model's operations on locks. A holder is known by its fence."""
+"""The model's commands on locks. A holder is known by its fence."""
 
 from attrs import frozen
 
@@ -12,7 +12,7 @@ class TryLock:
     name: str
     ttl: Micros
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int | None]:
+    def apply(self, state: State, now: Micros) -> tuple[State, int | None]:
         held = state.locks.get(self.name)
         if wait_for_lock(None if held is None else held.expires_at, now):
             return state, None
@@ -28,7 +28,7 @@ class RenewLock:
     fence: int
     ttl: Micros
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
         if not _holds(state, self.name, self.fence):
             return state, False
         return state._replace(locks=state.locks.insert(self.name, HeldLock(self.fence, now + self.ttl))), True
@@ -39,7 +39,7 @@ class ReleaseLock:
     name: str
     fence: int
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
         if not _holds(state, self.name, self.fence):
             return state, False
         return state._replace(locks=state.locks.remove(self.name)), True

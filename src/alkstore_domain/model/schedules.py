@@ -1,16 +1,18 @@
-"""The model's operations on schedules. Looking a zone up is I/O, so those that need one are given a way to."""
+"""The model's commands on schedules. Finding a time zone is I/O, so the commands are given a function for it."""
 
 from collections.abc import Callable
 from datetime import tzinfo
+from functools import partial
 from typing import TypeAlias
 
 from attrs import frozen
+from returns.result import Success
 
 from alkstore_domain import schedules
-from alkstore_domain.decisions import unwrap
-from alkstore_domain.model import storage
+from alkstore_domain.decisions import Decision
+from alkstore_domain.model.jobs import Enqueue
 from alkstore_domain.model.state import State
-from alkstore_domain.schedules import ScheduleRow
+from alkstore_domain.schedules import ScheduleRow, TickResult
 from alkstore_domain.units import Micros
 
 Zones: TypeAlias = Callable[[str], tzinfo]
@@ -25,50 +27,43 @@ class Register:
     defined: ScheduleRow
     zones: Zones
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, ScheduleRow]:
+    def apply(self, state: State, now: Micros) -> tuple[State, Decision[ScheduleRow]]:
         stored = state.schedules.get(self.defined.name)
-        schedule = unwrap(schedules.register(self.defined, stored, self.zones(self.defined.tz), now))
-        return _with(state, schedule), schedule
+        registered = schedules.register(self.defined, stored, self.zones(self.defined.tz), now)
+        return registered.map(partial(_with, state)).value_or(state), registered
 
 
 @frozen
 class Unschedule:
     name: str
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
         return state._replace(schedules=state.schedules.discard(self.name)), self.name in state.schedules
 
 
 @frozen
-class PauseSchedule:
+class SetPaused:
     name: str
-
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
-        if (stored := state.schedules.get(self.name)) is None:
-            return state, False
-        return _with(state, unwrap(schedules.pause(stored))), True
-
-
-@frozen
-class ResumeSchedule:
-    name: str
+    paused: bool
     zones: Zones
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, bool]:
+    def apply(self, state: State, now: Micros) -> tuple[State, bool]:
         if (stored := state.schedules.get(self.name)) is None:
             return state, False
-        return _with(state, unwrap(schedules.resume(stored, self.zones(stored.tz), now))), True
+        changed = (
+            Success(schedules.pause(stored)) if self.paused else schedules.resume(stored, self.zones(stored.tz), now)
+        )
+        return changed.map(partial(_with, state)).value_or(state), True
 
 
 @frozen
 class Tick:
     zones: Zones
 
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, int]:
+    def apply(self, state: State, now: Micros) -> tuple[State, int]:
         fired = 0
         for _, stored in sorted(state.schedules.items()):
-            firing = unwrap(schedules.fire(stored, self.zones(stored.tz), now))
-            for job in firing.jobs:
-                state, _ = storage.insert(state, job, stored.payload, now)
-            state, fired = _with(state, firing.schedule), fired + len(firing.jobs)
+            tick = schedules.fire(stored, self.zones(stored.tz), now).value_or(TickResult([], stored))
+            state, ids = Enqueue(tick.jobs).apply(_with(state, tick.schedule), now)
+            fired += len(ids)
         return state, fired

@@ -28,12 +28,12 @@ class QueueState(NamedTuple):
     scheduled: Heap = None
     leases: Heap = None
     expiries: Heap = None
-    gate: QueueControl = UNRESTRICTED
+    control: QueueControl = UNRESTRICTED
     # Slots of jobs that were deleted while they ran.
-    occupied: tuple[KeyRecheck, ...] = ()
+    held_slots: tuple[KeyRecheck, ...] = ()
 
 
-class Log(NamedTuple):
+class StreamState(NamedTuple):
     head: int = 0
     events: tuple[EventRow, ...] = ()
     offsets: HashTrieMap[str, int] = HashTrieMap()
@@ -46,24 +46,23 @@ class HeldLock(NamedTuple):
 
 class State(NamedTuple):
     jobs: HashTrieMap[int, JobRow] = HashTrieMap()
-    delete_at: HashTrieMap[int, Micros] = HashTrieMap()
-    agendas: HashTrieMap[str, QueueState] = HashTrieMap()
+    queues: HashTrieMap[str, QueueState] = HashTrieMap()
     rates: HashTrieMap[str, RateState] = HashTrieMap()
-    logs: HashTrieMap[str, Log] = HashTrieMap()
+    streams: HashTrieMap[str, StreamState] = HashTrieMap()
     locks: HashTrieMap[str, HeldLock] = HashTrieMap()
     schedules: HashTrieMap[str, ScheduleRow] = HashTrieMap()
     last_id: int = 0
     # Tokens and fences are drawn from it.
     counter: int = 0
 
-    def agenda(self, queue: str) -> QueueState:
-        return self.agendas.get(queue) or _NO_AGENDA
+    def queue(self, name: str) -> QueueState:
+        return self.queues.get(name) or _NO_QUEUE
 
-    def with_agenda(self, queue: str, agenda: QueueState) -> State:
-        return self._replace(agendas=self.agendas.insert(queue, agenda))
+    def with_queue(self, name: str, queue: QueueState) -> State:
+        return self._replace(queues=self.queues.insert(name, queue))
 
     def with_job(self, job: JobRow) -> State:
-        ready, scheduled, leases, expiries, gate, occupied = self.agenda(job.queue)
+        ready, scheduled, leases, expiries, control, held_slots = self.queue(job.queue)
         if job.phase == "ready":
             ready = heap.push(ready, _Entry(claim_order(job), job))
         elif job.phase == "scheduled":
@@ -72,11 +71,11 @@ class State(NamedTuple):
             leases = heap.push(leases, _Entry(job.claim_expires_at, job))
         if job.expires_at is not None and job.phase in ("ready", "scheduled"):
             expiries = heap.push(expiries, _Entry(job.expires_at, job))
-        agenda = QueueState(ready, scheduled, leases, expiries, gate, occupied)
-        return State(self.jobs.insert(job.id, job), self.delete_at, self.agendas.insert(job.queue, agenda), *self[3:])
+        queue = QueueState(ready, scheduled, leases, expiries, control, held_slots)
+        return State(self.jobs.insert(job.id, job), self.queues.insert(job.queue, queue), *self[2:])
 
     def without_job(self, job_id: int) -> State:
-        return State(self.jobs.remove(job_id), self.delete_at.discard(job_id), *self[2:])
+        return State(self.jobs.remove(job_id), *self[1:])
 
     def first(self, entries: Heap) -> tuple[JobRow | None, Heap]:
         """The first job that still counts, and the heap with it on top."""
@@ -88,7 +87,7 @@ class State(NamedTuple):
         return None, None
 
     def running(self, queue: str) -> Iterator[JobRow]:
-        claimed: Iterator[JobRow] = (entry.job for entry in heap.entries(self.agenda(queue).leases))
+        claimed: Iterator[JobRow] = (entry.job for entry in heap.entries(self.queue(queue).leases))
         return (job for job in claimed if self._is_current(job))
 
     def _is_current(self, job: JobRow) -> bool:
@@ -109,9 +108,9 @@ class _Entry:
         return bool(self.order < other.order)
 
 
-_NO_AGENDA = QueueState()
+_NO_QUEUE = QueueState()
 EMPTY = State()
 
 
-class Operation(Protocol[T_co]):
-    def apply(self, state: State, now: Micros, draw: float) -> tuple[State, T_co]: ...
+class Command(Protocol[T_co]):
+    def apply(self, state: State, now: Micros) -> tuple[State, T_co]: ...

@@ -109,10 +109,10 @@ def check_listening(failure: str | None, *, chose_polling: bool = False) -> Find
     return Finding("listen", "warning" if chose_polling else "problem", failure, cure)
 
 
-def check_workers(demands: Sequence[UnservedWork], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
+def check_workers(unserved: Sequence[UnservedWork], workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
     live = [worker for worker in workers if worker.is_live(now)]
     # A queue that nobody serves is one finding, however many tasks wait in it.
-    findings = list(dict.fromkeys(finding for demand in demands if (finding := _check_demand(demand, live))))
+    findings = list(dict.fromkeys(finding for work in unserved if (finding := _check_served(work, live))))
     for worker in live:
         if worker.problem is not None:
             cure = "Remove the cause. The worker keeps its finished jobs, and goes on by itself."
@@ -120,19 +120,19 @@ def check_workers(demands: Sequence[UnservedWork], workers: Sequence[WorkerRecor
     yield from findings or [Finding("workers", "ok", f"{len(live)} live, and nothing waits for one")]
 
 
-def _check_demand(demand: UnservedWork, live: Sequence[WorkerRecord]) -> Finding | None:
-    serving = [worker for worker in live if demand.queue in worker.queues]
-    if demand.task is None:
+def _check_served(work: UnservedWork, live: Sequence[WorkerRecord]) -> Finding | None:
+    serving = [worker for worker in live if work.queue in worker.queues]
+    if work.task is None:
         if serving:
             return None
         # Code that calls `claim` or runs an outbox does not register, so this may be as it should.
-        consumer = "outbox.run()" if demand.queue.startswith(RESERVED_PREFIX) else "your own consumer"
-        message = f"{demand.what}: no live worker serves queue {demand.queue!r}"
+        consumer = "outbox.run()" if work.queue.startswith(RESERVED_PREFIX) else "your own consumer"
+        message = f"{work.what}: no live worker serves queue {work.queue!r}"
         return Finding("workers", "warning", message, f"Check that {consumer} is running.")
     if not serving:
-        message = f"{demand.what}: no live worker serves queue {demand.queue!r}"
+        message = f"{work.what}: no live worker serves queue {work.queue!r}"
         return Finding("workers", "problem", message, "Start one: alkstore worker module:app")
-    if any(demand.task in worker.tasks for worker in serving):
+    if any(work.task in worker.tasks for worker in serving):
         return None
-    message = f"{demand.what}: no live worker on queue {demand.queue!r} knows task {demand.task!r}"
+    message = f"{work.what}: no live worker on queue {work.queue!r} knows task {work.task!r}"
     return Finding("workers", "problem", message, "Deploy the code that has it, or remove the jobs or the schedule.")

@@ -1,18 +1,17 @@
-"""What an operator sees: workers, their history, locks and streams."""
+"""What an operator sees: workers, their counts, locks and streams."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import frozen
 
-from alkstore_domain.jobs.transitions import DeleteJob, Transition
+from alkstore_domain.jobs.transitions import Reason, SetState, Transition
 from alkstore_domain.streams import ConsumerStats
-from alkstore_domain.units import DAY, SECOND, Micros
+from alkstore_domain.units import DAY, MINUTE, SECOND, Micros
 
-MINUTE: Micros = 60 * SECOND
 COUNTS_RETENTION: Micros = DAY
 HEARTBEAT_EVERY_S = 5.0
-# A worker that has missed this many seconds of check-ins is shown as lost, until it is forgotten.
+# A worker that has sent no heartbeat for this long is shown as lost, until its record is deleted.
 _LIVE_FOR: Micros = 30 * SECOND
 WORKER_RETENTION: Micros = 3600 * SECOND
 
@@ -20,13 +19,13 @@ AttemptOutcome: TypeAlias = Literal["done", "retried", "dead"]
 ATTEMPT_OUTCOMES: tuple[AttemptOutcome, ...] = ("done", "retried", "dead")
 
 
-def fate(outcome: Transition) -> AttemptOutcome | None:
-    """A job that was released has had no outcome yet."""
-    if isinstance(outcome, DeleteJob) or outcome.phase == "done":
+def attempt_outcome(transition: Transition) -> AttemptOutcome | None:
+    """`None` for an attempt that was given back, and so does not count."""
+    if transition.reason is Reason.DONE:
         return "done"
-    if outcome.phase == "dead":
+    if isinstance(transition, SetState) and transition.phase == "dead":
         return "dead"
-    return "retried" if outcome.attempts == outcome.job.attempts else None
+    return "retried" if transition.reason in (Reason.FAILED, Reason.TIMED_OUT, Reason.LEASE_EXPIRED) else None
 
 
 class OutcomeCounts(NamedTuple):

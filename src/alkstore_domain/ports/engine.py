@@ -1,19 +1,22 @@
 """A database, as the services see it."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol
 
 from attrs import frozen
 
-from alkstore_domain.ports import jobs, limits
+from alkstore_domain.ports.jobs import JobClaims, JobCompletions, JobInserts, JobMaintenance, Jobs
+from alkstore_domain.ports.limits import ConcurrencyKeys, QueueControls, RateLimits
 from alkstore_domain.ports.locks import Locks
-from alkstore_domain.ports.monitoring import Examination, Roster, Survey
+from alkstore_domain.ports.monitoring import AdminQueries, Introspection, WorkerRegistry
 from alkstore_domain.ports.notifications import Notifier, Subscriptions
-from alkstore_domain.ports.runner import AsyncRunner, Runner
+from alkstore_domain.ports.runner import AsyncRunner, Op, Runner
 from alkstore_domain.ports.schedules import Schedules
 from alkstore_domain.ports.streams import Events, Offsets
 from alkstore_domain.ports.wakeups import Wakeups
 from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.units import Micros
 
 
 class Clock(Protocol):
@@ -22,24 +25,23 @@ class Clock(Protocol):
 
 @frozen
 class Ports:
-    intake: jobs.Intake
-    claims: jobs.Claims
-    settlement: jobs.Settlement
-    upkeep: jobs.Upkeep
-    inspection: jobs.Inspection
-    administration: jobs.Administration
-    twins: limits.Twins
-    slots: limits.Slots
-    gates: limits.Gates
-    rates: limits.Rates
+    now: Callable[[], Op[Micros]]
+    inserts: JobInserts
+    claims: JobClaims
+    completions: JobCompletions
+    jobs: Jobs
+    maintenance: JobMaintenance
+    concurrency: ConcurrencyKeys
+    controls: QueueControls
+    rate_limits: RateLimits
     events: Events
     offsets: Offsets
     notifier: Notifier
     locks: Locks
     schedules: Schedules
-    roster: Roster
-    survey: Survey
-    examination: Examination
+    workers: WorkerRegistry
+    admin: AdminQueries
+    introspection: Introspection
 
 
 class Engine(Protocol):

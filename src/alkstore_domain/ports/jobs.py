@@ -1,57 +1,87 @@
-"""The queue's storage. A method named `lock_…` needs an `ATOMIC` operation, and skips rows that others hold."""
+"""The storage of jobs. A method named `lock…` needs an `ATOMIC` operation. It returns jobs without payloads."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot
-from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState
 from alkstore_domain.jobs.options import NewJob
-from alkstore_domain.jobs.transitions import ExtendLease, Revive, Transition
+from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 
 
-class Intake(Protocol):
-    def insert(self, draft: NewJob, payloads: Sequence[str]) -> Op[list[int]]:
-        """All or nothing. The ids are in the payloads' order."""
+class JobInserts(Protocol):
+    """A job's duplicate is the pending or processing job that has its unique key."""
+
+    def insert(self, jobs: Sequence[NewJob]) -> Op[list[int]]:
+        """All or nothing. The ids are in the jobs' order."""
+
+    def insert_unless_duplicate(self, job: NewJob) -> Op[int | None]: ...
+    def find_duplicate(self, queue: str, key: str) -> Op[JobRow | None]: ...
+
+    def lock_pending_duplicate(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
+        """No one can claim it until this transaction ends."""
 
 
-class Claims(Protocol):
-    def outlook(self, queue: str) -> Op[QueueSnapshot]: ...
+class JobClaims(Protocol):
+    def snapshot(self, queue: str) -> Op[QueueSnapshot]: ...
 
-    def take_unhindered(self, plan: ClaimRequest) -> Op[list[JobRow]]:
-        """Claim in one statement. Takes nothing if the queue's outlook is hindered."""
+    def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
+        """Claim in one statement. It takes nothing if the queue `needs_slow_path`."""
 
-    def lock_ready(self, plan: ClaimRequest, n: int, now: Micros, closed: Collection[Partition]) -> Op[list[Candidate]]:
-        """The first ready jobs that have not expired, outside the closed lanes."""
+    def lock_ready(
+        self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
+    ) -> Op[list[Candidate]]:
+        """The first ready jobs that have not expired and that no one else has locked."""
 
-    def take(self, plan: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+    def claim(self, request: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         """Claim these locked jobs."""
 
-    def held_under(self, plan: ClaimRequest) -> Op[list[JobRow]]: ...
+    def claimed_by(self, request: ClaimRequest) -> Op[list[JobRow]]: ...
 
 
 class BatchResult(NamedTuple):
-    """The claims of a batch that were written, and those skipped because another transaction has the row."""
+    """`skipped` has the claims whose rows another transaction has locked. A claim that is in neither set was lost."""
 
-    done: set[ClaimKey]
-    deferred: set[ClaimKey]
+    applied: set[ClaimKey]
+    skipped: set[ClaimKey]
 
 
-class Settlement(Protocol):
-    """Each command is written only if its job still has the token. A batch never shortens a claim."""
+class JobCompletions(Protocol):
+    """Each command is written only if its job still has the token. A batch never shortens a lease."""
 
-    def settle(self, outcome: Transition) -> Op[bool]: ...
+    def complete(self, transition: Transition) -> Op[bool]: ...
     def extend(self, extension: ExtendLease) -> Op[bool]: ...
-    def settle_unlocked(self, outcomes: Sequence[Transition]) -> Op[BatchResult]: ...
-    def extend_unlocked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]: ...
-    def still_held(self, holds: set[ClaimKey]) -> Op[set[ClaimKey]]: ...
+    def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]: ...
+    def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]: ...
+    def still_held(self, claims: set[ClaimKey]) -> Op[set[ClaimKey]]: ...
 
 
-class Upkeep(Protocol):
-    def now(self) -> Op[Micros]: ...
-    def overdue_queues(self) -> Op[list[str]]: ...
+class Jobs(Protocol):
+    """Reading jobs, and writing an `Edit`."""
+
+    def get(self, queue: str, job_id: int) -> Op[JobRow | None]: ...
+    def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]: ...
+    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]: ...
+    def last_id(self) -> Op[int]: ...
+
+    def lock(self, queue: str, ids: Sequence[int]) -> Op[list[JobRow]]:
+        """It waits for rows that others have locked, and takes them in the order of their ids."""
+
+    def update(self, job: JobRow) -> Op[None]:
+        """Store a locked job's new row. Its payload and its result stay as they are."""
+
+    def delete(self, ids: Sequence[int]) -> Op[None]: ...
+
+
+class JobMaintenance(Protocol):
+    """Each method skips rows that others have locked."""
+
+    def overdue_queues(self) -> Op[list[str]]:
+        """The queues that have a lapsed claim or an expired job."""
+
     def lock_lapsed(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
     def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
 
@@ -61,25 +91,5 @@ class Upkeep(Protocol):
     def prune(self, limit: int) -> Op[int]:
         """Delete jobs that are past their retention."""
 
-    def tidy(self) -> Op[None]:
-        """Clear away what departed jobs left in the storage, if it is slowing claims."""
-
-
-class Inspection(Protocol):
-    def get(self, queue: str, job_id: int) -> Op[JobRow | None]: ...
-    def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]: ...
-    def stats(self, queue: str) -> Op[QueueStats]: ...
-    def queue_names(self) -> Op[list[str]]: ...
-
-
-class Administration(Protocol):
-    def cancel(self, queue: str, job_id: int) -> Op[list[JobRow]]: ...
-    def revive(self, revival: Revive) -> Op[bool]: ...
-    def last_id(self) -> Op[int]: ...
-    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]: ...
-
-    def purge(self, state: JobState, ids: Sequence[int]) -> Op[list[JobRow]]:
-        """Delete those of the jobs that are still in this state."""
-
-    def wipe(self) -> Op[None]:
-        """Empty every table of ours, for tests."""
+    def vacuum(self) -> Op[None]:
+        """Clear away dead rows, if they are slowing claims."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from alkstore_domain.jobs.job import JobRow, JobState
+from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.doctor import EngineStatus
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
 from alkstore_domain.ports.runner import Op
@@ -11,18 +11,20 @@ from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.units import Micros
 
 
-class Roster(Protocol):
-    """The workers, and what they have done in each minute."""
+class WorkerRegistry(Protocol):
+    """The workers, and how many attempts they have ended in each minute."""
 
-    def check_in(self, worker: WorkerRecord) -> Op[None]: ...
-    def check_out(self, worker_id: str) -> Op[None]: ...
-    def workers(self) -> Op[list[WorkerRecord]]: ...
+    def heartbeat(self, worker: WorkerRecord) -> Op[None]: ...
+    def deregister(self, worker_id: str) -> Op[None]: ...
+    def all(self) -> Op[list[WorkerRecord]]: ...
     def add_counts(self, minute: Micros, counts: Mapping[str, OutcomeCounts]) -> Op[None]: ...
-    def history(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]: ...
-    def forget(self, workers_after: Micros, history_after: Micros) -> Op[None]: ...
+    def counts(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]: ...
+    def prune(self, workers_after: Micros, counts_after: Micros) -> Op[None]: ...
 
 
-class Survey(Protocol):
+class AdminQueries(Protocol):
+    def stats(self, queue: str) -> Op[QueueStats]: ...
+    def queue_names(self) -> Op[list[str]]: ...
     def queue_of(self, job_id: int) -> Op[str | None]: ...
 
     def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
@@ -31,15 +33,18 @@ class Survey(Protocol):
     def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
         """The starts of the payloads of the jobs that are next to be claimed."""
 
-    def put_off(self, queue: str, note: str, limit: int) -> Op[list[str]]:
-        """Likewise, of those of the next scheduled jobs whose last error starts with `note`."""
+    def deferred(self, queue: str, note: str, limit: int) -> Op[list[str]]:
+        """The starts of the payloads of the next scheduled jobs, if their last error starts with `note`."""
 
     def locks(self, limit: int) -> Op[list[LockRecord]]: ...
     def stream_names(self) -> Op[list[str]]: ...
 
+    def wipe(self) -> Op[None]:
+        """Empty every table of ours, for tests."""
 
-class Examination(Protocol):
-    def facts(self) -> Op[EngineStatus]: ...
+
+class Introspection(Protocol):
+    def status(self) -> Op[EngineStatus]: ...
 
     def identity(self) -> Op[DatabaseIdentity]:
         """Of the database that this runs on. A caller's connection is asked once, and its answer is kept."""

@@ -28,12 +28,12 @@ class Subscriber(Protocol):
     def missed(self) -> None:
         """Some notifications may not have been delivered."""
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         """The store has closed."""
 
 
 class Subscriptions(Protocol):
     """Neither call blocks."""
 
-    def connect(self, inbox: Subscriber) -> None: ...
-    def disconnect(self, inbox: Subscriber) -> None: ...
+    def connect(self, subscriber: Subscriber) -> None: ...
+    def disconnect(self, subscriber: Subscriber) -> None: ...

@@ -1,25 +1,79 @@
 """Operations, and the runners that execute them.
 
-An operation is a generator, so its logic is written once for sync and asyncio. It yields steps:
+An operation is a generator, so that its logic is written once for sync and asyncio. It calls another operation with
+`yield from`, and yields only these steps:
 
-- an engine's statement, which is answered with its rows;
-- `ATOMIC`, after which the rest of the operation is one transaction;
+- an `EngineStep`, such as a statement, which is answered with its rows;
+- `ATOMIC`, after which the rest of the outermost operation is one transaction;
 - a `Topic`, whose waiters are woken once the operation's writes are committed.
 """
 
-from collections.abc import Generator
+from collections.abc import Awaitable, Callable, Generator
+from enum import Enum
+from types import GeneratorType
 from typing import Any, Final, Protocol, TypeAlias, TypeVar
 
-T = TypeVar("T")
+from alkstore_domain.ports.wakeups import Topic
 
-Op: TypeAlias = Generator[object, Any, T]
+T = TypeVar("T")
+S = TypeVar("S")
+
+
+class EngineStep:
+    """A request that an adapter both makes and answers."""
+
+    __slots__ = ()
+
+
+class Atomic(Enum):
+    ATOMIC = "atomic"
+
+
+ATOMIC: Final = Atomic.ATOMIC
+
+Step: TypeAlias = EngineStep | Atomic | Topic
+Op: TypeAlias = Generator[Step, Any, T]
 Rows: TypeAlias = list[tuple[Any, ...]]
 
-ATOMIC: Final = object()
+
+def wrong_step(step: object) -> TypeError:
+    advice = "; an operation calls another with `yield from`" if isinstance(step, GeneratorType) else ""
+    return TypeError(f"{step!r} is not a step that can be yielded here{advice}")
 
 
-class Session(Protocol):
-    """An open transaction on one of the store's own connections."""
+def drive(steps: Generator[S, Any, T], answer: Callable[[S], object]) -> T:
+    """Run a generator to its end. What `answer` returns or raises for a step is sent or thrown back in."""
+    try:
+        step = next(steps)
+        while True:
+            try:
+                reply = answer(step)
+            except BaseException as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(reply)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+async def adrive(steps: Generator[S, Any, T], answer: Callable[[S], Awaitable[object]]) -> T:
+    try:
+        step = next(steps)
+        while True:
+            try:
+                reply = await answer(step)
+            except BaseException as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(reply)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+class OpenTransaction(Protocol):
+    """A transaction on one of the store's own connections."""
 
     def run(self, op: Op[T]) -> T: ...
     def execute(self, sql: str, params: Any) -> Rows: ...
@@ -30,14 +84,16 @@ class Runner(Protocol):
     def run(self, op: Op[T]) -> T: ...
 
     def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
-        """Like `run`, but gives up on a server that says nothing for this long."""
+        """Like `run`, but gives up on a server that sends nothing for this long."""
 
-    def run_borrowed(self, op: Op[T], connection: object) -> T: ...
-    def begin(self) -> Session: ...
+    def run_borrowed(self, op: Op[T], connection: object) -> T:
+        """On the caller's own connection, as given in `tx=`."""
+
+    def begin(self) -> OpenTransaction: ...
     def close(self) -> None: ...
 
 
-class AsyncSession(Protocol):
+class AsyncOpenTransaction(Protocol):
     async def run(self, op: Op[T]) -> T: ...
     async def execute(self, sql: str, params: Any) -> Rows: ...
     async def end(self, *, commit: bool) -> None: ...
@@ -48,5 +104,5 @@ class AsyncRunner(Protocol):
 
     async def run(self, op: Op[T]) -> T: ...
     async def run_borrowed(self, op: Op[T], connection: object) -> T: ...
-    async def begin(self) -> AsyncSession: ...
+    async def begin(self) -> AsyncOpenTransaction: ...
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""How waiters hear that it is worth looking again."""
+"""Wake-ups tell a waiter to poll now. They are hints: one may be lost, or come for no reason."""
 
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple, Protocol, TypeAlias
@@ -9,16 +9,16 @@ class Topic(NamedTuple):
     name: str
 
 
-# Called from any thread. The argument says whether the commit is known to concern the subscriber's topics.
+# Called from any thread. The argument says whether the commit is known to match the subscriber's topics.
 WakeCallback: TypeAlias = Callable[[bool], None]
 
 
 class Wakeups(Protocol):
     @property
     def first_poll_s(self) -> float:
-        """How soon after a hint a waiter must look again, because further hints may be withheld."""
+        """How soon after a wake-up a waiter must poll again, because the engine may debounce the next ones."""
 
-    def subscribe(self, topics: Collection[Topic], ring: WakeCallback) -> None:
-        """Never blocks. `ring` is also called after a gap in the hints, and when the store closes."""
+    def subscribe(self, topics: Collection[Topic], wake: WakeCallback) -> None:
+        """Never blocks. `wake` is also called after wake-ups may have been lost, and when the store closes."""
 
-    def unsubscribe(self, ring: WakeCallback) -> None: ...
+    def unsubscribe(self, wake: WakeCallback) -> None: ...

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from alkstore_domain.decisions import decision
+from returns.result import Failure, Success
+
+from alkstore_domain.decisions import Decision
 from alkstore_domain.errors import DatabaseError
 
 
@@ -14,18 +16,17 @@ class SchemaRevision(NamedTuple):
 NO_SCHEMA = SchemaRevision(0, 0)
 
 
-@decision
-def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -> range:
+def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -> Decision[range]:
     """The revisions to apply. A newer schema is fine until it says otherwise, so that rolling deploys work."""
+    pending = range(stored.revision + 1, library + 1)
     if library < stored.oldest_usable:
-        raise DatabaseError(
+        problem = (
             f"the schema is at revision {stored.revision} and needs a library that knows revision"
             f" {stored.oldest_usable}, but this one knows {library}; upgrade alkstore"
         )
-    pending = range(stored.revision + 1, library + 1)
-    if pending and not migrate:
+    elif pending and not migrate:
         found = f"is at revision {stored.revision}, not {library}" if stored.revision else "does not exist"
-        raise DatabaseError(
-            f"the alkstore schema {found}; run `alkstore migrate`, or open the store once with migrate=True"
-        )
-    return pending
+        problem = f"the alkstore schema {found}; run `alkstore migrate`, or open the store once with migrate=True"
+    else:
+        return Success(pending)
+    return Failure(DatabaseError(problem))

@@ -4,10 +4,11 @@ from typing import Literal, TypedDict
 
 import cattrs
 from attrs import field, frozen
+from returns.result import Failure, Result, Success
 
-from alkstore_domain import units, validation
-from alkstore_domain.decisions import decision
-from alkstore_domain.errors import InvalidArgument, InvalidName
+from alkstore_domain import validation
+from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.errors import InvalidName
 from alkstore_domain.ports.engine import Clock
 from alkstore_domain.units import SECOND, Duration
 from alkstore_domain.values.converter import STRICT
@@ -42,7 +43,6 @@ class Settings:
     listen_url: str | None = field(repr=False)
 
 
-@decision
 def check_settings(
     *,
     migrate: bool = True,
@@ -56,25 +56,34 @@ def check_settings(
     pooler: bool = False,
     listen_url: str | None = None,
     **others: object,
-) -> Settings:
+) -> Decision[Settings]:
     validation.no_other_options(others, OpenOpts.__optional_keys__)
     if synchronous not in ("full", "normal"):
-        raise InvalidArgument(f'synchronous must be "full" or "normal", not {synchronous!r}')
+        return invalid(f'synchronous must be "full" or "normal", not {synchronous!r}')
     if clock is not None and not callable(getattr(clock, "now", None)):
-        raise InvalidArgument("clock must have a now() that returns an aware datetime")
+        return invalid("clock must have a now() that returns an aware datetime")
     if converter is not None and not isinstance(converter, cattrs.BaseConverter):
-        raise InvalidArgument("converter must be a cattrs converter; start from alkstore.make_converter()")
-    if len(validation.key("schema", schema).encode()) > _MAX_IDENTIFIER_BYTES:
-        raise InvalidName(f"schema must be at most {_MAX_IDENTIFIER_BYTES} bytes, which is Postgres's limit")
-    return Settings(
-        migrate=migrate,
-        busy_timeout_s=units.nonnegative_duration("busy_timeout_s", busy_timeout_s) / SECOND,
-        clock=clock,
-        converter=STRICT if converter is None else converter,
-        synchronous=synchronous,
-        schema=schema,
-        pool_size=validation.integer("pool_size", pool_size, 1, validation.INT32_MAX),
-        wake_workers=wake_workers,
-        pooler=pooler,
-        listen_url=listen_url,
+        return invalid("converter must be a cattrs converter; start from alkstore.make_converter()")
+    return Result.do(
+        Settings(
+            migrate=migrate,
+            busy_timeout_s=busy_timeout / SECOND,
+            clock=clock,
+            converter=STRICT if converter is None else converter,
+            synchronous=synchronous,
+            schema=schema_name,
+            pool_size=connections,
+            wake_workers=wake_workers,
+            pooler=pooler,
+            listen_url=listen_url,
+        )
+        for schema_name in validation.key("schema", schema).bind(_check_identifier)
+        for busy_timeout in validation.nonnegative_duration("busy_timeout_s", busy_timeout_s)
+        for connections in validation.positive_integer("pool_size", pool_size)
     )
+
+
+def _check_identifier(schema: str) -> Decision[str]:
+    if len(schema.encode()) > _MAX_IDENTIFIER_BYTES:
+        return Failure(InvalidName(f"schema must be at most {_MAX_IDENTIFIER_BYTES} bytes, which is Postgres's limit"))
+    return Success(schema)

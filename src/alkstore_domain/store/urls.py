@@ -4,9 +4,9 @@ import re
 from urllib.parse import unquote
 
 from attrs import field, frozen
+from returns.result import Success
 
-from alkstore_domain.decisions import decision
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.decisions import Decision, invalid
 
 _URL = re.compile(r"\s*([A-Za-z][A-Za-z0-9.-]*)(?:\+(\w+))?://(.*)", re.DOTALL)
 _MISTYPED_URL = re.compile(r"\s*(postgres(ql)?|sqlite|file)(\+\w+)?:|.*(://|\b(host|dbname|password)=)", re.I)
@@ -35,24 +35,23 @@ class PostgresUrl:
     url: str = field(repr=False)
 
 
-@decision
-def locate(url: object) -> SqlitePath | PostgresUrl:
+def locate(url: object) -> Decision[SqlitePath | PostgresUrl]:
     if not isinstance(url, str):
-        raise InvalidArgument(f"the URL must be a str or a path, not {type(url).__name__}")
+        return invalid(f"the URL must be a str or a path, not {type(url).__name__}")
     if "mode=memory" in url and not _URL.fullmatch(url):  # what Django's test runner uses by default
         return _sqlite(":memory:", url)
     if (parts := _URL.fullmatch(url)) is None:
         if _MISTYPED_URL.match(url):
-            raise InvalidArgument(f"the URL is malformed; {_FORMS}")
+            return invalid(f"the URL is malformed; {_FORMS}")
         return _sqlite(url, url)
     scheme, driver, rest = parts[1].lower(), parts[2], parts[3].strip()
     if scheme in ("postgres", "postgresql"):
-        return _postgres(rest, driver)
+        return Success(_postgres(rest, driver))
     if scheme != "sqlite":
-        raise InvalidArgument(f"the URL scheme {scheme!r} is unknown; {_FORMS}")
+        return invalid(f"the URL scheme {scheme!r} is unknown; {_FORMS}")
     path, _, query = rest.partition("?")
     if (path and not path.startswith("/")) or {name for name, _, _ in _parameters(query)} - _SQLITE_DRIVER_OPTIONS:
-        raise InvalidArgument(
+        return invalid(
             "a SQLite URL is sqlite:///relative/path or sqlite:////absolute/path, with no query"
             f" but {', '.join(sorted(_SQLITE_DRIVER_OPTIONS))}"
         )
@@ -66,15 +65,15 @@ def connect_advice(postgres_url: str) -> str:
     return "check the URL, and that the server is up"
 
 
-def _sqlite(path: str, literal: str) -> SqlitePath:
+def _sqlite(path: str, literal: str) -> Decision[SqlitePath]:
     if path.strip() in ("", ":memory:"):
-        raise InvalidArgument(
+        return invalid(
             f"an in-memory database is neither durable nor shared between connections; {_FORMS}."
             " For Django's tests, set TEST['NAME'] to a file"
         )
     if "\0" in path:
-        raise InvalidArgument("a path cannot hold NUL")
-    return SqlitePath(path, literal)
+        return invalid("a path cannot hold NUL")
+    return Success(SqlitePath(path, literal))
 
 
 def _postgres(rest: str, driver: str | None) -> PostgresUrl:

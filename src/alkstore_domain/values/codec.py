@@ -1,15 +1,20 @@
-"""Payloads to and from compact, ASCII-escaped JSON."""
+"""Payloads to and from compact, ASCII-escaped JSON.
+
+`json` and cattrs refuse by raising, at any depth, and so does the code around them in this package. The functions that
+other packages call are marked `@refusing`, and return a `Decision`.
+"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import cattrs
 from attrs import field, frozen
+from returns.result import safe
 
-from alkstore_domain.errors import AlkstoreError, CodecError, PayloadTooLarge
+from alkstore_domain.errors import AlkstoreError, CodecError, InvalidArgument, PayloadTooLarge
 from alkstore_domain.values import annotations
 from alkstore_domain.values.converter import STRICT, dump_model_by_field_name
 from alkstore_domain.values.records import is_pydantic
@@ -25,6 +30,8 @@ MAX_NESTING = 100
 
 _STRINGS = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+
+refusing = safe((AlkstoreError,))
 
 
 def _refuse_constant(constant: str) -> NoReturn:
@@ -60,6 +67,14 @@ def from_text(text: str) -> object:
     return plain
 
 
+def each_payload(payloads: Iterable[T]) -> Iterable[T]:
+    if type(payloads) is not tuple and (
+        isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable)
+    ):
+        raise InvalidArgument(f"payloads must be a list or another iterable of them, not {type(payloads).__name__}")
+    return payloads
+
+
 @frozen
 class Codec(Generic[T]):
     converter: cattrs.BaseConverter = STRICT
@@ -68,11 +83,21 @@ class Codec(Generic[T]):
     def untyped(self) -> "Codec[Any]":
         return Codec(self.converter)
 
+    @refusing
     def encode(self, value: T) -> str:
         return to_text(self.to_plain(value))
 
+    @refusing
+    def encode_all(self, values: Iterable[T]) -> list[str]:
+        return [to_text(self.to_plain(value)) for value in each_payload(values)]
+
+    @refusing
     def decode(self, text: str) -> T:
         return self.from_plain(from_text(text))
+
+    @refusing
+    def restore(self, plain: object) -> T:
+        return self.from_plain(plain)
 
     def to_plain(self, value: T) -> object:
         """The value in JSON's own types. One that would not come back as it is, is refused."""

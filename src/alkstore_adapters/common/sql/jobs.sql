@@ -247,28 +247,11 @@ SELECT queue FROM {@gates};
 -- name: is_pending
 phase IN ('ready', 'scheduled', 'parked')
 
--- name: is_processing
-token <> 0
+-- name: lock_jobs
+SELECT {unloaded_job_as_json} FROM {@jobs} WHERE id {in_ids} AND queue || '' = :queue ORDER BY id {for_update};
 
--- name: is_done
-phase = (SELECT 'done')
-
--- name: is_dead
-phase = (SELECT 'dead')
-
--- name: cancel
-DELETE FROM {@jobs} WHERE id = :id AND queue = :queue AND ended_at IS NULL RETURNING {unloaded_job_as_json};
-
--- name: purge
--- The guards are spelled so that they match no partial index, which leaves the primary key.
-DELETE FROM {@jobs} WHERE id {in_ids} AND {is_variant} RETURNING {unloaded_job_as_json};
-
--- name: revive
-UPDATE {@jobs} AS job SET
-    phase = 'ready', attempts = :attempts, run_at = {now}, first_run_at = {now},
-    expires_at = NULL, ended_at = NULL, delete_at = NULL, claimed_at = NULL, worker_id = NULL
-WHERE id = :id AND queue = :queue AND {is_dead}
-AND NOT EXISTS (SELECT 1 FROM {@jobs} WHERE queue = :queue AND unique_key = job.unique_key AND {has_live_key});
+-- name: update_job
+UPDATE {@jobs} SET {job_assignments}, delete_at = :delete_at WHERE id = :id;
 
 -- name: wipe
 DELETE FROM {@variant};

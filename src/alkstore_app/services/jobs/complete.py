@@ -1,15 +1,15 @@
-"""Writing the outcomes that the domain decides, and waking whoever they concern."""
+"""Writing the transitions that the domain decides, and waking whoever they concern."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from alkstore_app.runtime.procedures import Procedure
+from alkstore_app.services.limits.concurrency import add_rechecks
 from alkstore_domain.errors import DatabaseError, is_permanent
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import ENDED, JobRow
 from alkstore_domain.jobs.transitions import ExtendLease, SetState, Transition
 from alkstore_domain.limits import concurrency
-from alkstore_domain.limits.concurrency import KeyRecheck
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.jobs import BatchResult
 from alkstore_domain.ports.runner import ATOMIC, Op
@@ -18,86 +18,71 @@ from alkstore_domain.ports.wakeups import Topic
 T = TypeVar("T")
 
 
-def settle(ports: Ports, outcome: Transition) -> Op[bool]:
-    job = outcome.job
+def complete(ports: Ports, transition: Transition) -> Op[bool]:
+    """Returns whether the claim was still held."""
+    job = transition.job
     if job.concurrency_key is not None:
         yield ATOMIC
-    held = yield from ports.settlement.settle(outcome)
+    held = yield from ports.completions.complete(transition)
     if job.concurrency_key is not None:
-        yield from vacate(ports, concurrency.vacated_by_settling([job])) if held else _let_go(ports, job)
-    if held and isinstance(outcome, SetState):
-        yield from _topics([outcome])
+        yield from add_rechecks(ports, concurrency.rechecks_after_change([job])) if held else _release_slot(ports, job)
+    if held and isinstance(transition, SetState):
+        yield from _topics([transition])
     return held
 
 
-def settle_unlocked(ports: Ports, outcomes: Sequence[Transition]) -> Op[BatchResult]:
-    keyed = [outcome.job for outcome in outcomes if outcome.job.concurrency_key is not None]
+def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchResult]:
+    keyed = [transition.job for transition in batch if transition.job.concurrency_key is not None]
     if keyed:
         yield ATOMIC
-    written = yield from ports.settlement.settle_unlocked(outcomes)
+    result = yield from ports.completions.complete_skip_locked(batch)
     if keyed:
-        yield from vacate(ports, concurrency.vacated_by_settling(job for job in keyed if job.hold in written.done))
+        changed = (job for job in keyed if job.claim_key in result.applied)
+        yield from add_rechecks(ports, concurrency.rechecks_after_change(changed))
         for job in keyed:
-            if job.hold not in written.done and job.hold not in written.deferred:
-                yield from _let_go(ports, job)
-    yield from _topics(outcomes)
-    return written
+            if job.claim_key not in result.applied and job.claim_key not in result.skipped:
+                yield from _release_slot(ports, job)
+    yield from _topics(batch)
+    return result
 
 
-def write_or_fail(write: Callable[[Transition], Op[T]], outcome: Transition) -> Procedure[tuple[Transition, T]]:
-    """Write an outcome or, if the database refuses it, make the job dead with that cause. Returns which was written.
+def complete_all(ports: Ports, batch: Sequence[Transition]) -> Procedure[int]:
+    """Returns how many were held. Rows that others have locked are waited for once the rest are committed."""
+    result: BatchResult = yield complete_skip_locked(ports, batch)
+    count = len(result.applied)
+    for transition in batch if result.skipped else ():
+        if transition.job.claim_key in result.skipped:
+            count += yield complete(ports, transition)
+    return count
 
-    If the second write fails too, the outcome was not at fault, and the caller keeps it for another try.
+
+def write_or_fail(write: Callable[[Transition], Op[T]], transition: Transition) -> Procedure[tuple[Transition, T]]:
+    """Write a transition or, if the database refuses it, make the job dead with that cause. Returns which it wrote.
+
+    If the second write fails too, the transition was not at fault, and the caller keeps it for another try.
     """
     try:
-        return outcome, (yield write(outcome))
+        return transition, (yield write(transition))
     except DatabaseError as error:
         if not is_permanent(error):
             raise
-        dead = transitions.refused(outcome.job, error)
+        dead = transitions.refused(transition.job, error)
     return dead, (yield write(dead))
 
 
 def extend(ports: Ports, extension: ExtendLease) -> Op[bool]:
-    held = yield from ports.settlement.extend(extension)
+    held = yield from ports.completions.extend(extension)
     if not held and extension.job.concurrency_key is not None:
-        yield from _let_go(ports, extension.job)
+        yield from _release_slot(ports, extension.job)
     return held
 
 
-def delete(ports: Ports, queue: str, deleting: Op[list[JobRow]]) -> Op[int]:
-    """For a cancel or a purge."""
-    yield ATOMIC
-    deleted = yield from deleting
-    yield from vacate(ports, concurrency.vacated_by_deleting(deleted))
-    if deleted:
-        yield Topic("results", queue)
-    return len(deleted)
-
-
-def vacate(ports: Ports, vacancies: Sequence[KeyRecheck]) -> Op[None]:
-    if vacancies:
-        yield from ports.slots.vacate(vacancies)
-        yield from {Topic("jobs", vacancy.queue) for vacancy in vacancies}
-
-
-def _let_go(ports: Ports, job: JobRow) -> Op[None]:
-    """The holder now knows that its claim is gone. If that was by a cancel, its slot is free."""
-    if (yield from ports.slots.let_go(job)):
+def _release_slot(ports: Ports, job: JobRow) -> Op[None]:
+    """The holder now knows that its claim is gone. If a cancel took it, the key's slot is free from here on."""
+    if (yield from ports.concurrency.release_slot(job)):
         yield Topic("jobs", job.queue)
 
 
-def settle_all(ports: Ports, outcomes: Sequence[Transition]) -> Procedure[int]:
-    """How many were held. Those in someone's open transaction are waited for once the rest are committed."""
-    written: BatchResult = yield settle_unlocked(ports, outcomes)
-    count = len(written.done)
-    for outcome in outcomes:
-        if outcome.job.hold in written.deferred:
-            count += yield settle(ports, outcome)
-    return count
-
-
-def _topics(outcomes: Iterable[Transition]) -> Iterable[Topic]:
-    moves = {(outcome.job.queue, outcome.phase) for outcome in outcomes if isinstance(outcome, SetState)}
-    for queue, phase in moves:
-        yield Topic("results" if phase in ("done", "dead") else "jobs", queue)
+def _topics(batch: Iterable[Transition]) -> Op[None]:
+    for queue, ends in {(each.job.queue, each.phase in ENDED) for each in batch if isinstance(each, SetState)}:
+        yield Topic("results" if ends else "jobs", queue)

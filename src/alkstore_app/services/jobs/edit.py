@@ -1,0 +1,44 @@
+"""Changing jobs by id: lock them, let a pure function decide, and write. It serves cancel, requeue and purge."""
+
+from collections.abc import Sequence
+
+from alkstore_app.services.jobs.enqueue import live_duplicate
+from alkstore_app.services.limits.concurrency import add_rechecks
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.job import ENDED, JobRow
+from alkstore_domain.jobs.transitions import DeleteJob, Editor
+from alkstore_domain.limits import concurrency
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.ports.wakeups import Topic
+
+
+def edit_jobs(ports: Ports, queue: str, ids: Sequence[int], decide: Editor) -> Op[int]:
+    """Returns how many jobs it changed."""
+    yield ATOMIC
+    jobs = yield from ports.jobs.lock(queue, ids)
+    now = yield from ports.now()
+    updated, deleted = [], []
+    for job in jobs:
+        edit = decide(job, now)
+        if isinstance(edit, DeleteJob):
+            deleted.append(job)
+        elif edit is not None and (yield from _may_have_key(ports, job, edit)):
+            yield from ports.jobs.update(edit)
+            updated.append(edit)
+    if deleted:
+        yield from ports.jobs.delete([job.id for job in deleted])
+    yield from add_rechecks(
+        ports, concurrency.rechecks_after_change(updated) + concurrency.rechecks_after_delete(deleted)
+    )
+    if updated:
+        yield Topic("jobs", queue)
+    if deleted or any(job.phase in ENDED for job in updated):
+        yield Topic("results", queue)
+    return len(updated) + len(deleted)
+
+
+def _may_have_key(ports: Ports, job: JobRow, edit: JobRow) -> Op[bool]:
+    if job.unique_key is None or not transitions.needs_unique_key(job, edit):
+        return True
+    return (yield from live_duplicate(ports, job.queue, job.unique_key)) is None

@@ -1,0 +1,79 @@
+"""An attempt at a task's job."""
+
+from functools import partial
+from typing import Any
+
+from returns.result import Failure
+
+from alkstore_app.execution.attempt import RETURNED_NOTHING, JobAttempt
+from alkstore_app.execution.log import log_attempt
+from alkstore_app.runtime.renewer import Renewer
+from alkstore_app.services.jobs.complete import complete
+from alkstore_app.tasks.definition import TaskDefinition, warn_if_unresolvable
+from alkstore_app.tasks.registry import Registry
+from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.envelope import open_envelope
+from alkstore_domain.jobs.job import Job, JobRow
+from alkstore_domain.jobs.transitions import Transition
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.values.codec import Codec
+from alkstore_domain.worker import outcomes
+from alkstore_domain.worker.outcomes import HandlerResult
+
+
+class TaskAttempt(JobAttempt):
+    name = "?"
+    _task: TaskDefinition | None = None
+    _refusal = HandlerResult("unknown task")
+
+    def __init__(self, registry: Registry, row: JobRow, renewer: Renewer) -> None:
+        super().__init__(row, renewer)
+        self.around = registry.around
+        self._registry = registry
+        call = _PLAIN.decode(row.payload).bind(open_envelope)
+        if isinstance(call, Failure):
+            self._refusal = HandlerResult("invalid", error=call.failure())
+            return
+        self.name, self._kwargs = call.unwrap()
+        self._task = registry.find(self.name)
+        if self._task is not None:
+            self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
+
+    def prepare(self) -> partial[Any] | HandlerResult:
+        if (task := self._task) is None:
+            return self._refusal
+        if not task.has_run:
+            task.has_run = True
+            warn_if_unresolvable(f"the result of task {task.name!r}", task.signature.result_type)
+        return partial(task.function, **unwrap(task.signature.decode_call(self._registry.converter, self._kwargs)))
+
+    def returned(self, value: object) -> HandlerResult:
+        if value is None or self.row.done_retention == 0:
+            return RETURNED_NOTHING
+        if isinstance(result := self._encode(value), Failure):
+            error = result.failure()
+            return HandlerResult(
+                "invalid", error=type(error)(f"the task ran, but its result cannot be stored: {error}")
+            )
+        return HandlerResult("returned", result.unwrap())
+
+    def ack(self, ports: Ports, result: object) -> Op[bool]:
+        return complete(ports, transitions.ack(self.row, None if result is None else unwrap(self._encode(result))))
+
+    def job(self) -> Job[Any]:
+        return Job(self.row, self._registry.codec())
+
+    def decide(self, ended: HandlerResult, draw: float) -> Transition:
+        return outcomes.for_task(self.row, self.name, ended, draw)
+
+    def report(self, ended: HandlerResult, transition: Transition, *, held: bool) -> None:
+        log_attempt(self.name, ended, transition, held=held, acked=self.acked)
+
+    def _encode(self, result: object) -> Decision[str]:
+        assert self._task is not None
+        return self._registry.codec(self._task.signature.result_type).encode(result)
+
+
+_PLAIN = Codec[object]()
