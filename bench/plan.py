@@ -1,4 +1,4 @@
-"""What is measured, and the targets."""
+"""What is measured."""
 
 import importlib
 from typing import NamedTuple
@@ -16,18 +16,21 @@ class Trial(NamedTuple):
     def key(self):
         return " ".join(map(str, (self.engine, self.module, self.function, *self.arguments)))
 
+    @property
+    def is_ours(self):
+        return self.module == "contenders.alkstore" or not self.module.startswith("contenders.")
+
     def run(self, url):
         return getattr(importlib.import_module(f"bench.{self.module}"), self.function)(url, *self.arguments)
 
 
 class Race(NamedTuple):
-    """The first rival is the one that the target names. A latency's target is a ceiling."""
+    """The ratio is to the first rival."""
 
     engine: str
     work: str
     function: str
     rivals: tuple
-    target: float
 
     @property
     def is_latency(self):
@@ -39,17 +42,17 @@ class Race(NamedTuple):
 
 ENGINES = ("SQLite", "Postgres")
 RACES = (
-    Race("SQLite", "enqueue, one per commit", "enqueue_one", ("huey", "litequeue"), 1.0),
-    Race("SQLite", "enqueue, 1,000 per commit", "enqueue_batch", ("litequeue",), 2.5),
-    Race("SQLite", "claim + ack, by 1", "claim_one", ("litequeue",), 1.3),
-    Race("SQLite", "a worker drains 20,000", "drain", ("huey",), 2.0),
-    Race("SQLite", "enqueue to handler, p50", "latency", ("huey",), 1 / 40),
-    Race("Postgres", "enqueue, one per commit", "enqueue_one", ("pgqueuer", "procrastinate"), 1.4),
-    Race("Postgres", "enqueue, 1,000 per commit", "enqueue_batch", ("pgqueuer", "procrastinate"), 2.5),
-    Race("Postgres", "claim + ack, by 1", "claim_one", ("pgqueuer",), 2.0),
-    Race("Postgres", "claim + ack, by 100", "claim_hundred", ("pgqueuer",), 2.0),
-    Race("Postgres", "a worker drains 20,000", "drain", ("pgqueuer", "procrastinate"), 2.0),
-    Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate"), 1.0),
+    Race("SQLite", "enqueue, one per commit", "enqueue_one", ("huey", "litequeue")),
+    Race("SQLite", "enqueue, 1,000 per commit", "enqueue_batch", ("litequeue",)),
+    Race("SQLite", "claim + ack, by 1", "claim_one", ("litequeue",)),
+    Race("SQLite", "a worker drains 20,000", "drain", ("huey",)),
+    Race("SQLite", "enqueue to handler, p50", "latency", ("huey",)),
+    Race("Postgres", "enqueue, one per commit", "enqueue_one", ("pgqueuer", "procrastinate")),
+    Race("Postgres", "enqueue, 1,000 per commit", "enqueue_batch", ("pgqueuer", "procrastinate")),
+    Race("Postgres", "claim + ack, by 1", "claim_one", ("pgqueuer",)),
+    Race("Postgres", "claim + ack, by 100", "claim_hundred", ("pgqueuer",)),
+    Race("Postgres", "a worker drains 20,000", "drain", ("pgqueuer", "procrastinate")),
+    Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate")),
 )
 CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 1_000_000))
 PRODUCERS = tuple(Trial("Postgres", "solo", "producers", (wake,)) for wake in (True, False))
@@ -57,7 +60,7 @@ IMPORT = Trial("SQLite", "solo", "import_ms")
 CHURN = Trial("Postgres", "solo", "churn", (5,))
 ROUNDS = 5
 
-# What is measured on both engines, with no target.
+# What is measured on both engines, with no peer.
 ALONE = {
     "Worker at its defaults, sync handlers": ("contenders.alkstore", "drain_at_defaults", ("sync",)),
     "Worker at its defaults, async handlers": ("contenders.alkstore", "drain_at_defaults", ("async",)),

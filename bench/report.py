@@ -37,10 +37,6 @@ def table(*rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
 
 
-def verdict(is_met):
-    return "yes" if is_met else "**no**"
-
-
 def machine(server):
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
@@ -59,10 +55,8 @@ def peers(figure):
         ours, *theirs = (figure(race.trial(library)) for library in ("alkstore", *race.rivals))
         ratio = ours / theirs[0]
         rivals = "; ".join(f"{name} {show(value)}" for name, value in zip(race.rivals, theirs, strict=True))
-        target = f"{'≤' if race.is_latency else '≥'} {race.target:g}"
-        is_met = ratio <= race.target if race.is_latency else ratio >= race.target
-        rows.append((f"{race.engine}: {race.work}", show(ours), rivals, f"{ratio:.3g}", target, verdict(is_met)))
-    return table(("Work", "alkstore", "Peers", "Ratio to the first", "Target", "Met"), *rows)
+        rows.append((f"{race.engine}: {race.work}", show(ours), rivals, f"{ratio:.3g}"))
+    return table(("Work", "alkstore", "Peers", "Ratio to the first"), *rows)
 
 
 def scale(results, figure):
@@ -70,18 +64,16 @@ def scale(results, figure):
     for crowd in plan.CROWDS:
         ratios = [median(results[plan.behind(engine, crowd).key][0]) for engine in plan.ENGINES]
         work = f"Claim + ack behind {crowd[1]:,} {crowd[0]} jobs, to the same with 1,000"
-        rows.append((work, *(f"{ratio:.2f}" for ratio in ratios), "≥ 0.7", verdict(min(ratios) >= 0.7)))
+        rows.append((work, *(f"{ratio:.2f}" for ratio in ratios)))
     ratio = figure(plan.PRODUCERS[0]) / figure(plan.PRODUCERS[1])
-    rows.append(
-        ("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}", "≥ 0.8", verdict(ratio >= 0.8))
-    )
+    rows.append(("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}"))
     minutes = results[plan.CHURN.key][0]
     ratio = minutes[-1] / minutes[0]
-    rows.append(("Steady churn, the fifth minute to the first", "", f"{ratio:.2f}", "≥ 0.8", verdict(ratio >= 0.8)))
-    for work, key, limit in (("An idle worker, % of a core", "idle %", 0.5), ("A worker's memory, MB", "MB", 80)):
+    rows.append(("Steady churn, the fifth minute to the first", "", f"{ratio:.2f}"))
+    for work, key in (("An idle worker, % of a core", "idle %"), ("A worker's memory, MB", "MB")):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
-        rows.append((work, *(f"{value:.2g}" for value in values), f"≤ {limit}", verdict(max(values) <= limit)))
-    return table(("Work", *plan.ENGINES, "Target", "Met"), *rows)
+        rows.append((work, *(f"{value:.2g}" for value in values)))
+    return table(("Work", *plan.ENGINES), *rows)
 
 
 def alone(figure):
