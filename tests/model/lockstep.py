@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from alkstore.testing import reset
 from alkstore_domain import units
-from alkstore_domain.jobs.job import STATE_OF
-from alkstore_domain.model import EMPTY, step
+from alkstore_domain.jobs.job import job_row
+from alkstore_domain.model.state import EMPTY
 
 # Ninety minutes before the clocks go back in Berlin.
-START = units.instant("start", datetime(2030, 10, 26, 23, 30, tzinfo=UTC))
+START = units.to_micros(datetime(2030, 10, 26, 23, 30, tzinfo=UTC))
 
 
 class Dials:
@@ -45,12 +45,18 @@ class Replica:
                 self.model_ids[real] = len(self.model_ids) + 1
         return [self.model_ids[real] for real in real_ids]
 
-    def seen(self, job):
-        return visible(job._row._replace(id=self.model_ids[job.id]))
+    def seen(self, jobs):
+        return visible(job_row(job)._replace(id=self.model_ids[job.id]) for job in jobs)
+
+    def run(self, operation, *arguments, tx=None):
+        """Run one of the services' operations, for what the public API cannot ask."""
+        runtime = self.store._runtime
+        return runtime.run(operation(runtime.ports, *arguments), tx)
 
 
-def visible(row):
-    return row._replace(phase=STATE_OF[row.phase], token=bool(row.token))
+def visible(rows):
+    """The model parks no job and draws other tokens, so those two fields are compared loosely."""
+    return [row._replace(phase=row.state, token=bool(row.token)) for row in rows]
 
 
 class _RollBack(Exception):
@@ -64,23 +70,35 @@ class Lockstep:
         self.state = EMPTY
         self.replicas = [Replica(name, store) for name, store in stores.items()]
 
-    def do(self, operation, real, expect=lambda outcome: outcome, tx="none"):
-        """`real(replica, tx)` must return what `expect` makes of the model's outcome."""
-        state, outcome = step(self.state, operation, self.dials.micros, self.dials.draw)
-        for replica in self.replicas:
-            if tx == "none":
-                got = real(replica, None)
-            else:
-                known = dict(replica.model_ids)
-                with suppress(_RollBack), replica.store.transaction() as transaction:
-                    got = real(replica, transaction)
-                    if tx == "rollback":
-                        replica.model_ids = known
-                        raise _RollBack
-            assert got == expect(outcome), f"{replica.name} differs from the model on {operation}"
-        if tx != "rollback":
-            self.state = state
+    def apply(self, command):
+        """Move the model alone."""
+        self.state, outcome = command.apply(self.state, self.dials.micros)
         return outcome
+
+    def do(self, command, real, expect=lambda outcome: outcome):
+        """`real(replica)` must return what `expect` makes of the model's outcome."""
+        outcome = self.apply(command)
+        self.agree(command, expect(outcome), real)
+        return outcome
+
+    def do_in(self, tx, command, real, expect=lambda outcome: outcome):
+        """Like `do`, for `real(replica, transaction)`. `tx` is "none", "commit" or "rollback"."""
+
+        def in_transaction(replica):
+            if tx == "none":
+                return real(replica, None)
+            known = dict(replica.model_ids)
+            with suppress(_RollBack), replica.store.transaction() as transaction:
+                got = real(replica, transaction)
+                if tx == "rollback":
+                    replica.model_ids = known
+                    raise _RollBack
+            return got
+
+        before = self.state
+        self.do(command, in_transaction, expect)
+        if tx == "rollback":
+            self.state = before
 
     def agree(self, what, expected, real):
         for replica in self.replicas:

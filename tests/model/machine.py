@@ -1,17 +1,30 @@
-"""One random sequence of operations, run on the model and on real stores."""
+"""One random sequence of moves, made on the model and on real stores.
+
+To cover a new job option, list its values in `ENQUEUE_OPTIONS` or `QUEUE_OPTIONS`. To cover a new operation, add a
+method with a `@weight`: it gives `world.do` the model's command and the same call on a real store.
+"""
 
 import json
 import random
+from datetime import timedelta
+from functools import partial
+from operator import methodcaller
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from alkstore.dashboard._pages import streams
+from alkstore_app.api.claim import Claim
+from alkstore_app.runtime import entropy
+from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.runtime.zones import find_zone
-from alkstore_domain import schedules, units
-from alkstore_domain.jobs import options
-from alkstore_domain.jobs.job import STATE_OF, JobState
-from alkstore_domain.limits import rate_limit
+from alkstore_app.services.jobs.claim import try_claim
+from alkstore_app.services.jobs.enqueue import enqueue
+from alkstore_domain import schedules, streams
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.jobs import options, transitions
+from alkstore_domain.jobs.claim import ClaimRequest
+from alkstore_domain.jobs.job import JobState
+from alkstore_domain.limits.rate_limit import rate_limit
 from alkstore_domain.model import jobs as model
 from alkstore_domain.model import locks as lock_model
 from alkstore_domain.model import schedules as schedule_model
@@ -21,24 +34,49 @@ from tests.model.lockstep import Lockstep, visible
 
 # Few values, and equal ones in different places, so that ties, collisions and exact boundaries are common.
 QUEUES = ("a", "a", "a", "b")
-SPANS = (1, 2, 5)
-STAMPS = (
+SECONDS = (1, 2, 5)
+QUEUE_OPTIONS = (
     {"visibility_timeout_s": 2, "max_attempts": 2, "backoff_base_s": 1},
     {"visibility_timeout_s": 5, "done_retention_s": 2, "dead_letter_retention_s": 5, "backoff_base_s": 2},
     {"visibility_timeout_s": 1, "max_attempts": 1, "done_retention_s": 60},
     {},
 )
+# About one enqueue in three gives each option.
+ENQUEUE_OPTIONS = {
+    "delay": (-2, 0, *SECONDS),
+    "run_at": (-1, 0, 2),  # seconds from now
+    "priority": (-1, 1),
+    "expires": (0, *SECONDS),
+    "max_attempts": (1, 4),
+    "unique_key": ("u", "v"),
+    "concurrency_key": ("k", "k", "l"),
+    "concurrency_limit": (None, 1, 2, 3),  # in every enqueue that has a key, and in no other
+}
 SPECS = ("@every 2s", "@every 1h", "30 2 * * *", "*/20 * * * *", "*/2 * * * * *")
 TX = ("none", "none", "commit", "rollback")
 STEPS_PER_RULE = 10
 
 
 def weight(times):
+    """Marks a method as a move, and says how often it is made."""
+
     def mark(move):
         move.weight = times
         return move
 
     return mark
+
+
+def new_job(queue, queue_options, enqueue_options):
+    return unwrap(options.for_enqueue(unwrap(options.for_queue(queue, queue_options)), enqueue_options))
+
+
+def micros(seconds):
+    return None if seconds is None else seconds * SECOND
+
+
+def zone(name):
+    return unwrap(find_zone(name))
 
 
 class StoreMachine(RuleBasedStateMachine):
@@ -70,259 +108,331 @@ class StoreMachine(RuleBasedStateMachine):
     def maybe(self, *choices):
         return self.pick(*choices) if self.random.random() < 0.3 else None
 
-    def some_job(self):
-        return self.random.randint(max(1, self.world.state.last_id - 12), self.world.state.last_id + 1)
-
-    def compare_queue(self, name):
-        world = self.world
-        jobs = [visible(job) for job in world.state.jobs_of(name)]
-        world.agree("jobs", jobs, lambda r: [r.seen(job) for job in r.queues[name].jobs(limit=10_000)])
-
-    def on_queue(self, name, operation, real, **how):
-        return self.world.do(operation, lambda r, tx: real(r, r.queues[name], tx), **how)
-
     @weight(14)
-    def jump(self):
+    def advance_the_clock(self):
         if self.random.random() < 0.95:
-            self.world.dials.micros += self.pick(1, SECOND - 1, SECOND // 2, *[span * SECOND for span in SPANS * 3])
+            self.world.dials.micros += self.pick(1, SECOND - 1, SECOND // 2, *map(micros, SECONDS * 3))
         else:
             self.world.dials.micros += self.pick(300, 3600, 86_400) * SECOND
 
-    @weight(16)
-    def enqueue(self):
-        name, stamps = self.pick(*QUEUES), self.pick(*STAMPS)
-        run_at = self.maybe(-1, 0, 2)
-        opts = {
-            "delay": self.maybe(-2, 0, *SPANS),
-            "run_at": None if run_at is None else units.to_datetime(self.world.dials.micros + run_at * SECOND),
-            "priority": self.maybe(-1, 1),
-            "expires": self.maybe(0, *SPANS),
-            "max_attempts": self.maybe(1, 4),
-            "unique_key": self.maybe("u", "v"),
-        }
-        if self.random.random() < 0.35:
-            opts |= {"concurrency_key": self.pick("k", "k", "l"), "concurrency_limit": self.pick(None, 1, 2, 3)}
+    # Enqueueing
+
+    def some_enqueue_options(self):
+        chosen = {option: self.maybe(*values) for option, values in ENQUEUE_OPTIONS.items()}
+        if chosen["run_at"] is not None:
+            chosen["run_at"] = self.world.dials.now() + timedelta(seconds=chosen["run_at"])
+        chosen["concurrency_limit"] = chosen["concurrency_key"] and self.pick(*ENQUEUE_OPTIONS["concurrency_limit"])
+        return chosen
+
+    @weight(13)
+    def enqueue_many(self):
+        name, queue_options, opts = self.pick(*QUEUES), self.pick(*QUEUE_OPTIONS), self.some_enqueue_options()
         payloads = list(range(self.pick(1, 1, 2, 4)))
-        draft = options.draft(name, options.stamp(**stamps).unwrap(), **opts).unwrap()
-        self.on_queue(
-            name,
-            model.Enqueue(draft, list(map(json.dumps, payloads))),
-            lambda r, _, tx: r.learn(r.store.queue(name, **stamps).enqueue_many(payloads, tx=tx, **opts)),
-            tx=self.pick(*TX),
+        self.world.do_in(
+            self.pick(*TX),
+            model.Enqueue(new_job(name, queue_options, opts).with_payloads(map(json.dumps, payloads))),
+            lambda real, tx: real.learn(real.store.queue(name, **queue_options).enqueue_many(payloads, tx=tx, **opts)),
         )
 
-    @weight(18)
+    @weight(3)
+    def enqueue_differing_jobs(self):
+        """A batch with no unique key is one statement, so half of the batches have none."""
+        jobs, overrides = [], self.pick({}, {"unique_key": None})
+        for n in range(self.pick(2, 3, 5)):
+            job = new_job(self.pick(*QUEUES), self.pick(*QUEUE_OPTIONS), self.some_enqueue_options() | overrides)
+            jobs.append(job._replace(payload=str(n)))
+        self.world.do_in(
+            self.pick(*TX), model.Enqueue(jobs), lambda real, tx: real.learn(real.run(enqueue, jobs, tx=tx))
+        )
+
+    # Claiming
+
+    def claim_with(self, command, take):
+        """`take(replica, expect_work)` gives the claims. One that expects work does not read the queue first."""
+        first, expect_work = len(self.claims), self.pick(True, False)
+
+        def claim(real):
+            claims = take(real, expect_work)
+            real.claims.update(enumerate(claims, first))
+            return real.seen(claim.job for claim in claims)
+
+        self.claims += self.world.do(command, claim, expect=visible)
+
+    @weight(15)
     def claim(self):
-        name, n, worker, first = self.pick(*QUEUES), self.pick(1, 1, 2, 5), self.pick("w", "x"), len(self.claims)
+        name, n, worker = self.pick(*QUEUES), self.pick(1, 1, 2, 5), self.pick("w", "x")
 
-        def real(replica, queue, _):
-            # A handle whose last claim found work goes straight to the claim, without looking first.
-            queue._service._last_claim_found_work = hopeful
-            claims = queue.claim_batch(n, worker_id=worker)
-            replica.claims.update(enumerate(claims, first))
-            return [replica.seen(claim.job) for claim in claims]
+        def take(real, expect_work):
+            real.queues[name]._service._last_claim_found_work = expect_work
+            return real.queues[name].claim_batch(n, worker_id=worker)
 
-        hopeful = self.pick(True, False)
-        self.claims += self.on_queue(name, model.Claim(name, n, worker), real, expect=lambda c: list(map(visible, c)))
+        self.claim_with(model.ClaimJobs(name, n, worker), take)
+
+    @weight(4)
+    def claim_skipping_rescued_jobs(self):
+        name, n = self.pick(*QUEUES), self.pick(1, 2, 5)
+
+        def take(real, expect_work):
+            queue, request = real.queues[name], ClaimRequest(name, n, "w", entropy.new_token(), skip_rescued=True)
+            rows = real.run(try_claim, request, expect_work)
+            return [] if isinstance(rows, NotYet) else [Claim(row, queue._service, queue._runtime) for row in rows]
+
+        self.claim_with(model.ClaimJobs(name, n, "w", skip_rescued=True), take)
+
+    # Using a claim
+
+    def some_claim(self):
+        """Its index and its row. It is mostly a recent claim, though even that may be stale by now."""
+        index = max(0, len(self.claims) - 1 - int(self.random.expovariate(0.3)))
+        return index, self.claims[index]
 
     @weight(20)
-    def settle(self):
-        """Mostly a recent claim, though even that may be stale by now."""
+    def use_a_claim(self):
         if not self.claims:
             return self.claim()
-        index = max(0, len(self.claims) - 1 - int(self.random.expovariate(0.3)))
-        claim, delay, span = self.claims[index], self.maybe(-1, 0, 2), self.maybe(*SPANS)
-        self.world.dials.draw = self.pick(0.0, 0.5, self.random.random())
-        operation, real, tx = self.pick(
-            (model.Ack(claim), lambda c, tx: c.ack(tx=tx), self.pick(*TX)),
-            (model.Ack(claim, "7"), lambda c, tx: c.ack(7, tx=tx), self.pick(*TX)),
-            (model.Retry(claim, "no", delay), lambda c, _: c.retry("no", delay=delay), "none"),
-            (model.Fail(claim, "never"), lambda c, _: c.fail("never"), "none"),
-            (model.Release(claim, delay or 0), lambda c, _: c.release(delay=delay or 0), "none"),
-            (model.Heartbeat(claim, span), lambda c, _: c.heartbeat(span), "none"),
-        )
-        return self.on_queue(claim.queue, operation, lambda r, _, tx: real(r.claims[index], tx), tx=tx)
+        move = self.pick(self.ack, self.ack, self.retry, self.fail, self.release, self.heartbeat)
+        return move(*self.some_claim())
+
+    def ack(self, index, job):
+        result = self.pick(None, 7)
+        command = model.Complete(transitions.ack(job, result and json.dumps(result)))
+        self.world.do_in(self.pick(*TX), command, lambda real, tx: real.claims[index].ack(result, tx=tx))
+
+    def retry(self, index, job):
+        delay = self.maybe(-1, 0, 2)
+        draw = self.world.dials.draw = self.pick(0.0, 0.5, self.random.random())
+        command = model.Complete(transitions.retry(job, "no", micros(delay), draw))
+        self.world.do(command, lambda real: real.claims[index].retry("no", delay=delay))
+
+    def fail(self, index, job):
+        self.world.do(model.Complete(transitions.fail(job, "never")), lambda real: real.claims[index].fail("never"))
+
+    def release(self, index, job):
+        delay = self.maybe(-1, 2) or 0
+        command = model.Complete(transitions.release(job, micros(delay)))
+        self.world.do(command, lambda real: real.claims[index].release(delay=delay))
+
+    def heartbeat(self, index, job):
+        lease = self.maybe(*SECONDS)
+        command = model.Extend(transitions.heartbeat(job, micros(lease)))
+        self.world.do(command, lambda real: real.claims[index].heartbeat(lease))
 
     @weight(3)
     def ack_batch(self):
-        indexes = list(range(len(self.claims)))[-self.pick(2, 5) :]
-        held = 0
-        for index in indexes:
-            self.world.state, acked = model.Ack(self.claims[index]).apply(self.world.state, self.world.dials.micros, 0)
-            held += acked
-        self.world.agree("ack_batch", held, lambda r: r.store.queue("a").ack_batch([r.claims[i] for i in indexes]))
+        indexes = range(len(self.claims))[-self.pick(2, 5) :]
+        held = sum(self.world.apply(model.Complete(transitions.ack(self.claims[index]))) for index in indexes)
+        self.world.agree("ack_batch", held, lambda real: real.queues["a"].ack_batch(real.claims[i] for i in indexes))
+
+    # Managing jobs
+
+    def some_job_id(self):
+        return self.random.randint(max(1, self.world.state.last_id - 12), self.world.state.last_id + 1)
 
     @weight(4)
     def cancel(self):
-        name, job = self.pick(*QUEUES), self.some_job()
-        self.on_queue(
-            name, model.Cancel(name, job), lambda r, q, tx: q.cancel(r.real_id(job), tx=tx), tx=self.pick(*TX)
+        name, job_id = self.pick(*QUEUES), self.some_job_id()
+        command = model.EditJobs(name, [job_id], transitions.cancel)
+        self.world.do_in(
+            self.pick(*TX), command, lambda real, tx: real.queues[name].cancel(real.real_id(job_id), tx=tx)
         )
 
     @weight(4)
     def requeue(self):
         name = self.pick(*QUEUES)
-        job = self.pick(self.some_job(), *(job.id for job in self.world.state.jobs_of(name) if job.phase == "dead"))
-        self.on_queue(name, model.Requeue(name, job), lambda r, q, _: q.requeue(r.real_id(job)))
+        dead = [job.id for job in self.world.state.jobs_of(name) if job.phase == "dead"]
+        job_id = self.pick(self.some_job_id(), *dead)
+        command = model.EditJobs(name, [job_id], transitions.requeue)
+        self.world.do(command, lambda real: real.queues[name].requeue(real.real_id(job_id)))
 
     @weight(3)
     def purge(self):
         name, state = self.pick(*QUEUES), self.pick(*JobState)
-        self.on_queue(name, model.Purge(name, state), lambda _, q, __: q.purge(state))
+        command = model.EditJobs(name, range(self.world.state.last_id + 1), partial(transitions.purge, state))
+        self.world.do(command, lambda real: real.queues[name].purge(state))
 
     @weight(2)
     def maintain(self):
-        self.world.do(model.Maintain(), lambda r, _: r.store.maintain())
+        self.world.do(model.Maintain(), lambda real: real.store.maintain())
 
-    @weight(4)
-    def inspect(self):
-        world, name, state, after = self.world, self.pick(*QUEUES), self.pick(*JobState), self.some_job()
-        world.agree("stats", model.stats(world.state, name, world.dials.micros), lambda r: r.queues[name].stats())
-        after = min(after, world.state.last_id)
-        page = [visible(job) for job in world.state.jobs_of(name) if STATE_OF[job.phase] == state and job.id > after][
-            :3
-        ]
-        world.agree(
+    @weight(2)
+    def compare_stats(self):
+        name = self.pick(*QUEUES)
+        stats = model.stats(self.world.state, name, self.world.dials.micros)
+        self.world.agree("stats", stats, lambda real: real.queues[name].stats())
+
+    @weight(2)
+    def compare_a_page(self):
+        name, state, after = self.pick(*QUEUES), self.pick(*JobState), min(self.some_job_id(), self.world.state.last_id)
+        matching = [job for job in self.world.state.jobs_of(name) if job.state is state and job.id > after]
+        self.world.agree(
             "a page",
-            page,
-            lambda r: [r.seen(job) for job in r.queues[name].jobs(state=state, after=r.real_id(after), limit=3)],
+            visible(matching[:3]),
+            lambda real: real.seen(real.queues[name].jobs(state=state, after=real.real_id(after), limit=3)),
         )
 
-    @weight(3)
-    def gate(self):
+    def compare_queue(self, name):
+        jobs = visible(self.world.state.jobs_of(name))
+        self.world.agree("jobs", jobs, lambda real: real.seen(real.queues[name].jobs(limit=10_000)))
+
+    # Limits. Lifting one is likelier than setting it, so that jobs mostly flow.
+
+    @weight(2)
+    def pause_or_resume(self):
+        name, paused = self.pick(*QUEUES), self.pick(True, False, False, False)
+        command = model.ChangeControl(name, methodcaller("with_pause", paused))
+        self.world.do(command, lambda real: real.queues[name].pause() if paused else real.queues[name].resume())
+
+    @weight(0.5)
+    def throttle(self):
         name, limit, burst = self.pick(*QUEUES), self.pick(1, 3), self.pick(1, 3)
-        throttle = model.SetThrottle(name, rate_limit.rate(limit, 2, burst).unwrap())
-        self.on_queue(
-            name,
-            *self.pick(
-                (model.SetPaused(name, True), lambda _, q, __: q.pause()),
-                *[(model.SetPaused(name, False), lambda _, q, __: q.resume())] * 3,
-                (throttle, lambda _, q, __: q.throttle(limit, 2, burst=burst)),
-                *[(model.SetThrottle(name, None), lambda _, q, __: q.unthrottle())] * 2,
-            ),
-        )
+        command = model.ChangeControl(name, methodcaller("with_rate", unwrap(rate_limit(limit, 2, burst))))
+        self.world.do(command, lambda real: real.queues[name].throttle(limit, 2, burst=burst))
+
+    @weight(1)
+    def unthrottle(self):
+        name = self.pick(*QUEUES)
+        command = model.ChangeControl(name, methodcaller("with_rate", None))
+        self.world.do(command, lambda real: real.queues[name].unthrottle())
 
     @weight(2)
     def rate_delay(self):
         limit, burst = self.pick((3, 1), (3, 2), (1, 1))
         self.world.do(
-            model.RateDelay("r", rate_limit.rate(limit, 10, burst).unwrap()),
-            lambda r, _: r.store.rate_delay("r", limit, 10, burst=burst),
-            lambda wait: wait / SECOND,
+            model.RateDelay("r", unwrap(rate_limit(limit, 10, burst))),
+            lambda real: real.store.rate_delay("r", limit, 10, burst=burst),
+            expect=lambda wait: wait / SECOND,
         )
+
+    # Streams
+
+    def some_stream_and_offset(self):
+        name = self.pick("s", "t")
+        head = stream_model.stream_state(self.world.state, name).head
+        return name, self.random.randint(max(0, head - 5), head + 1)
 
     @weight(5)
     def publish(self):
         name, key, payloads, tx = self.pick("s", "t"), self.maybe("k"), list(range(self.pick(1, 3))), self.pick(*TX)
-        self.world.do(
-            stream_model.Publish(name, key, list(map(json.dumps, payloads))),
-            lambda r, tx: r.store.stream(name).publish_many(payloads, key=key, tx=tx),
-            lambda offsets: offsets if tx == "none" else None,
+        self.world.do_in(
             tx,
+            stream_model.Publish(name, key, list(map(json.dumps, payloads))),
+            lambda real, tx: real.store.stream(name).publish_many(payloads, key=key, tx=tx),
+            expect=lambda offsets: offsets if tx == "none" else None,
         )
 
-    def some_offset(self, name):
-        head = stream_model.log(self.world.state, name).head
-        return self.random.randint(max(0, head - 5), head + 1)
-
-    @weight(4)
+    @weight(3)
     def read(self):
-        name = self.pick("s", "t")
-        after, limit = self.pick(0, self.some_offset(name)), self.pick(0, 2, 100)
+        name, offset = self.some_stream_and_offset()
+        after, limit = self.pick(0, offset), self.pick(0, 2, 100)
         self.world.do(
-            *self.pick(
-                *[(stream_model.Read(name, after, limit), lambda r, _: rows(r.store.stream(name), after, limit))] * 3,
-                (stream_model.Trim(name, after), lambda r, _: r.store.stream(name).trim_to(after)),
-            )
+            stream_model.Read(name, after, limit),
+            lambda real: [event._row for event in real.store.stream(name).read_since(after, limit=limit)],
         )
-        self.world.agree("head", stream_model.log(self.world.state, name).head, lambda r: r.store.stream(name).head())
+        self.compare_stream(name)
 
-    @weight(4)
-    def move_offset(self):
-        world, name = self.world, self.pick("s", "t")
-        saved, to = stream_model.log(world.state, name).offsets.get("c") or 0, self.some_offset(name)
+    @weight(1)
+    def trim(self):
+        name, offset = self.some_stream_and_offset()
+        through = self.pick(0, offset)
+        self.world.do(stream_model.Trim(name, through), lambda real: real.store.stream(name).trim_to(through))
+        self.compare_stream(name)
+
+    @weight(3)
+    def save_offset(self):
+        name, to = self.some_stream_and_offset()
+        saved = stream_model.stream_state(self.world.state, name).offsets.get("c") or 0
         expected = self.pick(None, saved, saved, saved + 1, 0)
-        if self.random.random() < 0.2:
-            reset = stream_model.MoveOffset(streams.reset_offset(name, "c", to).unwrap())
-            world.do(reset, lambda r, _: r.store.stream(name).reset_offset("c", to), lambda _: None)
-        else:
-            save = stream_model.MoveOffset(streams.save_offset(name, "c", to, expected).unwrap())
-            world.do(
-                save,
-                lambda r, tx: r.store.stream(name).save_offset("c", to, expected=expected, tx=tx),
-                tx=self.pick(*TX),
-            )
-        log = stream_model.log(world.state, name)
-        consumers = {consumer: streams.consumer_stats(offset, log.head) for consumer, offset in log.offsets.items()}
-        world.agree("consumers", consumers, lambda r: r.store.stream(name).consumers())
+        self.world.do_in(
+            self.pick(*TX),
+            stream_model.UpdateOffset(unwrap(streams.save_offset(name, "c", to, expected))),
+            lambda real, tx: real.store.stream(name).save_offset("c", to, expected=expected, tx=tx),
+        )
+        self.compare_stream(name)
+
+    @weight(1)
+    def reset_offset(self):
+        name, to = self.some_stream_and_offset()
+        command = stream_model.UpdateOffset(unwrap(streams.reset_offset(name, "c", to)))
+        self.world.do(command, lambda real: real.store.stream(name).reset_offset("c", to), expect=lambda _: None)
+        self.compare_stream(name)
+
+    def compare_stream(self, name):
+        head, _, offsets = stream_model.stream_state(self.world.state, name)
+        consumers = {consumer: streams.consumer_stats(offset, head) for consumer, offset in offsets.items()}
+        self.world.agree("head", head, lambda real: real.store.stream(name).head())
+        self.world.agree("consumers", consumers, lambda real: real.store.stream(name).consumers())
+
+    # Locks
 
     @weight(4)
     def try_lock(self):
-        name, ttl, index = self.pick("l", "l", "m"), self.pick(*SPANS), len(self.locks)
+        name, ttl, index = self.pick("l", "l", "m"), self.pick(*SECONDS), len(self.locks)
 
-        def real(replica, _):
-            if (lock := replica.store.try_lock(name, ttl)) is not None:
-                assert all(lock.fence > earlier.fence for earlier in replica.locks.values() if earlier.name == name)
-                replica.locks[index] = lock
+        def take(real):
+            if (lock := real.store.try_lock(name, ttl)) is not None:
+                assert all(lock.fence > earlier.fence for earlier in real.locks.values() if earlier.name == name)
+                real.locks[index] = lock
             return lock is not None
 
-        if fence := self.world.do(lock_model.TryLock(name, ttl * SECOND), real, bool):
+        if fence := self.world.do(lock_model.TryLock(name, micros(ttl)), take, expect=bool):
             self.locks.append((name, fence))
 
     @weight(3)
-    def use_lock(self):
+    def use_a_lock(self):
         if not self.locks:
             return self.try_lock()
-        index, ttl = max(0, len(self.locks) - self.pick(1, 1, 2, 3)), self.pick(*SPANS)
-        return self.world.do(
-            *self.pick(
-                (lock_model.RenewLock(*self.locks[index], ttl * SECOND), lambda r, _: r.locks[index].renew(ttl)),
-                (lock_model.ReleaseLock(*self.locks[index]), lambda r, _: r.locks[index].release()),
-            )
-        )
+        index = max(0, len(self.locks) - self.pick(1, 1, 2, 3))
+        return self.pick(self.renew_lock, self.release_lock)(index, *self.locks[index])
 
-    @weight(3)
-    def manage_schedule(self):
-        name, spec, tz, catch_up = (
-            self.pick("n", "o"),
-            self.pick(*SPECS),
-            self.pick("UTC", "Europe/Berlin"),
-            self.pick(1, 3),
-        )
-        opts = {"priority": self.maybe(1), "expires": self.maybe(*SPANS)}
-        job = options.draft("b", options.QUEUE_DEFAULTS, **opts).unwrap()
-        defined = schedules.define(name, spec, tz, find_zone(tz), catch_up, job, "null").unwrap()
-        register = (
-            schedule_model.Register(defined, find_zone),
-            lambda r, _: r.store.schedule(name, spec, "b", tz=tz, catch_up=catch_up, **opts)._row,
-        )
+    def renew_lock(self, index, name, fence):
+        ttl = self.pick(*SECONDS)
+        self.world.do(lock_model.RenewLock(name, fence, micros(ttl)), lambda real: real.locks[index].renew(ttl))
+
+    def release_lock(self, index, name, fence):
+        self.world.do(lock_model.ReleaseLock(name, fence), lambda real: real.locks[index].release())
+
+    # Schedules, which all enqueue on queue "b"
+
+    @weight(1.5)
+    def schedule(self):
+        name, spec, tz = self.pick("n", "o"), self.pick(*SPECS), self.pick("UTC", "Europe/Berlin")
+        catch_up, opts = self.pick(1, 3), {"priority": self.maybe(1), "expires": self.maybe(*SECONDS)}
+        defined = unwrap(schedules.define(name, spec, tz, zone(tz), catch_up, new_job("b", {}, opts)))
         self.world.do(
-            *self.pick(
-                *[register] * 3,
-                (schedule_model.Unschedule(name), lambda r, _: r.store.unschedule(name)),
-                (schedule_model.PauseSchedule(name), lambda r, _: r.store.pause_schedule(name)),
-                (schedule_model.ResumeSchedule(name, find_zone), lambda r, _: r.store.resume_schedule(name)),
-            )
+            schedule_model.Register(defined, zone),
+            lambda real: real.store.schedule(name, spec, "b", tz=tz, catch_up=catch_up, **opts)._row,
+            expect=unwrap,
+        )
+        self.compare_schedules()
+
+    @weight(0.5)
+    def unschedule(self):
+        name = self.pick("n", "o")
+        self.world.do(schedule_model.Unschedule(name), lambda real: real.store.unschedule(name))
+        self.compare_schedules()
+
+    @weight(1)
+    def pause_or_resume_a_schedule(self):
+        name, paused = self.pick("n", "o"), self.pick(True, False)
+        self.world.do(
+            schedule_model.SetPaused(name, paused, zone),
+            lambda real: real.store.pause_schedule(name) if paused else real.store.resume_schedule(name),
         )
         self.compare_schedules()
 
     @weight(3)
     def tick(self):
-        def real(replica, queue, _):
-            fired = replica.store.tick()
-            replica.learn([job.id for job in queue.jobs(after=max(replica.model_ids, default=0))])
+        def tick(real):
+            fired = real.store.tick()
+            real.learn([job.id for job in real.queues["b"].jobs(after=max(real.model_ids, default=0))])
             return fired
 
-        self.on_queue("b", schedule_model.Tick(find_zone), real)
+        self.world.do(schedule_model.Tick(zone), tick)
         self.compare_schedules()
 
     def compare_schedules(self):
         stored = [schedule for _, schedule in sorted(self.world.state.schedules.items())]
-        self.world.agree("schedules", stored, lambda r: [schedule._row for schedule in r.store.schedules()])
-
-
-def rows(stream, after, limit):
-    return [event._row for event in stream.read_since(after, limit=limit)]
+        self.world.agree("schedules", stored, lambda real: [schedule._row for schedule in real.store.schedules()])
 
 
 MOVES = [move for move in vars(StoreMachine).values() if hasattr(move, "weight")]

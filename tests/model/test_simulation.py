@@ -65,7 +65,7 @@ def test_it_predicts_a_real_store(database, clock, monkeypatch):
 
 
 @pytest.mark.parametrize(("max_attempts", "survives"), [(3, False), (10, True)])
-def test_it_tells_whether_retries_outlast_an_outage(max_attempts, round_trips):
+def test_it_tells_whether_retries_outlast_an_outage(max_attempts, survives):
     result = alkstore.simulate(
         arrival_rate=0.2,
         service_time_s=1,
@@ -75,7 +75,7 @@ def test_it_tells_whether_retries_outlast_an_outage(max_attempts, round_trips):
         outage_s=1200,
         max_attempts=max_attempts,
     )
-    assert (result.dead == 0) is round_trips
+    assert (result.dead == 0) is survives
     assert result.done + result.dead == 500
 
 
