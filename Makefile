@@ -48,6 +48,10 @@ $(FLOORS)/.ready: pyproject.toml tests/floors.py
 	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check -c $(FLOORS)/constraints.txt -e '.[dev]'
 	touch $@
 
+.PHONY: reference
+reference: .venv/.dev
+	$(BIN)/python -m scripts.reference
+
 .PHONY: verify
 STEPS ?= 1000000
 verify: .venv/.dev

@@ -75,10 +75,11 @@ class BaseApp(ABC):
         return self._registry.provider.async_store()
 
     def open(self) -> None:
-        """Open now, not at first use. A new SQLite file needs that, if the first use is inside a transaction."""
+        """Open the store now. A new SQLite file needs that, if its first use would be inside a transaction."""
         self._registry.provider.store()
 
     async def aopen(self) -> None:
+        """Open the store now."""
         await self._registry.provider.async_runtime().open()
 
     def close(self) -> None:
@@ -86,6 +87,7 @@ class BaseApp(ABC):
         self._registry.provider.close()
 
     async def aclose(self) -> None:
+        """Close the app's stores."""
         await asyncio.to_thread(self.close)
 
     @overload
@@ -95,7 +97,7 @@ class BaseApp(ABC):
     @overload
     def task(self, /, **options: Unpack[TaskOpts]) -> _TaskDecorator: ...
     def task(self, function: Callable[..., Any] | None = None, /, **options: Unpack[TaskOpts]) -> Any:
-        """Declare a task. Its arguments and its result are encoded by their annotations."""
+        """A decorator, bare or with options, that makes a `Task`. Annotations type its arguments and result."""
 
         def declare(function: Callable[..., Any]) -> Task[..., Any, Any]:
             definition = unwrap(define_task(function, **options))

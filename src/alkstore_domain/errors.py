@@ -42,7 +42,7 @@ class Timeout(AlkstoreError, TimeoutError):
 
 
 class JobFailed(AlkstoreError):
-    """The awaited job is dead."""
+    """The awaited job is dead. It is the error's `job`."""
 
     def __init__(self, job: "Job[Any]") -> None:
         super().__init__(job)

@@ -56,7 +56,7 @@ class StreamEvent(Generic[T]):
 
 @frozen
 class ConsumerStats:
-    """`lag` is how far the stream's head is past the consumer's offset."""
+    """A consumer's saved offset, and its `lag`: how far the stream's head is past that."""
 
     offset: int
     lag: int

@@ -153,7 +153,9 @@ def test_requeue_revives_a_dead_job_once(visitor, queue):
 
     assert (answer.status, answer.headers["location"]) == (303, f"/job?id={job_id}")
     assert queue.get_job(job_id).state == "pending"
-    assert visitor.submit(page, "/job/requeue").status == 409
+    again = visitor.submit(page, "/job/requeue")
+    assert again.status == 409
+    assert "is no longer dead, or a live job has its unique key" in again.text
 
 
 def test_cancel_deletes_a_job_unless_it_has_ended(visitor, queue):

@@ -1,9 +1,8 @@
-"""The manual's links lead somewhere, and its reference leaves no public name out."""
+"""The manual's links lead somewhere, and its reference is current and complete."""
 
 import inspect
 import re
 from pathlib import Path
-from typing import is_typeddict
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -11,23 +10,15 @@ import pytest
 import alkstore
 import alkstore.dashboard
 import alkstore.testing
+from scripts import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
-REFERENCE = ROOT / "docs" / "reference.md"
 PUBLIC = {
     name: getattr(module, name)
     for module in (alkstore, alkstore.testing, alkstore.dashboard)
     for name in module.__all__
 }
-SYNC_CLASSES = [
-    name
-    for name, value in PUBLIC.items()
-    if inspect.isclass(value)
-    and not issubclass(value, BaseException)
-    and not name.startswith("Async")
-    and not is_typeddict(value)
-]
 
 FENCED = re.compile(r"^ *```.*?^ *```$", re.MULTILINE | re.DOTALL)
 CODE = re.compile(r"`([^`\n]+)`")
@@ -51,17 +42,10 @@ def resolves(page, link):
     return target.exists() and (not parts.fragment or (target.suffix == ".md" and parts.fragment in anchors(target)))
 
 
-def names_in(text):
-    """The name that starts each piece of code, so that an argument does not pass for a method."""
-    return {re.match(r"(?:await )?(\w*)", code)[1] for code in CODE.findall(text)}
-
-
-def entry_of(name):
-    """The reference's table that the class heads, or else the row that it starts."""
-    start = rf"^\| `{name}\b.*\n"
-    text = prose(REFERENCE)
-    found = re.search(rf"{start}\|---.*\n(\|.*\n)+", text, re.MULTILINE) or re.search(start, text, re.MULTILINE)
-    return found[0] if found else ""
+def methods(kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("alkstore")]
+    names = {name for base in ours for name, value in vars(base).items() if inspect.isfunction(value)}
+    return {name: getattr(kind, name) for name in names if not name.startswith("_")}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -70,13 +54,35 @@ def test_relative_links_resolve(page):
     assert [link for link in links if not resolves(page, link)] == []
 
 
-def test_the_reference_has_every_public_name():
-    assert PUBLIC.keys() - names_in(prose(REFERENCE)) == set()
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", prose(ROOT / "README.md").partition("## Manual")[2]))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
 
 
-@pytest.mark.parametrize("name", SYNC_CLASSES)
-def test_the_reference_has_every_public_member_under_its_class(name):
-    ours = [base for base in PUBLIC[name].__mro__ if base.__module__.startswith("alkstore")]
-    members = {member for base in ours for member in vars(base) if not member.startswith("_")}
-    assert members
-    assert members - names_in(entry_of(name)) == set()
+def test_the_source_files_that_pages_name_exist():
+    sources = [path.as_posix() for path in (ROOT / "src").rglob("*.*")]
+    pages = [ROOT / "CONTRIBUTING.md", ROOT / "docs" / "architecture.md", ROOT / "docs" / "provenance.md"]
+    named = {code for page in pages for code in CODE.findall(prose(page)) if re.fullmatch(r"[\w/]+\.(py|sql)", code)}
+    assert named
+    missing = {name for name in named if not any(source.endswith(f"/{name}") for source in sources)}
+    assert {name for name in missing if not (ROOT / name).exists()} == set()
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run `make reference`"
+
+
+def test_the_reference_has_every_public_name_and_method():
+    text = reference.render()
+    sections = {part.split()[0]: part for part in text.split("\n### ")}
+    assert [name for name in PUBLIC if name not in sections and f"`{name}`" not in text] == []
+    for name in filter(lambda name: inspect.isclass(PUBLIC[name]), PUBLIC):
+        for method in methods(PUBLIC[name]):
+            assert re.search(rf"`(async )?{method}\(", sections[name.removeprefix("Async")]), (name, method)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_and_method_has_a_docstring(name):
+    value = PUBLIC[name]
+    documented = {name: value, **(methods(value) if inspect.isclass(value) else {})}
+    assert [name for name, each in documented.items() if not each.__doc__] == []

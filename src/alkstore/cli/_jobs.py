@@ -53,7 +53,7 @@ def list_jobs(
 @group.command()
 @connecting()
 def show(connect: Connect, id: int, as_json: JsonOption = False) -> None:
-    """One job: its stamps, payload, result and last error."""
+    """One job: its options, payload, result and last error."""
     view = job_view(connect().job(id))
     if as_json:
         return print_json(view)
@@ -73,7 +73,7 @@ def show(connect: Connect, id: int, as_json: JsonOption = False) -> None:
 @connecting()
 def requeue(connect: Connect, ids: _Ids, as_json: JsonOption = False) -> None:
     """Give dead jobs a fresh start."""
-    _each(connect(), ids, Queue.requeue, "requeued", "is not dead, or a twin has its unique key", as_json)
+    _each(connect(), ids, Queue.requeue, "requeued", "is not dead, or a live job has its unique key", as_json)
 
 
 @group.command()

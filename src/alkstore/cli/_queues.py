@@ -24,7 +24,7 @@ _HEADINGS = ("QUEUE", "READY", "SCHEDULED", "PROCESSING", "DONE", "DEAD", "OLDES
 def stats(
     connect: Connect,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on until Ctrl-C.")] = False,
-    interval: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds between looks.")] = 2,
+    interval: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds between updates.")] = 2,
     as_json: JsonOption = False,
 ) -> None:
     """How many jobs each queue holds."""

@@ -21,7 +21,7 @@ def _requeue(request: Request, form: Form) -> str:
     admin = admin_of(request)
     job = admin.job(number("The job's id", form.get("id", "")))
     if not admin.queue(job.queue).requeue(job.id):
-        raise HTTPException(409, f"Job {job.id} is no longer dead, or a twin has its unique key.")
+        raise HTTPException(409, f"Job {job.id} is no longer dead, or a live job has its unique key.")
     # A job that is deleted when done might be gone before its page loads.
     return link(request, "/job", id=job.id) if job.done_retention_s else link(request, "/queue", name=job.queue)
 

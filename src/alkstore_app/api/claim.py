@@ -65,28 +65,28 @@ class _BaseClaim(Generic[T, S]):
 
 
 class Claim(_BaseClaim[T, Runtime]):
-    """Each call returns whether the claim was still held. When it was not, nothing changes."""
+    """A hold on one `job`. Each call returns whether the claim was still held. If it was not, nothing changes."""
 
     __slots__ = ()
 
     def ack(self, result: object = None, *, tx: object = None) -> bool:
-        """The job is done. It is kept, with its result, for its `done_retention_s`."""
+        """Mark the job done. It is kept, with its result, for its `done_retention_s`."""
         return self._runtime.run(self._ack(result), tx)
 
     def retry(self, error: str | BaseException, *, delay: Duration | None = None) -> bool:
-        """The job runs again after `delay`, or the backoff. If its attempts are used up, it is dead."""
+        """Run the job again after `delay`, or the backoff. If its attempts are used up, it is dead."""
         return self._runtime.run(self._retry(error, delay))
 
     def fail(self, error: str | BaseException) -> bool:
-        """The job is dead now."""
+        """Make the job dead now."""
         return self._runtime.run(self._complete(transitions.fail(self._row, error)))
 
     def release(self, *, delay: Duration = 0) -> bool:
-        """The job is pending again, and this attempt does not count."""
+        """Make the job pending again, without counting this attempt."""
         return self._runtime.run(self._release(delay))
 
     def heartbeat(self, extend: Duration | None = None) -> bool:
-        """The deadline becomes now + `extend`, or now + the job's `visibility_timeout_s`."""
+        """Move the claim's deadline. It becomes now + `extend`, or now + the job's `visibility_timeout_s`."""
         return self._runtime.run(self._heartbeat(extend))
 
 
@@ -96,18 +96,23 @@ class AsyncClaim(_BaseClaim[T, AsyncRuntime]):
     __slots__ = ()
 
     async def ack(self, result: object = None, *, tx: object = None) -> bool:
+        """Mark the job done."""
         return await self._runtime.run(self._ack(result), tx)
 
     async def retry(self, error: str | BaseException, *, delay: Duration | None = None) -> bool:
+        """Run the job again after `delay`, or the backoff."""
         return await self._runtime.run(self._retry(error, delay))
 
     async def fail(self, error: str | BaseException) -> bool:
+        """Make the job dead now."""
         return await self._runtime.run(self._complete(transitions.fail(self._row, error)))
 
     async def release(self, *, delay: Duration = 0) -> bool:
+        """Make the job pending again, without counting this attempt."""
         return await self._runtime.run(self._release(delay))
 
     async def heartbeat(self, extend: Duration | None = None) -> bool:
+        """Move the claim's deadline."""
         return await self._runtime.run(self._heartbeat(extend))
 
 

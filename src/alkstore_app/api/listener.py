@@ -20,12 +20,14 @@ class _BaseListener(Generic[S]):
 
 
 class Listener(_BaseListener[Runtime]):
-    """An iterator of wakes, which ends when the listener is closed."""
+    """A context manager, and an iterator of `Wake` that ends when the listener is closed."""
 
     def recv(self, *, timeout: Duration | None = None) -> Wake | None:
+        """The next notification, or `None` after `timeout`."""
         return self._runtime.drive(self._buffer.receive(timeout))
 
     def close(self) -> None:
+        """Stop listening."""
         self._close()
 
     def __enter__(self) -> Self:
@@ -47,9 +49,11 @@ class AsyncListener(_BaseListener[AsyncRuntime]):
     """`Listener`, for asyncio."""
 
     async def recv(self, *, timeout: Duration | None = None) -> Wake | None:
+        """The next notification, or `None` after `timeout`."""
         return await self._runtime.drive(self._buffer.receive(timeout))
 
     async def close(self) -> None:
+        """Stop listening."""
         self._close()
 
     async def __aenter__(self) -> Self:

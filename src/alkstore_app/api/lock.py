@@ -35,12 +35,14 @@ class _BaseLock(Generic[S]):
 
 
 class Lock(_BaseLock[Runtime]):
-    """Each call returns whether the lock was still held."""
+    """A lock that was acquired. Each call returns whether it was still held."""
 
     def renew(self, ttl: Duration) -> bool:
+        """Hold it until now + `ttl`."""
         return self._runtime.drive(self._service.renew(ttl))
 
     def release(self) -> bool:
+        """Give it up."""
         return self._runtime.drive(self._service.release())
 
 
@@ -48,9 +50,11 @@ class AsyncLock(_BaseLock[AsyncRuntime]):
     """`Lock`, for asyncio."""
 
     async def renew(self, ttl: Duration) -> bool:
+        """Hold it until now + `ttl`."""
         return await self._runtime.drive(self._service.renew(ttl))
 
     async def release(self) -> bool:
+        """Give it up."""
         return await self._runtime.drive(self._service.release())
 
 

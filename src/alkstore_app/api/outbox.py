@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Outbox(Generic[T]):
-    """Messages that commit with your rows, and are delivered at least once afterwards."""
+    """Messages that commit with your rows, and are delivered at least once. Its `queue` is the `Queue` of them."""
 
     def __init__(self, service: QueueService[T], runtime: Runtime) -> None:
         self.queue = Queue(service, runtime)
@@ -57,12 +57,15 @@ class AsyncOutbox(Generic[T]):
         self._runtime = runtime
 
     async def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
+        """Add a message, and return its id."""
         return await self.queue.enqueue(payload, tx=tx, **options)
 
     async def run_once(self, deliver: Callable[[AsyncClaim[T]], object]) -> bool:
+        """Deliver one message, and return whether there was one."""
         return await self._runtime.drive(self._relay(deliver).deliver_next())
 
     async def run(self, deliver: Callable[[AsyncClaim[T]], object], *, stop: Stop | None = None) -> None:
+        """Deliver messages as they come, until the event `stop` is set."""
         await self._runtime.drive(self._relay(deliver).run(stop))
 
     def _relay(self, deliver: Callable[[AsyncClaim[T]], object]) -> OutboxRelay:

@@ -60,6 +60,7 @@ class Queue(BaseQueue[T, Runtime]):
         return self._runtime.drive(ack_all(self._service, claims))
 
     def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
+        """The job, or `None` if this queue has none with that id."""
         return self._runtime.run(self._service.get(id), tx)
 
     def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
@@ -83,20 +84,23 @@ class Queue(BaseQueue[T, Runtime]):
         return self._runtime.drive(self._service.wait_result(id, timeout))
 
     def stats(self) -> QueueStats:
+        """Count the queue's jobs."""
         return self._runtime.run(self._service.stats())
 
     def pause(self) -> None:
-        """It goes on accepting jobs, and gives none out to any worker."""
+        """Give out no jobs, to any worker. The queue still accepts them."""
         self._runtime.run(self._service.set_paused(True))
 
     def resume(self) -> None:
+        """End a pause."""
         self._runtime.run(self._service.set_paused(False))
 
     def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
-        """In any t seconds, all workers together make at most `burst + t * limit / per` claims."""
+        """Limit the rate of claims. In any t seconds, all workers together make at most `burst + t * limit / per`."""
         self._runtime.run(self._service.throttle(limit, per, burst))
 
     def unthrottle(self) -> None:
+        """Remove the throttle."""
         self._runtime.run(self._service.unthrottle())
 
 
@@ -104,20 +108,24 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
     """`Queue`, for asyncio. A cancelled claim gives back what it took."""
 
     async def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
+        """Add a job, and return its id."""
         return (await self._runtime.run(self._service.enqueue((payload,), options), tx))[0]
 
     async def enqueue_many(
         self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]
     ) -> list[int]:
+        """Add all of the jobs or none, and return their ids in order."""
         return await self._runtime.run(self._service.enqueue(payloads, options), tx)
 
     async def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> AsyncClaim[T] | None:
+        """Take the next job, waiting up to `timeout` for one."""
         claims = await self.claim_batch(1, worker_id=worker_id, timeout=timeout)
         return claims[0] if claims else None
 
     async def claim_batch(
         self, n: int, *, worker_id: str | None = None, timeout: Duration | None = 0
     ) -> list[AsyncClaim[T]]:
+        """Take up to `n` jobs, waiting up to `timeout` for the first."""
         service = self._service
         rows = await self._runtime.drive(service.claim(n, worker_id, timeout))
         return [AsyncClaim(row, service, self._runtime) for row in rows]
@@ -125,43 +133,56 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
     async def claims(
         self, *, worker_id: str | None = None, timeout: Duration | None = None
     ) -> AsyncIterator[AsyncClaim[T]]:
+        """Take jobs one by one, until `timeout` passes without any."""
         while (claim := await self.claim(worker_id=worker_id, timeout=timeout)) is not None:
             yield claim
 
     async def ack_batch(self, claims: Iterable[AsyncClaim[Any]]) -> int:
+        """Ack them in one commit, and return how many were still held."""
         return await self._runtime.drive(ack_all(self._service, claims))
 
     async def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
+        """The job, or `None` if this queue has none with that id."""
         return await self._runtime.run(self._service.get(id), tx)
 
     async def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
+        """A page of jobs by id."""
         return await self._runtime.drive(self._service.page(state, after, limit))
 
     async def cancel(self, id: int, *, tx: object = None) -> bool:
+        """Delete a pending or processing job, and return whether there was one."""
         return await self._runtime.run(self._service.edit(id, transitions.cancel), tx) > 0
 
     async def requeue(self, id: int) -> bool:
+        """Make a dead job pending now, with no attempts used and no expiry."""
         return await self._runtime.drive(self._service.requeue(id))
 
     async def purge(self, state: JobState | str) -> int:
+        """Delete the jobs in this state, and return how many."""
         return await self._runtime.drive(self._service.purge(state))
 
     async def wait_result(self, id: int, *, timeout: Duration | None = None) -> Any:
+        """The job's result, once it is done."""
         return await self._runtime.drive(self._service.wait_result(id, timeout))
 
     async def stats(self) -> QueueStats:
+        """Count the queue's jobs."""
         return await self._runtime.run(self._service.stats())
 
     async def pause(self) -> None:
+        """Give out no jobs, to any worker."""
         await self._runtime.run(self._service.set_paused(True))
 
     async def resume(self) -> None:
+        """End a pause."""
         await self._runtime.run(self._service.set_paused(False))
 
     async def throttle(self, limit: int, per: Duration, *, burst: int = 1) -> None:
+        """Limit the rate of claims."""
         await self._runtime.run(self._service.throttle(limit, per, burst))
 
     async def unthrottle(self) -> None:
+        """Remove the throttle."""
         await self._runtime.run(self._service.unthrottle())
 
 

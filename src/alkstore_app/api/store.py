@@ -52,7 +52,7 @@ class _BaseStore(Generic[S]):
 
 
 class Store(_BaseStore[Runtime]):
-    """An open database. It and its handles are thread-safe, and work on both sides of a fork."""
+    """An open database, and a context manager. It and its handles are thread-safe, and survive a fork."""
 
     def __enter__(self) -> Self:
         return self
@@ -61,10 +61,11 @@ class Store(_BaseStore[Runtime]):
         self.close()
 
     def close(self) -> None:
-        """Every waiter, and every later call, gets `Closed`."""
+        """Close the store. Every waiter, and every later call, gets `Closed`."""
         self._runtime.close_blocking()
 
     def transaction(self) -> Transaction:
+        """A transaction for your SQL, to pass as `tx=`."""
         return Transaction(self._runtime.engine, self._runtime.runner.begin)
 
     def maintain(self) -> int:
@@ -76,7 +77,7 @@ class Store(_BaseStore[Runtime]):
     @overload
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]: ...
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Queue[Any]:
-        """A handle, made without I/O. Each job that it enqueues stores a copy of its options."""
+        """A queue's handle, made without I/O. Each job that it enqueues stores a copy of its options."""
         return Queue(self._queue(name, type, options), self._runtime)
 
     def queues(self) -> dict[str, QueueStats]:
@@ -88,7 +89,7 @@ class Store(_BaseStore[Runtime]):
     @overload
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> Outbox[Any]:
-        """A queue of messages for the outside world, with a 60 s lease and 5 attempts by default."""
+        """An outbox's handle, made without I/O."""
         return Outbox(self._outbox(name, type, options), self._runtime)
 
     @overload
@@ -96,15 +97,15 @@ class Store(_BaseStore[Runtime]):
     @overload
     def stream(self, name: str, *, type: object = None) -> Stream[Any]: ...
     def stream(self, name: str, *, type: object = None) -> Stream[Any]:
-        """A handle, made without I/O."""
+        """A stream's handle, made without I/O."""
         return Stream(self._stream(name, type), self._runtime)
 
     def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
-        """Tell those who listen now, at commit. The payload must encode to less than 8000 bytes."""
+        """Notify the channel's current listeners, at commit. The payload must encode to less than 8000 bytes."""
         self._runtime.run(notify(self._ports, self._runtime.codec(), channel, payload), tx)
 
     def listen(self, *channels: str) -> Listener:
-        """It is live when this returns."""
+        """Listen on these channels. The listener is live when this returns."""
         runtime = self._runtime
         return Listener(runtime.drive(open_buffer(runtime.engine, runtime.settings, channels)), runtime)
 
@@ -137,17 +138,19 @@ class Store(_BaseStore[Runtime]):
         )
 
     def unschedule(self, name: str) -> bool:
-        """Returns whether there was such a schedule, as pausing and resuming do."""
+        """Remove a schedule. Returns whether there was one, as pausing and resuming do."""
         return self._runtime.run(self._scheduler.remove(name))
 
     def schedules(self) -> list[Schedule]:
+        """List the schedules."""
         return self._runtime.run(self._scheduler.all())
 
     def pause_schedule(self, name: str) -> bool:
+        """Stop firing a schedule."""
         return self._runtime.run(self._scheduler.pause(name))
 
     def resume_schedule(self, name: str) -> bool:
-        """Boundaries that passed during the pause are skipped."""
+        """Fire a paused schedule again. Boundaries that passed during the pause are skipped."""
         return self._runtime.run(self._scheduler.resume(name))
 
     def tick(self) -> int:
@@ -155,7 +158,7 @@ class Store(_BaseStore[Runtime]):
         return self._runtime.drive(self._scheduler.tick())
 
     def run_schedules(self, *, stop: Stop | None = None) -> None:
-        """Tick at each boundary until the event `stop` is set. Any number of processes may."""
+        """Tick at each boundary until `stop` is set. Any number of processes may do so."""
         self._runtime.drive(self._scheduler.run(stop))
 
     def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
@@ -173,12 +176,15 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
         await self.close()
 
     async def close(self) -> None:
+        """Close the store."""
         await self._runtime.close()
 
     def transaction(self) -> AsyncTransaction:
+        """A transaction for your SQL, to pass as `tx=`."""
         return AsyncTransaction(self._runtime.engine, self._runtime.begin)
 
     async def maintain(self) -> int:
+        """Expire jobs, rescue lapsed claims and delete what is past retention."""
         return await self._runtime.drive(maintain(self._ports))
 
     @overload
@@ -186,9 +192,11 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     @overload
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncQueue[Any]: ...
     def queue(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncQueue[Any]:
+        """A queue's handle, made without I/O."""
         return AsyncQueue(self._queue(name, type, options), self._runtime)
 
     async def queues(self) -> dict[str, QueueStats]:
+        """The stats of every queue that holds a job, or is paused or throttled, by name."""
         return await self._runtime.run(all_stats(self._ports))
 
     @overload
@@ -196,6 +204,7 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     @overload
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]: ...
     def outbox(self, name: str, *, type: object = None, **options: Unpack[QueueOpts]) -> AsyncOutbox[Any]:
+        """An outbox's handle, made without I/O."""
         return AsyncOutbox(self._outbox(name, type, options), self._runtime)
 
     @overload
@@ -203,22 +212,27 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     @overload
     def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]: ...
     def stream(self, name: str, *, type: object = None) -> AsyncStream[Any]:
+        """A stream's handle, made without I/O."""
         return AsyncStream(self._stream(name, type), self._runtime)
 
     async def notify(self, channel: str, payload: object = None, *, tx: object = None) -> None:
+        """Notify the channel's current listeners, at commit."""
         await self._runtime.run(notify(self._ports, self._runtime.codec(), channel, payload), tx)
 
     async def listen(self, *channels: str) -> AsyncListener:
+        """Listen on these channels."""
         runtime = self._runtime
         return AsyncListener(await runtime.drive(open_buffer(runtime.engine, runtime.settings, channels)), runtime)
 
     async def try_lock(self, name: str, ttl: Duration) -> AsyncLock | None:
+        """Take the lock for `ttl`, unless someone has it."""
         service = LockService(self._ports, name, ttl)
         return AsyncLock(service, self._runtime) if await self._runtime.drive(service.acquire(0)) else None
 
     def lock(
         self, name: str, *, ttl: Duration = 30, timeout: Duration | None = None
     ) -> AbstractAsyncContextManager[AsyncLock]:
+        """Wait for the lock, and renew it until the block ends."""
         return aholding(LockService(self._ports, name, ttl), timeout, self._runtime)
 
     async def schedule(
@@ -234,30 +248,38 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
         expires: Duration | None = None,
         max_attempts: int | None = None,
     ) -> Schedule:
+        """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`."""
         options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
         return await self._runtime.run(
             self._scheduler.schedule(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
 
     async def unschedule(self, name: str) -> bool:
+        """Remove a schedule."""
         return await self._runtime.run(self._scheduler.remove(name))
 
     async def schedules(self) -> list[Schedule]:
+        """List the schedules."""
         return await self._runtime.run(self._scheduler.all())
 
     async def pause_schedule(self, name: str) -> bool:
+        """Stop firing a schedule."""
         return await self._runtime.run(self._scheduler.pause(name))
 
     async def resume_schedule(self, name: str) -> bool:
+        """Fire a paused schedule again."""
         return await self._runtime.run(self._scheduler.resume(name))
 
     async def tick(self) -> int:
+        """Fire the boundaries that are due, and return how many jobs that made."""
         return await self._runtime.drive(self._scheduler.tick())
 
     async def run_schedules(self, *, stop: Stop | None = None) -> None:
+        """Tick at each boundary until `stop` is set."""
         await self._runtime.drive(self._scheduler.run(stop))
 
     async def rate_delay(self, name: str, limit: int, per: Duration, *, burst: int = 1) -> float:
+        """Take a permit of the rate `name` and return 0, or take none and return the seconds to wait."""
         return await self._runtime.run(rate_delay(self._ports, name, limit, per, burst))
 
 

@@ -33,7 +33,7 @@ class Stream(_BaseStream[T, Runtime]):
     @overload
     def publish(self, payload: T, *, key: str | None = None, tx: object) -> int | None: ...
     def publish(self, payload: T, *, key: str | None = None, tx: object = None) -> int | None:
-        """Returns the offset. With `tx=` there is none yet: events are numbered after their commit."""
+        """Add an event. Returns its offset, or `None` with `tx=`, since events are numbered after their commit."""
         offsets = self.publish_many((payload,), key=key, tx=tx)
         return offsets[0] if offsets else None
 
@@ -42,7 +42,7 @@ class Stream(_BaseStream[T, Runtime]):
     @overload
     def publish_many(self, payloads: Iterable[T], *, key: str | None = None, tx: object) -> list[int] | None: ...
     def publish_many(self, payloads: Iterable[T], *, key: str | None = None, tx: object = None) -> list[int] | None:
-        """All of the events or none, in order."""
+        """Add all of the events or none, in order."""
         return self._runtime.run(self._service.publish(payloads, key, numbered=tx is None), tx)
 
     def read_since(self, offset: int, *, limit: int = 1000) -> list[StreamEvent[T]]:
@@ -54,25 +54,27 @@ class Stream(_BaseStream[T, Runtime]):
         return self._runtime.run(self._service.head())
 
     def save_offset(self, consumer: str, offset: int, *, expected: int | None = None, tx: object = None) -> bool:
-        """Returns whether it moved: only forward, and only from `expected` if that is given."""
+        """Move a consumer's offset forward. With `expected`, it moves only from there. Returns whether it moved."""
         return self._runtime.run(self._service.save_offset(consumer, offset, expected), tx)
 
     def get_offset(self, consumer: str, *, tx: object = None) -> int:
+        """A consumer's saved offset, or 0."""
         return self._runtime.run(self._service.get_offset(consumer), tx)
 
     def reset_offset(self, consumer: str, offset: int) -> None:
-        """Set it anywhere, backwards too."""
+        """Set a consumer's offset anywhere, backwards too."""
         self._runtime.run(self._service.reset_offset(consumer, offset))
 
     def consumers(self) -> dict[str, ConsumerStats]:
+        """Each consumer's offset and lag, by name."""
         return self._runtime.run(self._service.consumers())
 
     def subscribe(
         self, consumer: str | None = None, *, after: int | None = None, timeout: Duration | None = None
     ) -> Iterator[StreamEvent[T]]:
-        """From `after`, else the consumer's saved offset, else 0; then live, until `timeout` passes with no event.
+        """Yield stored events and then new ones, until `timeout` passes without any.
 
-        It never saves an offset.
+        It starts after `after`, else after the consumer's saved offset, else at the beginning. It saves no offset.
         """
         position = self._runtime.drive(self._service.starting_point(consumer, after))
         while page := self._runtime.drive(self._service.next_page(position, timeout)):
@@ -94,6 +96,7 @@ class AsyncStream(_BaseStream[T, AsyncRuntime]):
     @overload
     async def publish(self, payload: T, *, key: str | None = None, tx: object) -> int | None: ...
     async def publish(self, payload: T, *, key: str | None = None, tx: object = None) -> int | None:
+        """Add an event."""
         offsets = await self.publish_many((payload,), key=key, tx=tx)
         return offsets[0] if offsets else None
 
@@ -104,29 +107,37 @@ class AsyncStream(_BaseStream[T, AsyncRuntime]):
     async def publish_many(
         self, payloads: Iterable[T], *, key: str | None = None, tx: object = None
     ) -> list[int] | None:
+        """Add all of the events or none, in order."""
         return await self._runtime.run(self._service.publish(payloads, key, numbered=tx is None), tx)
 
     async def read_since(self, offset: int, *, limit: int = 1000) -> list[StreamEvent[T]]:
+        """The events after `offset`, ascending."""
         return await self._runtime.run(self._service.read(offset, limit))
 
     async def head(self) -> int:
+        """The offset of the last committed event, or 0."""
         return await self._runtime.run(self._service.head())
 
     async def save_offset(self, consumer: str, offset: int, *, expected: int | None = None, tx: object = None) -> bool:
+        """Move a consumer's offset forward."""
         return await self._runtime.run(self._service.save_offset(consumer, offset, expected), tx)
 
     async def get_offset(self, consumer: str, *, tx: object = None) -> int:
+        """A consumer's saved offset, or 0."""
         return await self._runtime.run(self._service.get_offset(consumer), tx)
 
     async def reset_offset(self, consumer: str, offset: int) -> None:
+        """Set a consumer's offset anywhere, backwards too."""
         await self._runtime.run(self._service.reset_offset(consumer, offset))
 
     async def consumers(self) -> dict[str, ConsumerStats]:
+        """Each consumer's offset and lag, by name."""
         return await self._runtime.run(self._service.consumers())
 
     async def subscribe(
         self, consumer: str | None = None, *, after: int | None = None, timeout: Duration | None = None
     ) -> AsyncIterator[StreamEvent[T]]:
+        """Yield stored events and then new ones, until `timeout` passes without any."""
         position = await self._runtime.drive(self._service.starting_point(consumer, after))
         while page := await self._runtime.drive(self._service.next_page(position, timeout)):
             for event in page:
@@ -135,4 +146,5 @@ class AsyncStream(_BaseStream[T, AsyncRuntime]):
             position = page[-1].offset
 
     async def trim_to(self, offset: int) -> int:
+        """Delete the events at or below `offset`, and return how many."""
         return await self._runtime.drive(self._service.trim(offset))

@@ -83,7 +83,7 @@ class Transaction(_BaseTransaction[OpenTransaction]):
             self._check_not_aborted()
 
     def execute(self, sql: str, params: Params = None) -> Rows:
-        """Run your own SQL, with the driver's placeholders: `?` on SQLite, `%s` on Postgres."""
+        """Run your own SQL, and return its rows. Placeholders are the driver's: `?` on SQLite, `%s` on Postgres."""
         with self._statement() as transaction:
             return transaction.execute(sql, params)
 
@@ -111,6 +111,7 @@ class AsyncTransaction(_BaseTransaction[AsyncOpenTransaction]):
             self._check_not_aborted()
 
     async def execute(self, sql: str, params: Params = None) -> Rows:
+        """Run your own SQL, and return its rows."""
         with self._statement() as transaction:
             return await transaction.execute(sql, params)
 

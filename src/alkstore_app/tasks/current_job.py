@@ -14,7 +14,7 @@ _current: ContextVar["CurrentJob"] = ContextVar("alkstore_attempt")
 
 
 class CurrentJob:
-    """What a handler can know and do about its own run."""
+    """What a handler can know and do about its own attempt."""
 
     def __init__(self, attempt: Attempt, registry: Registry) -> None:
         self._attempt = attempt
@@ -33,7 +33,7 @@ class CurrentJob:
         return attempt.stop_observed or attempt.is_overdue()
 
     def ack(self, result: object = None, *, tx: object) -> None:
-        """Finish the job, or save the consumer's offset, in your transaction: its effects happen exactly once.
+        """Ack the job, or save the consumer's offset, in your transaction. Its effects then happen exactly once.
 
         Raises `ClaimLost` if the work is no longer this handler's. Let that roll the transaction back.
         """
@@ -41,6 +41,7 @@ class CurrentJob:
         self._check(runtime.run(self._ack(runtime.ports, result), tx))
 
     async def aack(self, result: object = None, *, tx: object) -> None:
+        """Ack the job, or save the consumer's offset, in your transaction."""
         runtime = self._registry.provider.async_runtime()
         self._check(await runtime.run(self._ack(runtime.ports, result), tx))
 
@@ -52,7 +53,7 @@ class CurrentJob:
     def _check(self, held: bool) -> None:
         if not held:
             self._attempt.acked = False
-            raise ClaimLost("this work was cancelled, taken back or already acked; roll the transaction back")
+            raise ClaimLost("this work was cancelled, rescued or already acked; roll the transaction back")
 
 
 def current_job() -> CurrentJob:

@@ -24,7 +24,7 @@ Called = TypeVar("Called")
 
 
 class TaskHandle(Generic[R]):
-    """One job of a task. Each method has an async form, prefixed `a`."""
+    """One job of a task. `id` is the job's id, and `R` is the type of its result."""
 
     __slots__ = ("_is_checked", "_registry", "_task", "id")
 
@@ -35,9 +35,11 @@ class TaskHandle(Generic[R]):
         self._task = task
 
     def job(self) -> Job[Any] | None:
+        """The job as it is now, or `None` if it is gone."""
         return self._queue().get_job(self.id)
 
     async def ajob(self) -> Job[Any] | None:
+        """The job as it is now, or `None` if it is gone."""
         return await self._aqueue().get_job(self.id)
 
     def cancel(self) -> bool:
@@ -45,15 +47,17 @@ class TaskHandle(Generic[R]):
         return self._queue().cancel(self.id)
 
     async def acancel(self) -> bool:
+        """Delete the job if it is pending or running, and return whether it was."""
         return await self._aqueue().cancel(self.id)
 
     def result(self, *, timeout: Duration | None = None) -> R:
-        """Wait for the job to be done. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
+        """Wait for the job's result. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
         if not self._is_checked:
             self._check(self.job())
         return self._typed(self._queue().wait_result(self.id, timeout=timeout))
 
     async def aresult(self, *, timeout: Duration | None = None) -> R:
+        """Wait for the job's result."""
         if not self._is_checked:
             self._check(await self.ajob())
         return self._typed(await self._aqueue().wait_result(self.id, timeout=timeout))
@@ -113,17 +117,20 @@ class Task(Generic[P, Called, R]):
         return self._enqueue([unwrap(self._task.signature.encode_call(self._registry.converter, args, kwargs))])[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
+        """Add a job that calls the task with these arguments."""
         payload = unwrap(self._task.signature.encode_call(self._registry.converter, args, kwargs))
         return (await self._aenqueue([payload]))[0]
 
     def enqueue_many(self, kwargs_list: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
-        """One job for each dict of arguments: all of them or none."""
+        """Add one job for each dict of arguments: all of them or none."""
         return self._enqueue(unwrap(self._task.signature.encode_calls(self._registry.converter, kwargs_list)))
 
     async def aenqueue_many(self, kwargs_list: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
+        """Add one job for each dict of arguments: all of them or none."""
         return await self._aenqueue(unwrap(self._task.signature.encode_calls(self._registry.converter, kwargs_list)))
 
     def handle(self, id: int) -> TaskHandle[R]:
+        """The handle of a job that was enqueued earlier."""
         return TaskHandle(self._registry, self._task, unwrap(validation.integer("id", id)), is_checked=False)
 
     def __repr__(self) -> str:

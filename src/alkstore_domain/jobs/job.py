@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class JobState(StrEnum):
+    """A job's state. A `state` argument also takes the plain string."""
+
     PENDING = "pending"
     PROCESSING = "processing"
     DONE = "done"

@@ -17,6 +17,8 @@ _MAX_IDENTIFIER_BYTES = 63
 
 
 class OpenOpts(TypedDict, total=False):
+    """Options of `open`, `aopen` and `App`."""
+
     migrate: bool
     busy_timeout_s: Duration
     clock: Clock | None

@@ -1,0 +1,1 @@
+"""Tools for working on alkstore. They are not installed with it."""
