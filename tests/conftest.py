@@ -177,7 +177,7 @@ def open_store(request, database, api):
 
 @pytest.fixture
 def connect(request, database, api):
-    """Opens the caller's own connections: sqlite3 or psycopg, or for the async API their async twins."""
+    """Opens the caller's own connections: sqlite3 or psycopg, or for the async API their async counterparts."""
     if api == "sync":
         yield database.connect
         return

@@ -66,7 +66,7 @@ class Fleet:
         self.wait_for(lambda: all(self._journal.count(kind) > before[kind] for kind in kinds), f"more of {kinds}")
 
     def wait_until_each_has_worked(self):
-        """A process that is alive but idle would otherwise hide behind its twin."""
+        """A process that is alive but idle would otherwise hide behind another in the same role."""
         tally = self._journal.tally
         before = {key: tally[key] for key in [(post.name, post.sign_of_work) for post in POSTS]}
         self.wait_for_more("projected")

@@ -7,7 +7,7 @@ import pytest
 from tests.chaos import checker
 from tests.chaos.history import Effect, Event, History, Hold, Order, Start
 
-# Orders 2 and 3 are twins, the answer to 3's commit was lost, 4 was rolled back, and job 10 needed two attempts.
+# Orders 2 and 3 share a key, the answer to 3's commit was lost, 4 was rolled back, and job 10 needed two attempts.
 STREAM = [Event(1, 1), Event(2, 2), Event(3, 3), Event(4, 9)]
 SOUND = History(
     confirmed={1, 2},

@@ -38,7 +38,7 @@ def test_work_that_no_live_worker_knows(cli, live_store):
     queue.enqueue_many([{"task": "send"}, {"task": "gone"}])
     assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker serves queue 'mail'")]
     assert "Start one" in cli("doctor").out
-    WorkerHeartbeat(live_store._runtime, ["mail"], ["send"], 1).check_in({}, [])
+    WorkerHeartbeat(live_store._runtime, ["mail"], ["send"], 1).send({}, [])
     assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker on queue 'mail' knows task 'gone'")]
     queue.pause()
     live_store.schedule("nightly", "0 3 * * *", "reports", {"task": "report"})
@@ -52,7 +52,7 @@ def test_jobs_that_workers_put_off_because_they_do_not_know_the_task(cli, databa
     live_store.queue("default").enqueue({"task": "gone"})
     with closing(App(database.url, **database.options)) as app:
         app.run_worker(burst=True)
-    WorkerHeartbeat(live_store._runtime, ["default"], ["send"], 1).check_in({}, [])
+    WorkerHeartbeat(live_store._runtime, ["default"], ["send"], 1).send({}, [])
     said = "jobs that workers have put off: no live worker on queue 'default' knows task 'gone'"
     assert examine(cli, "workers") == [("problem", said)]
 
@@ -71,9 +71,9 @@ def test_a_pooler_with_no_direct_connection(cli, database, live_store):
 
 @pytest.mark.parametrize("engine", ["postgres"])
 def test_the_oldest_transaction_is_found(database, live_store):
-    operator, connection = Admin(live_store), database.connect()
+    admin, connection = Admin(live_store), database.connect()
     connection.execute("SELECT txid_current()")
-    oldest = operator._run(operator._ports.examination.facts()).oldest_transaction
+    oldest = admin._run(admin._ports.introspection.status()).oldest_transaction
     assert oldest.pid == connection.info.backend_pid
     assert oldest.age > 0
 

@@ -88,9 +88,9 @@ def test_a_bad_name_or_option_creates_no_database(bare, tmp_path, arguments):
 
 
 @pytest.mark.parametrize("document", [{"order": 42}, [{"order": 42}, {"order": 43}]])
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_a_pretty_printed_file_is_told_of_json_lines(bare, tmp_path, document, ending):
-    content = f"\n{json.dumps(document, indent=2)}".replace("\n", ending).encode("utf-8-sig")
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_pretty_printed_file_is_told_of_json_lines(bare, tmp_path, document, newline):
+    content = f"\n{json.dumps(document, indent=2)}".replace("\n", newline).encode("utf-8-sig")
     said = bare.error(2, "enqueue", "mail", "--url", tmp_path / "app.db", stdin=content)
     assert "looks like one document" in said
     assert "JSON Lines" in said

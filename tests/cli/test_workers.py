@@ -1,4 +1,4 @@
-"""The roster, the per-minute counts, and a worker's metrics and health."""
+"""The list of workers, the per-minute counts, and a worker's metrics and health."""
 
 import os
 import signal
@@ -82,7 +82,7 @@ def test_a_worker_registers_counts_and_leaves(cli, database, clock, store):
     assert (listed["host"], listed["pid"], listed["concurrency"]) == (socket.gethostname(), os.getpid(), 3)
     assert (listed["queues"], listed["tasks"]) == (["sums"], ["divide"])
     assert cli.json("workers") == []
-    assert list(Admin(store).history("sums", 3).values()) == [
+    assert list(Admin(store).counts("sums", 3).values()) == [
         OutcomeCounts(),
         OutcomeCounts(3, 1, 0),
         OutcomeCounts(0, 0, 1),
@@ -90,22 +90,22 @@ def test_a_worker_registers_counts_and_leaves(cli, database, clock, store):
 
 
 def test_the_table_of_workers(cli, live_store):
-    WorkerHeartbeat(live_store._runtime, ["mail"], ["a", "b"], 4).check_in({}, [9, 7])
+    WorkerHeartbeat(live_store._runtime, ["mail"], ["a", "b"], 4).send({}, [9, 7])
     assert cli.json("workers")[0]["running"] == [7, 9]
     row = cli.ok("workers").splitlines()[1].split()
     assert (row[1:3], row[-3:]) == ([str(os.getpid()), "live"], ["2/4", "mail", "2"])
 
 
 def test_counts_add_up_across_workers_and_are_forgotten_after_a_day(store, clock):
-    operator = Admin(store)
+    admin = Admin(store)
     one, another = (WorkerHeartbeat(store._runtime, ["mail"], [], 1) for _ in range(2))
     for done in (2, 2, 5):
-        one.check_in({("mail", "done"): done}, [])
-    another.check_in({("mail", "done"): 1, ("mail", "dead"): 1, ("other", "done"): 7}, [])
+        one.send({("mail", "done"): done}, [])
+    another.send({("mail", "done"): 1, ("mail", "dead"): 1, ("other", "done"): 7}, [])
 
     def kept():
         store.maintain()
-        return [counts for counts in operator.history("mail", 2000).values() if any(counts)]
+        return [counts for counts in admin.counts("mail", 2000).values() if any(counts)]
 
     clock.advance(86_400 - 60)
     assert kept() == [OutcomeCounts(6, 0, 1)]
@@ -114,18 +114,18 @@ def test_counts_add_up_across_workers_and_are_forgotten_after_a_day(store, clock
 
 
 def test_a_silent_worker_is_lost_and_then_forgotten(store, clock):
-    operator = Admin(store)
-    WorkerHeartbeat(store._runtime, ["mail"], [], 1).check_in({}, [])
+    admin = Admin(store)
+    WorkerHeartbeat(store._runtime, ["mail"], [], 1).send({}, [])
     for seconds, expected in ((29, [True]), (2, [False]), (3600, [])):
         clock.advance(seconds)
         store.maintain()
-        assert [worker.is_live(operator.now()) for worker in operator.workers()] == expected
+        assert [worker.is_live(admin.now()) for worker in admin.workers()] == expected
 
 
-def test_a_late_check_in_does_not_bring_back_a_worker_that_left(store):
-    presence = WorkerHeartbeat(store._runtime, ["mail"], [], 1)
+def test_a_late_heartbeat_does_not_bring_back_a_worker_that_left(store):
+    heartbeat = WorkerHeartbeat(store._runtime, ["mail"], [], 1)
     for leaving in (False, True, False):
-        presence.check_in({}, [], leaving=leaving)
+        heartbeat.send({}, [], leaving=leaving)
     assert Admin(store).workers() == []
 
 

@@ -15,14 +15,14 @@ HOSTILE = '</pre>"\'><img src=x onerror=alert(1)>{{ 7*7 }} &amp; ../?#%2f\\"} 1\
 HOSTILE_AS_SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
 
 
-def check_in(store, queue="emails", task="send", host="web-1", running=()):
-    operator = Admin(store)
-    operator._run(operator._ports.roster.check_in(WorkerRecord(host, host, 77, 4, [queue], [task], list(running))))
+def add_worker(store, queue="emails", task="send", host="web-1", running=()):
+    admin = Admin(store)
+    admin._run(admin._ports.workers.heartbeat(WorkerRecord(host, host, 77, 4, [queue], [task], list(running))))
 
 
 def record_history(store, minutes_ago, counts):
-    operator = Admin(store)
-    operator._run(operator._ports.roster.add_counts(minute_of(operator.now()) - minutes_ago * MINUTE, counts))
+    admin = Admin(store)
+    admin._run(admin._ports.workers.add_counts(minute_of(admin.now()) - minutes_ago * MINUTE, counts))
 
 
 def samples(page):
@@ -47,7 +47,7 @@ def test_each_page_of_an_empty_store_says_so(visitor):
 def test_the_overview_counts_jobs_and_lists_a_served_queue_that_is_empty(visitor, store, queue, clock):
     one_in_each_state(queue)
     queue.enqueue_many(range(2), delay=3600)
-    check_in(store, queue="idle")
+    add_worker(store, queue="idle")
     clock.advance(seconds(9))
 
     assert visitor.get("/").rows == [
@@ -133,7 +133,7 @@ def test_schedules_show_their_next_fires(visitor, store):
 
 def test_a_lock_expires_and_a_silent_worker_is_lost(visitor, store, clock):
     fence = str(store.try_lock("reindex", 30).fence)
-    check_in(store, running=[5])
+    add_worker(store, running=[5])
     assert visitor.get("/locks").rows == [["reindex", fence, "in 30 s", "held"]]
     assert visitor.get("/workers").rows == [
         ["web-1:77", "live", "0 s ago", "0 s ago", "emails", "1send", "1 of 4", "5"]
@@ -198,7 +198,7 @@ def test_hostile_text_stays_text(visitor, store):
     store.stream(HOSTILE).save_offset(HOSTILE, 1)
     store.schedule(HOSTILE, "@daily", HOSTILE)
     store.try_lock(HOSTILE, 30)
-    check_in(store, HOSTILE, HOSTILE, HOSTILE)
+    add_worker(store, HOSTILE, HOSTILE, HOSTILE)
 
     pages = [visitor.get(url) for url in ("/", "/streams", "/schedules", "/locks", "/workers", f"/job?id={job_id}")]
     pages.append(visitor.get("/queue", name=HOSTILE, state="dead"))
@@ -233,7 +233,7 @@ def test_metrics(visitor, store, queue, clock):
     queue.pause()
     store.stream("orders").publish_many(range(3))
     store.stream("orders").save_offset("ledger", 1)
-    check_in(store)
+    add_worker(store)
     clock.advance(seconds(5))
 
     assert samples(visitor.get("/metrics")) == {
@@ -287,9 +287,9 @@ def test_schedules_come_in_pages(visitor, store):
 
 
 def test_a_worker_with_a_problem_is_unhealthy_until_it_is_lost(visitor, store, clock):
-    operator = Admin(store)
+    admin = Admin(store)
     record = WorkerRecord("web-1", "web-1", 77, 4, ["emails"], ["send"], [], problem="cannot write <b>outcomes</b>")
-    operator._run(operator._ports.roster.check_in(record))
+    admin._run(admin._ports.workers.heartbeat(record))
     assert visitor.get("/workers").rows[0][1] == "unhealthy cannot write <b>outcomes</b>"
     clock.advance(seconds(40))
     assert visitor.get("/workers").rows[0][1] == "lost"

@@ -1,3 +1,4 @@
+import math
 from itertools import pairwise
 
 import pytest
@@ -14,14 +15,14 @@ PAUSED = QueueControl(paused=True)
 OPENS_IN_7 = QueueControl(False, RateLimit(1, 10, 1), RateState(107, 0))
 
 
-def test_a_plan_passes_over_lapsed_jobs_only_when_asked_to():
-    assert unwrap(claim_request("q", 2, "w", 7)) == ClaimRequest("q", 2, "w", 7, None)
-    assert unwrap(claim_request("q", -1, None, 7, lapsed_too=False)) == ClaimRequest("q", 0, None, 7, "claim expired")
+def test_a_request_takes_rescued_jobs_too_and_never_a_negative_number():
+    assert unwrap(claim_request("q", 2, "w", 7, 1.5)) == (ClaimRequest("q", 2, "w", 7, skip_rescued=False), 1.5)
+    assert unwrap(claim_request("q", -1, "w", 7, None)) == (ClaimRequest("q", 0, "w", 7), math.inf)
 
 
 def test_a_blank_worker_id_is_refused():
     with pytest.raises(InvalidName, match=r"^worker_id must"):
-        unwrap(claim_request("q", 1, " ", 7))
+        unwrap(claim_request("q", 1, " ", 7, 0))
 
 
 def test_the_order_is_highest_priority_then_earliest_then_lowest_id():
@@ -35,25 +36,25 @@ def test_the_order_is_highest_priority_then_earliest_then_lowest_id():
 
 
 @pytest.mark.parametrize(
-    ("seen", "hindered", "wait", "held_back"),
+    ("seen", "slow_path", "wait", "blocked"),
     [
         ({}, False, None, False),
         ({"has_ready": True}, False, 0, True),
         ({"has_ready": True, "has_keyed_ready": True}, True, 0, True),
-        ({"has_ready": True, "gate": PAUSED}, True, None, False),
-        ({"has_ready": True, "gate": OPENS_IN_7}, True, 7, True),
+        ({"has_ready": True, "control": PAUSED}, True, None, False),
+        ({"has_ready": True, "control": OPENS_IN_7}, True, 7, True),
         ({"next_run_at": 99}, True, 0, True),
         ({"next_run_at": 100}, True, 0, True),
         ({"next_run_at": 101}, False, 1, False),
-        ({"next_run_at": 109, "gate": OPENS_IN_7}, True, 9, False),
-        ({"next_run_at": 105, "next_vacancy": 103}, False, 3, False),
-        ({"next_vacancy": 100}, True, 0, True),
+        ({"next_run_at": 109, "control": OPENS_IN_7}, True, 9, False),
+        ({"next_run_at": 105, "next_recheck": 103}, False, 3, False),
+        ({"next_recheck": 100}, True, 0, True),
         ({"next_deadline": 90}, True, 0, False),
         ({"next_expiry": 100}, True, 0, False),
         ({"next_deadline": 105, "next_expiry": 104, "next_run_at": 106}, False, 4, False),
-        ({"next_deadline": 105, "has_ready": True, "gate": PAUSED}, True, 5, False),
+        ({"next_deadline": 105, "has_ready": True, "control": PAUSED}, True, 5, False),
     ],
 )
-def test_what_a_claimer_makes_of_a_queue(seen, hindered, wait, held_back):
-    outlook = IDLE._replace(**seen)
-    assert (outlook.hindered(), outlook.wait(), outlook.is_held_back()) == (hindered, wait, held_back)
+def test_what_a_claimer_makes_of_a_queue(seen, slow_path, wait, blocked):
+    snapshot = IDLE._replace(**seen)
+    assert (snapshot.needs_slow_path(), snapshot.wait(), snapshot.is_blocked()) == (slow_path, wait, blocked)

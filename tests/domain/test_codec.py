@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import CodecError
 from alkstore_domain.values.codec import Codec
 
@@ -24,7 +25,7 @@ class Point3(Point):
 @dataclass
 class Node:
     children: list["Node"] = field(default_factory=list)
-    twin: Optional["Node"] = None
+    sibling: Optional["Node"] = None
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Login(pydantic.BaseModel):
     ("kind", "value"),
     [
         (frozenset[Point], frozenset({Point(1), Point(2)})),
-        (Node, Node([Node(twin=Node())])),
+        (Node, Node([Node(sibling=Node())])),
         (date | datetime, date(2030, 1, 1)),
         (date | datetime, datetime(2030, 1, 1)),  # noqa: DTZ001
         (int | float, 2**53 + 1),
@@ -55,14 +56,14 @@ class Login(pydantic.BaseModel):
 )
 def test_a_typed_value_comes_back(kind, value):
     codec = Codec(type=kind)
-    restored = codec.decode(codec.encode(value))
+    restored = unwrap(codec.decode(unwrap(codec.encode(value))))
     assert (restored, type(restored)) == (value, type(value))
 
 
 def test_a_datetime_in_a_repeated_hour_comes_back_as_the_same_instant():
     codec = Codec(type=datetime)
     moment = datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
-    assert codec.decode(codec.encode(moment)).timestamp() == moment.timestamp()
+    assert unwrap(codec.decode(unwrap(codec.encode(moment)))).timestamp() == moment.timestamp()
 
 
 @pytest.mark.parametrize(
@@ -80,8 +81,8 @@ def test_a_datetime_in_a_repeated_hour_comes_back_as_the_same_instant():
 )
 def test_a_value_that_would_come_back_changed_is_refused(kind, value):
     with pytest.raises(CodecError, match="does not fit"):
-        Codec(type=kind).encode(value)
+        unwrap(Codec(type=kind).encode(value))
 
 
 def test_a_field_is_encoded_as_it_is_whatever_its_annotation():
-    assert Codec().encode(Identified(None)) == '{"id":null}'
+    assert unwrap(Codec().encode(Identified(None))) == '{"id":null}'

@@ -5,11 +5,11 @@ from tests.domain.rows import job_row
 JOBS = [job_row(id=1), job_row(id=2, concurrency_key="a", claim_expires_at=50)]
 
 
-def test_room_is_what_is_left_of_the_limit():
-    assert [room(Partition("a", 2), running) for running in range(4)] == [2, 1, 0, 0]
+def test_the_free_slots_are_what_is_left_of_the_limit():
+    assert [Partition("a", 2).free_slots(running) for running in range(4)] == [2, 1, 0, 0]
 
 
-def test_each_candidate_is_admitted_or_its_lane_is_full_or_contended():
+def test_each_candidate_is_admitted_or_its_partition_is_full_or_contended():
     candidates = [(1, "a", 2), (2, "a", 2), (3, "b", 1), (4, None, None), (5, "a", 3)]
     running = {"a": 1}
     assert admit(candidates, running, 9) == Admission([1, 4, 5], {"a": 3}, {Partition("a", 2)}, {Partition("b", 1)})
@@ -24,9 +24,9 @@ def test_nothing_is_looked_at_past_the_nth_admission():
     assert admit([(1, None, None), (2, "b", 1), (3, None, None)], {}, 1) == Admission([1], {}, set(), set())
 
 
-def test_settling_frees_a_slot_now_and_deleting_frees_it_at_the_deadline():
-    assert concurrency.vacated_by_settling(JOBS) == [KeyRecheck("q", "a", 2, 0, None)]
-    assert concurrency.vacated_by_deleting(JOBS) == [KeyRecheck("q", "a", 2, 7, 50)]
+def test_completing_frees_a_slot_now_and_deleting_frees_it_at_the_deadline():
+    assert concurrency.rechecks_after_change(JOBS) == [KeyRecheck("q", "a", 2, 0, None)]
+    assert concurrency.rechecks_after_delete(JOBS) == [KeyRecheck("q", "a", 2, 7, 50)]
 
 
 def test_one_claim_locks_at_most_a_thousand_keys():

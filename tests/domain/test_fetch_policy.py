@@ -1,4 +1,4 @@
-"""The worker's step function."""
+"""What a worker claims next, and when it waits."""
 
 import math
 
@@ -6,93 +6,148 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alkstore_app.api.claim import Claim
-from alkstore_domain.jobs.transitions import SetState
+from alkstore_domain.jobs.transitions import LEASE_EXPIRED_ERROR, DeleteJob, Reason, SetState
 from alkstore_domain.polling import MAX_POLL_S, PollBackoff
-from alkstore_domain.ports.runner import Step
 from alkstore_domain.worker import fetch_policy
+from alkstore_domain.worker.fetch_policy import Fetch, FetchState, NextAction, QueuePoll
 from tests.domain.rows import job_row
 
 HALF = fetch_policy.MAX_BATCH_BYTES // 2
-
-EAGER = PollBackoff(0.01)
+EAGER, SLOW = PollBackoff(0.01), PollBackoff(1.0)
 NOW = 100.0
+JOB, RESCUED = job_row(id=1), job_row(id=2, attempts=2, last_error=LEASE_EXPIRED_ERROR)
 
 
-def rota(*names, **fields):
-    return tuple(Source(name, EAGER, **fields) for name in names)
+def serving(*queues, **fields):
+    return FetchState(tuple(QueuePoll(queue, EAGER)._replace(**fields) for queue in queues), EAGER)
 
 
-def step(rota, free=10, finished=0, trial_until=0.0):
-    return fetch_policy.step(rota, NOW, free=free, finished=finished, trial_until=trial_until)
+def next_action(state, now=NOW, free=10, finished=0, **others):
+    return fetch_policy.next_action(state, now, free=free, finished=finished, **others)
+
+
+def after_claiming(state, *jobs):
+    return fetch_policy.after_jobs(state, next_action(state).fetch, jobs, NOW)
+
+
+def after_finding_nothing(state, due_in_s=None, blocked=False):
+    return fetch_policy.after_nothing(state, next_action(state).fetch, due_in_s, blocked, NOW)
 
 
 @given(st.lists(st.floats(0, 2 * NOW), max_size=5), st.integers(0, 50), st.integers(0, 50))
-def test_a_step_writes_what_has_finished_claims_only_what_fits_or_else_rests(instants, free, finished):
-    taken = step(tuple(Source(str(n), EAGER, at) for n, at in enumerate(instants)), free, finished)
-    assert taken.write == (finished > 0)
-    assert (taken.claim is not None) == (free > 0 and any(at <= NOW for at in instants))
-    assert taken.claim is None or (1 <= taken.claim.n <= free and taken.claim.source.look_at <= NOW)
-    assert (0 < taken.rest_s <= MAX_POLL_S) == (not taken.write and taken.claim is None)
+def test_a_worker_writes_what_has_finished_claims_only_what_fits_or_else_waits(instants, free, finished):
+    state = FetchState(tuple(QueuePoll(str(n), EAGER, at) for n, at in enumerate(instants)), EAGER)
+    kind, fetch, wait_s = next_action(state, free=free, finished=finished)
+    assert (fetch is not None) == (free > 0 and any(at <= NOW for at in instants))
+    assert fetch is None or (1 <= fetch.n <= free and fetch.poll.poll_at <= NOW)
+    assert kind == ("work" if finished or fetch else "wait")
+    assert (0 < wait_s <= MAX_POLL_S) == (kind == "wait")
+
+
+def test_a_new_worker_polls_each_queue_at_once_in_order():
+    state = fetch_policy.initial("ab", 0.01)
+    assert state == serving("a", "b")
+    assert next_action(state, now=0.0, free=1) == NextAction("work", Fetch(state.queues[0], 1, skip_rescued=False))
 
 
 def test_busy_queues_take_turns_and_share_the_free_slots():
-    sources, turns = rota("a", "b", "c"), []
+    state, turns = serving("a", "b", "c"), []
     for _ in range(6):
-        claim = step(sources).claim
-        turns.append((claim.source.queue, claim.n))
-        sources = fetch_policy.after_work(sources, claim, 0, EAGER)
+        fetch = next_action(state).fetch
+        turns.append((fetch.poll.queue, fetch.n))
+        state = after_claiming(state, JOB)
     assert turns == [("a", 4), ("b", 4), ("c", 4)] * 2
 
 
 def test_an_empty_queue_leaves_its_share_to_the_others():
-    sources = rota("empty", "busy")
-    claim = step(fetch_policy.after_nothing(sources, step(sources).claim, None, False, NOW)).claim
-    assert (claim.source.queue, claim.n) == ("busy", 10)
+    fetch = next_action(after_finding_nothing(serving("empty", "busy"))).fetch
+    assert (fetch.poll.queue, fetch.n) == ("busy", 10)
 
 
-def test_it_rests_until_the_next_job_is_due():
-    sources = (Source("a", PollBackoff(1.0)),)
-    assert step(fetch_policy.after_nothing(sources, step(sources).claim, 0.25, False, NOW)) == Step(False, None, 0.25)
+def test_work_is_expected_only_after_a_claim_that_found_some():
+    assert after_claiming(serving("a", backoff=SLOW), JOB) == serving("a", expect_work=True)
+    slower = serving("a", backoff=PollBackoff(0.03), poll_at=NOW + 0.01)
+    assert after_finding_nothing(serving("a", expect_work=True)) == slower
 
 
-def test_a_hint_makes_its_queue_due_and_only_a_named_one_makes_it_eager():
-    slow = (Source("a", PollBackoff(1.0), NOW + 1), Source("b", PollBackoff(1.0), NOW + 1))
-    assert fetch_policy.after_hint(slow, "b", True, EAGER) == (slow[0], Source("b", EAGER, hopeful=True))
-    assert fetch_policy.after_hint(slow, "b", False, EAGER) == (slow[0], Source("b", PollBackoff(1.0)))
+def test_it_waits_until_the_next_job_is_due_unless_it_has_no_free_slot():
+    state = after_finding_nothing(serving("a", backoff=SLOW), due_in_s=0.25)
+    assert next_action(state) == NextAction("wait", wait_s=0.25)
+    assert next_action(state, free=0) == NextAction("wait", wait_s=MAX_POLL_S)
 
 
-def test_it_is_drained_only_when_every_queue_was_found_empty():
-    empty = rota("a", look_at=NOW + 1)
-    assert fetch_policy.is_drained(empty, NOW)
-    assert not fetch_policy.is_drained(empty + rota("b"), NOW)
-    assert not fetch_policy.is_drained(empty + rota("b", look_at=NOW + 1, held_back=True), NOW)
+def test_a_wakeup_makes_its_queue_due_and_only_a_matched_one_resets_the_backoff():
+    state = serving("a", "b", backoff=SLOW, poll_at=NOW + 1)
+    untouched = state.queues[0]
+    assert fetch_policy.after_wakeup(state, "b", True).queues == (untouched, QueuePoll("b", EAGER, expect_work=True))
+    assert fetch_policy.after_wakeup(state, "b", False).queues == (untouched, QueuePoll("b", SLOW))
 
 
-def test_suspects_are_claimed_singly_and_not_during_anothers_trial():
-    (source,) = sources = rota("a", has_suspects=True)
-    assert step(sources).claim == Claim(source, 1, True)
-    assert step(sources, trial_until=NOW + 1).claim == Claim(source, 10, False)
+def test_a_burst_ends_once_every_queue_was_found_empty_twice():
+    empty = after_finding_nothing(serving("a"))
+    assert [next_action(empty, may_exit=may_exit).kind for may_exit in (False, True)] == ["wait", "confirm idle"]
+    confirming = fetch_policy.confirm_idle(empty)
+    assert confirming.queues[0].poll_at == 0
+    assert next_action(after_finding_nothing(confirming), may_exit=True).kind == "exit"
+    found_more = after_finding_nothing(after_claiming(confirming, JOB))
+    assert next_action(found_more, may_exit=True).kind == "confirm idle"
 
 
-def test_a_queue_is_cleared_of_suspects_only_by_a_claim_that_could_have_found_them():
-    sources = rota("a", has_suspects=True)
-    for looked in [True, False]:
-        claim = Claim(sources[0], 1, looked)
-        assert fetch_policy.after_work(sources, claim, 0, EAGER)[0].has_suspects is not looked
-        assert fetch_policy.after_nothing(sources, claim, None, False, NOW)[0].has_suspects is not looked
+def test_a_burst_waits_for_a_queue_that_is_blocked_or_yet_to_be_polled():
+    one_empty = after_finding_nothing(serving("a", "b", poll_at=NOW))
+    assert next_action(one_empty, free=0, may_exit=True).kind == "wait"
+    assert next_action(after_finding_nothing(one_empty, blocked=True), may_exit=True).kind == "wait"
 
 
-def test_of_a_batchs_suspects_only_the_first_is_started():
-    errors = [None, CLAIM_EXPIRED, "boom", CLAIM_EXPIRED]
+def test_of_a_batchs_rescued_jobs_only_the_first_is_started():
+    errors = [None, LEASE_EXPIRED_ERROR, "boom", LEASE_EXPIRED_ERROR]
     jobs = [job_row(id=n, last_error=error) for n, error in enumerate(errors)]
-    assert fetch_policy.one_suspect_at_a_time(jobs) == (jobs[:3], jobs[3:])
-    assert fetch_policy.one_suspect_at_a_time(jobs[:3]) == (jobs[:3], [])
+    assert fetch_policy.split_claimed(jobs) == (jobs[:3], jobs[3:])
+    assert fetch_policy.split_claimed(jobs[:3]) == (jobs[:3], [])
 
 
-def test_a_suspects_last_attempt_is_on_trial_to_its_end():
-    assert 0 < fetch_policy.trial_s(job_row(attempts=2, max_attempts=3)) < math.inf
-    assert fetch_policy.trial_s(job_row(attempts=3, max_attempts=3)) == math.inf
+def test_rescued_jobs_are_skipped_during_a_quarantine_and_then_claimed_singly():
+    state = after_claiming(serving("a"), JOB, RESCUED, RESCUED._replace(id=3, attempts=3))
+    (poll,) = state.queues
+    assert state.quarantined == RESCUED.claim_key
+    assert next_action(state, now=NOW + 0.49).fetch == Fetch(poll, 10, skip_rescued=True)
+    assert next_action(state, now=NOW + 0.5).fetch == Fetch(poll, 1, skip_rescued=False)
+
+
+def test_a_last_attempt_is_quarantined_until_its_transition_is_written():
+    state = after_finding_nothing(after_claiming(serving("a"), RESCUED._replace(attempts=3)))
+    assert state.quarantine_until == math.inf
+    assert fetch_policy.after_written(state, {RESCUED.claim_key}) == state
+    ended = fetch_policy.after_written(state, {JOB.claim_key})
+    assert (ended.quarantined, ended.quarantine_until, ended.queues[0].poll_at) == (None, 0, 0)
+
+
+def test_a_write_outside_a_quarantine_causes_no_poll():
+    idle = after_finding_nothing(serving("a"))
+    assert fetch_policy.after_written(idle, ()) == idle
+
+
+@pytest.mark.parametrize(
+    ("had_rescued", "skip_rescued", "claimed", "has_rescued"),
+    [
+        pytest.param(False, False, [RESCUED], False, id="the only one was started"),
+        pytest.param(False, False, [RESCUED, RESCUED], True, id="one was given back"),
+        pytest.param(True, False, [RESCUED], True, id="more may follow"),
+        pytest.param(True, False, [JOB], False, id="an ordinary job came first"),
+        pytest.param(True, False, [], False, id="the queue was empty"),
+        pytest.param(True, True, [JOB], True, id="a claim that skipped them proves nothing"),
+        pytest.param(True, True, [], True, id="nor does an empty one"),
+        pytest.param(False, True, [], False, id="none was ever seen"),
+    ],
+)
+def test_whether_a_queue_is_thought_to_have_rescued_jobs(had_rescued, skip_rescued, claimed, has_rescued):
+    state = serving("a", has_rescued=had_rescued)
+    fetch = Fetch(state.queues[0], 2, skip_rescued)
+    if claimed:
+        state = fetch_policy.after_jobs(state, fetch, claimed, NOW)
+    else:
+        state = fetch_policy.after_nothing(state, fetch, None, False, NOW)
+    assert state.queues[0].has_rescued is has_rescued
 
 
 @pytest.mark.parametrize(
@@ -101,4 +156,9 @@ def test_a_suspects_last_attempt_is_on_trial_to_its_end():
 )
 @pytest.mark.parametrize("field", ["result", "error"])
 def test_a_batch_is_bounded_in_bytes_and_never_empty(sizes, count, field):
-    assert fetch_policy.batch_size(SetState(job_row(), "done", 1, **{field: "x" * size}) for size in sizes) == count
+    batch = [SetState(JOB, Reason.DONE, "done", 1, **{field: "x" * size}) for size in sizes]
+    assert fetch_policy.batch_size(batch) == count
+
+
+def test_deletions_take_no_room_in_a_batch():
+    assert fetch_policy.batch_size([DeleteJob(job_row(payload="x" * HALF), Reason.DONE)] * 3) == 3

@@ -1,6 +1,4 @@
-import json
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +13,7 @@ from alkstore_domain.streams import (
     reset_offset,
     save_offset,
 )
+from alkstore_domain.values.codec import Codec
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_lag_is_never_negative(saved, lag):
 
 def test_an_event_reads_its_row_and_is_equal_whichever_codec_read_it():
     row = EventRow("s", 4, "k", 2_000_000, "[1]")
-    event = StreamEvent(row, SimpleNamespace(decode=json.loads))
+    event = StreamEvent(row, Codec())
     assert (event.payload, event.created_at) == ([1], datetime.fromtimestamp(2, UTC))
     assert repr(event) == "StreamEvent(stream='s', offset=4, key='k')"
     assert event == StreamEvent(row, object())

@@ -4,16 +4,15 @@ import pytest
 
 from alkstore import CodecError, Fail, InvalidArgument, Snooze
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.jobs.envelope import envelope, open_envelope
-from alkstore_domain.jobs.options import TASK_DEFAULTS
-from alkstore_domain.jobs.transitions import DeleteJob
+from alkstore_domain.jobs.envelope import envelope, open_envelope, task_name
+from alkstore_domain.jobs.transitions import DeleteJob, Reason
 from alkstore_domain.units import DAY, SECOND
-from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay
+from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay, for_delivery, for_task
 from tests.domain.rows import job_row
 
 
-def concluded(ending, **fields):
-    return unwrap(conclude(job_row(**{"claimed_at": 0, "done_retention": DAY, **fields}), "send", ending, 0.5))
+def transition_for(ended, **fields):
+    return for_task(job_row(**{"claimed_at": 0, "done_retention": DAY, **fields}), "send", ended, 0.5)
 
 
 def test_an_envelope_opens_to_what_was_put_in():
@@ -27,34 +26,67 @@ def test_any_other_payload_is_not_a_task(payload):
         unwrap(open_envelope(payload))
 
 
+def test_a_tasks_name_is_read_from_the_start_of_its_payload():
+    assert task_name('{"task":"say \\"hi\\"","kwargs":{"cut sh') == 'say "hi"'
+    assert task_name('["task"]') is None
+
+
+def raised(error):
+    return HandlerResult("raised", error=error)
+
+
 @pytest.mark.parametrize(
-    ("ending", "phase", "attempts", "on_the_last_attempt", "error"),
+    ("ended", "reason", "phase", "attempts", "on_the_last_attempt", "error"),
     [
-        (HandlerResult("returned"), "done", 1, "done", None),
-        (HandlerResult("raised", error=Snooze(5)), "scheduled", 0, "scheduled", None),
-        (HandlerResult("raised", error=Snooze(0)), "ready", 0, "ready", None),
-        (HandlerResult("raised", error=Fail("no")), "dead", 1, "dead", "no"),
-        (HandlerResult("raised", error=SystemExit(3)), "scheduled", 1, "dead", "SystemExit: 3"),
-        (HandlerResult("unusable", error=CodecError("bad")), "dead", 1, "dead", "bad"),
-        (HandlerResult("timed out"), "scheduled", 1, "dead", "timed out"),
-        (HandlerResult("stopped"), "ready", 0, "ready", None),
+        pytest.param(HandlerResult("returned"), Reason.DONE, "done", 1, "done", None, id="returned"),
+        pytest.param(raised(Snooze(5)), Reason.RELEASED, "scheduled", 0, "scheduled", None, id="snoozed"),
+        pytest.param(raised(Snooze(0)), Reason.RELEASED, "ready", 0, "ready", None, id="snoozed for no time"),
+        pytest.param(raised(Fail("no")), Reason.FAILED, "dead", 1, "dead", "no", id="raised Fail"),
+        pytest.param(raised(SystemExit(3)), Reason.FAILED, "scheduled", 1, "dead", "SystemExit: 3", id="raised"),
+        pytest.param(
+            HandlerResult("invalid", error=CodecError("bad")), Reason.FAILED, "dead", 1, "dead", "bad", id="invalid"
+        ),
+        pytest.param(HandlerResult("timed out"), Reason.TIMED_OUT, "scheduled", 1, "dead", "timed out", id="timed out"),
+        pytest.param(HandlerResult("interrupted"), Reason.RELEASED, "ready", 0, "ready", None, id="interrupted"),
     ],
 )
-def test_each_ending_has_its_outcome(ending, phase, attempts, on_the_last_attempt, error):
-    outcome = concluded(ending)
-    assert (outcome.phase, outcome.attempts, outcome.error and outcome.error.strip()) == (phase, attempts, error)
-    assert concluded(ending, max_attempts=1).phase == on_the_last_attempt
+def test_each_result_has_its_transition(ended, reason, phase, attempts, on_the_last_attempt, error):
+    decided = transition_for(ended)
+    assert (decided.reason, decided.phase, decided.attempts, decided.error) == (reason, phase, attempts, error)
+    assert transition_for(ended, max_attempts=1).phase == on_the_last_attempt
+
+
+def test_an_error_that_is_not_ours_keeps_its_traceback():
+    fail = Fail("no")
+    fail.__cause__ = KeyError("why")
+    assert "KeyError: 'why'" in transition_for(raised(fail)).error
+    assert transition_for(HandlerResult("invalid", error=KeyError("why"))).error == "KeyError: 'why'"
+
+
+def test_a_snooze_whose_delay_was_spoiled_later_fails_the_job():
+    snooze = Snooze(1)
+    snooze.delay = "soon"
+    assert transition_for(raised(snooze)).phase == "dead"
+
+
+@pytest.mark.parametrize("error", [KeyError(), Snooze(5), Fail()], ids=repr)
+def test_in_an_outbox_any_exception_uses_an_attempt_and_retries(error):
+    retried = for_delivery(job_row(), raised(error), 0.5)
+    assert (retried.reason, retried.phase, retried.attempts) == (Reason.FAILED, "scheduled", 1)
+    assert for_delivery(job_row(), HandlerResult("returned"), 0.5).reason is Reason.DONE
 
 
 def test_a_result_is_kept_only_if_done_jobs_are():
-    assert concluded(HandlerResult("returned", "42")).result == "42"
-    assert isinstance(concluded(HandlerResult("returned", "42"), done_retention=0), DeleteJob)
+    assert transition_for(HandlerResult("returned", "42")).result == "42"
+    assert isinstance(transition_for(HandlerResult("returned", "42"), done_retention=0), DeleteJob)
 
 
 def test_an_unknown_task_waits_for_exactly_a_day_from_when_it_was_first_due():
-    waiting = concluded(HandlerResult("unknown"), first_run_at=5, claimed_at=DAY + 4, max_attempts=1)
+    waiting = transition_for(HandlerResult("unknown task"), first_run_at=5, claimed_at=DAY + 4, max_attempts=1)
     assert (waiting.phase, waiting.attempts, waiting.delay) == ("scheduled", 0, 30 * SECOND)
-    assert concluded(HandlerResult("unknown"), first_run_at=5, claimed_at=DAY + 5).phase == "dead"
+    abandoned = transition_for(HandlerResult("unknown task"), first_run_at=5, claimed_at=DAY + 5)
+    assert abandoned.phase == "dead"
+    assert waiting.reason is abandoned.reason is Reason.UNKNOWN_TASK
 
 
 def test_a_bad_snooze_is_refused_where_it_is_raised():
@@ -66,15 +98,11 @@ def test_a_consumer_moves_on_only_after_a_return_or_fail():
     assert consumer_delay(HandlerResult("returned"), 3, 0.5) is None
     assert consumer_delay(HandlerResult("raised", error=Fail()), 3, 0.5) is None
     assert consumer_delay(HandlerResult("raised", error=Snooze(7)), 3, 0.5) == 7 * SECOND
-    assert consumer_delay(HandlerResult("stopped"), 0, 0.5) > 0
+    assert consumer_delay(HandlerResult("interrupted"), 0, 0.5) > 0
 
 
 def test_a_consumers_backoff_is_a_jobs_and_never_gives_up():
-    ending = HandlerResult("raised", error=KeyError())
-    delays = [consumer_delay(ending, failures, 0.5) for failures in [0, 1, 10**6]]
-    assert delays[:2] == [concluded(ending, attempts=attempts).delay for attempts in [1, 2]]
+    ended = HandlerResult("raised", error=KeyError())
+    delays = [consumer_delay(ended, failures, 0.5) for failures in [0, 1, 10**6]]
+    assert delays[:2] == [transition_for(ended, attempts=attempts).delay for attempts in [1, 2]]
     assert 0 < delays[0] < delays[1] < delays[2]
-
-
-def test_a_task_has_a_short_lease_and_keeps_its_result_for_a_day():
-    assert TASK_DEFAULTS == (3, 30 * SECOND, 5 * SECOND, None, DAY)

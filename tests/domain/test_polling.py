@@ -2,9 +2,9 @@ from alkstore_domain.polling import PollBackoff
 
 
 def sleeps(due_in_s, count):
-    pace, taken = PollBackoff(0.01), []
+    backoff, taken = PollBackoff(0.01), []
     for _ in range(count):
-        seconds, pace = pace.next(due_in_s)
+        seconds, backoff = backoff.next(due_in_s)
         taken.append(round(seconds, 6))
     return taken
 

@@ -2,20 +2,20 @@ import pytest
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.limits.rate_limit import RateLimit, RateState, rate_limit
 from alkstore_domain.units import SECOND
 from alkstore_domain.validation import MAX_DURATION
 
-# A slot lasts 3⅓ microseconds, so any rounding shows.
+# A permit lasts 3⅓ microseconds, so any rounding shows.
 THIRDS = RateLimit(limit=3, per=10, burst=2)
 
 
-def test_no_debt_is_paid_at_the_start_of_time():
+def test_an_unused_limit_has_been_whole_since_1970():
     assert RateState() == (0, 0)
 
 
 @pytest.mark.parametrize(
-    ("debt", "available", "wait", "after_one_more"),
+    ("state", "available", "wait", "after_one_more"),
     [
         (RateState(), 2, 0, (103, 1)),
         (RateState(100, 0), 2, 0, (103, 1)),
@@ -27,19 +27,19 @@ def test_no_debt_is_paid_at_the_start_of_time():
         (RateState(103, 50), 0, 1, (107, 0)),  # A remainder that was stored under a higher limit.
     ],
 )
-def test_slots_are_counted_to_a_fraction_of_a_microsecond(debt, available, wait, after_one_more):
-    assert (THIRDS.available(debt, 100), THIRDS.wait(debt, 100)) == (available, wait)
-    assert THIRDS.take(debt, 100, 1) == after_one_more
-    assert take_slot(THIRDS, debt, 100) == (wait, debt if wait else after_one_more)
+def test_permits_are_counted_to_a_fraction_of_a_microsecond(state, available, wait, after_one_more):
+    assert (THIRDS.available(state, 100), THIRDS.wait(state, 100)) == (available, wait)
+    assert THIRDS.take(state, 100, 1) == after_one_more
+    assert THIRDS.try_take(state, 100) == (wait, state if wait else after_one_more)
 
 
-def test_several_slots_cost_their_sum():
+def test_several_permits_cost_their_sum():
     assert THIRDS.take(RateState(), 100, 2) == (106, 2)
 
 
 def test_a_rate_may_be_one_at_a_time_or_take_a_century_to_earn_back():
-    assert unwrap(rate(1, 2, 1)) == RateLimit(1, 2 * SECOND, 1)
-    assert unwrap(rate(3, MAX_DURATION // SECOND, 3)) == RateLimit(3, MAX_DURATION, 3)
+    assert unwrap(rate_limit(1, 2, 1)) == RateLimit(1, 2 * SECOND, 1)
+    assert unwrap(rate_limit(3, MAX_DURATION // SECOND, 3)) == RateLimit(3, MAX_DURATION, 3)
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_a_rate_may_be_one_at_a_time_or_take_a_century_to_earn_back():
 )
 def test_a_bad_rate_is_refused_by_name(arguments, blamed):
     with pytest.raises(InvalidArgument, match=f"^{blamed} must"):
-        unwrap(rate(*arguments))
+        unwrap(rate_limit(*arguments))

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from pydantic import AwareDatetime, BaseModel, Field, SecretStr
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import CodecError
 from alkstore_domain.values.codec import Codec
 
@@ -47,7 +48,7 @@ class Rate(Enum):
 
 def round_trip(type_, value):
     codec = Codec(type=type_)
-    return codec.decode(codec.encode(value))
+    return unwrap(codec.decode(unwrap(codec.encode(value))))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def round_trip(type_, value):
 )
 def test_a_refusal_names_its_cause_and_no_secret(type_, value, reason):
     with pytest.raises(CodecError) as refusal:
-        Codec(type=type_).encode(value)
+        unwrap(Codec(type=type_).encode(value))
     assert reason in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
 
@@ -91,7 +92,7 @@ def test_a_value_arrives_equal_and_of_its_type(type_, value):
     ],
 )
 def test_the_member_that_1_0_0_could_read_wins(type_, stored, expected):
-    assert repr(Codec(type=type_).decode(stored)) == repr(expected)
+    assert repr(unwrap(Codec(type=type_).decode(stored))) == repr(expected)
 
 
 def test_unset_fields_arrive_as_set_unless_the_model_is_sent_as_a_dict():

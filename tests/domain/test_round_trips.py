@@ -19,6 +19,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import CodecError
 from alkstore_domain.values.codec import Codec
 from tests.support.values import TOKEN, Access, Box, Colour, Group, Leaf, Negation, Size
@@ -140,7 +141,7 @@ def may_be_ambiguous(inner):
 
 
 def round_trip(kind, value):
-    return Codec(type=kind).decode(Codec(type=kind).encode(value))
+    return unwrap(Codec(type=kind).decode(unwrap(Codec(type=kind).encode(value))))
 
 
 @seed(20)
@@ -157,10 +158,10 @@ def test_every_value_of_a_supported_type_comes_back_equal(shape, data):
 def test_every_value_of_any_type_comes_back_equal_or_is_refused(shape, data):
     value = data.draw(shape.values)
     try:
-        text = Codec(type=shape.type).encode(value)
+        text = unwrap(Codec(type=shape.type).encode(value))
     except CodecError:
         return
-    assert Codec(type=shape.type).decode(text) == value
+    assert unwrap(Codec(type=shape.type).decode(text)) == value
 
 
 @seed(20)
@@ -169,10 +170,10 @@ def test_every_value_of_any_type_comes_back_equal_or_is_refused(shape, data):
 def test_a_value_of_the_wrong_type_comes_back_equal_or_is_refused(declared, actual, data):
     value = data.draw(actual.values)
     try:
-        text = Codec(type=declared.type).encode(value)
+        text = unwrap(Codec(type=declared.type).encode(value))
     except CodecError:
         return
-    assert Codec(type=declared.type).decode(text) == value
+    assert unwrap(Codec(type=declared.type).decode(text)) == value
 
 
 @pytest.mark.parametrize("innermost", [Leaf(), Leaf("neither")])
@@ -185,11 +186,11 @@ def test_the_work_for_a_recursive_union_grows_with_its_size(innermost, monkeypat
         monkeypatch.setattr(kind, "__init__", counting(kind.__init__, built))
     codec = Codec(type=Leaf | Negation | Group)
     if innermost == Leaf():
-        assert codec.decode(codec.encode(value)) == value
+        assert unwrap(codec.decode(unwrap(codec.encode(value)))) == value
         assert len(built) < 3 * 100
     else:
         with pytest.raises(CodecError) as refusal:
-            codec.encode(value)
+            unwrap(codec.encode(value))
         assert len(str(refusal.value)) < 2000
 
 

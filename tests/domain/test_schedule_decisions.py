@@ -1,24 +1,23 @@
-import json
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 from attrs import evolve
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, InvalidName
-from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
+from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.schedules import Schedule, ScheduleRow, TickResult, define, fire, pause, register, resume
 from alkstore_domain.units import SECOND, When
+from alkstore_domain.values.codec import Codec
 
-JOB = NewJob("q", QUEUE_DEFAULTS, When(0, from_now=True), 4, None)
-DEFINED = ScheduleRow("s", "@every 10s", "UTC", 2, JOB, "[1]")
+JOB = NewJob("q", priority=4, payload="[1]")
+DEFINED = ScheduleRow("s", "@every 10s", "UTC", 2, JOB)
 STORED = evolve(DEFINED, next_fire_at=13 * SECOND)
 PAUSED = evolve(STORED, paused=True)
 
 
 def defined(name="s", spec="@every 10s", catch_up=2):
-    return unwrap(define(name, spec, "UTC", UTC, catch_up, JOB, "[1]"))
+    return unwrap(define(name, spec, "UTC", UTC, catch_up, JOB))
 
 
 def test_a_new_definition_is_neither_placed_nor_paused():
@@ -48,7 +47,7 @@ def test_registering_again_keeps_the_next_fire_and_the_pause():
 
 
 def test_a_paused_schedule_fires_nothing():
-    assert unwrap(pause(STORED)) == PAUSED
+    assert pause(STORED) == PAUSED
     assert unwrap(fire(PAUSED, UTC, 99 * SECOND)) == TickResult([], PAUSED)
 
 
@@ -60,12 +59,12 @@ def test_resuming_skips_only_what_passed_in_a_pause(now, next_fire):
 
 @pytest.mark.parametrize(("now", "fired", "next_fire"), [(12, [], 13), (13, [13], 23), (45, [33, 43], 53)])
 def test_a_tick_fires_the_latest_boundaries_and_advances(now, fired, next_fire):
-    jobs = [evolve(JOB, due=When(second * SECOND, False), scheduled_for=second * SECOND) for second in fired]
+    jobs = [JOB._replace(due=When(second * SECOND, False), scheduled_for=second * SECOND) for second in fired]
     assert unwrap(fire(STORED, UTC, now * SECOND)) == TickResult(jobs, evolve(STORED, next_fire_at=next_fire * SECOND))
 
 
 def test_a_schedule_reads_its_row_in_the_users_units():
-    schedule = Schedule(evolve(STORED, job=evolve(JOB, expires_in=1_500_000)), SimpleNamespace(decode=json.loads))
+    schedule = Schedule(evolve(STORED, job=JOB._replace(expires_in=1_500_000)), Codec())
     assert (schedule.expires, schedule.next_fire_at) == (1.5, datetime.fromtimestamp(13, UTC))
     assert (schedule.payload, schedule.priority, schedule.max_attempts, schedule.catch_up) == ([1], 4, 3, 2)
     assert repr(schedule) == "Schedule(name='s', spec='@every 10s', tz='UTC', queue='q')"

@@ -1,7 +1,7 @@
 import pytest
 
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import DatabaseError
+from alkstore_domain.errors import MAX_ERROR_BYTES, DatabaseError
 from alkstore_domain.store.servers import check_postgres_version, escaped
 
 
@@ -21,6 +21,6 @@ def test_only_what_cannot_be_stored_is_escaped():
 
 
 def test_escapes_do_not_take_a_text_past_its_limit():
-    text = escaped("first" + "Ł" * (ERROR_TEXT_BYTES // 3) + "last", str.isascii)
-    assert ERROR_TEXT_BYTES - 10 < len(text) <= ERROR_TEXT_BYTES
+    text = escaped("first" + "Ł" * (MAX_ERROR_BYTES // 3) + "last", str.isascii)
+    assert MAX_ERROR_BYTES - 10 < len(text) <= MAX_ERROR_BYTES
     assert (text[:5], text[-4:]) == ("first", "last")

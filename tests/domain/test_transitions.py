@@ -1,60 +1,185 @@
+"""The job state machine. Each test gives a stored job to a transition, and reads the row that results."""
+
+from functools import partial
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from returns.result import Failure, Success
 
-from alkstore_domain import validation
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.errors import DatabaseError, error_text
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState
+from alkstore_domain.jobs.job import NO_TOKEN, STATE_OF, JobState
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Reason
+from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
 from tests.domain.rows import job_row
 
-FIRST = job_row(dead_retention=9)
-LAST = job_row(attempts=3, dead_retention=9)
-KEPT = job_row(done_retention=4)
+NOW = 100 * SECOND
+# On the first of its three attempts, and on the last.
+FIRST = job_row(
+    claimed_at=5, claim_expires_at=6, worker_id="w", last_error="earlier", done_retention=4, dead_retention=9
+)
+LAST = FIRST._replace(attempts=3)
+
+UNCLAIMED = {"token": NO_TOKEN, "claim_expires_at": None}
+PENDING = UNCLAIMED | {"claimed_at": None, "worker_id": None}
+ENDED = UNCLAIMED | {"ended_at": NOW}
+
+
+def case(name, job, decide, reason, counted_as, **changes):
+    """`changes` are all of the fields that change. `counted_as` is what the worker's metrics make of it."""
+    common = ENDED if changes["phase"] in ("done", "dead") else PENDING
+    return pytest.param(job, decide, reason, counted_as, common | changes, id=name)
+
+
+def retry(delay):
+    return partial(transitions.retry, error="no", delay=delay, draw=0.5)
 
 
 @pytest.mark.parametrize(
-    ("decided", "expected"),
+    ("job", "decide", "reason", "counted_as", "changes"),
     [
-        (transitions.ack(FIRST, "1"), DeleteJob(FIRST)),
-        (transitions.ack(KEPT, "1"), SetState(KEPT, "done", 1, result="1", keep_for=4)),
-        (transitions.ack_all([FIRST, KEPT]), [DeleteJob(FIRST), SetState(KEPT, "done", 1, keep_for=4)]),
-        (transitions.retry(FIRST, "no", None, 0.5), SetState(FIRST, "scheduled", 1, 3_750_000, "no")),
-        (transitions.retry(FIRST, "no", 1e-6, 0.5), SetState(FIRST, "scheduled", 1, 1, "no")),
-        (transitions.retry(FIRST, "no", 0, 0.5), SetState(FIRST, "ready", 1, 0, "no")),
-        (transitions.retry(FIRST, "no", -1, 0.5), SetState(FIRST, "ready", 1, -SECOND, "no")),
-        (transitions.retry(LAST, "no", 1, 0.5), SetState(LAST, "dead", 3, error="no", keep_for=9)),
-        (transitions.fail(FIRST, "no"), SetState(FIRST, "dead", 1, error="no", keep_for=9)),
-        (transitions.release(LAST), SetState(LAST, "ready", 2, 0)),
-        (transitions.release(LAST, 2, "later"), SetState(LAST, "scheduled", 2, 2 * SECOND, "later")),
-        (transitions.give_back(LAST), SetState(LAST, "ready", 2)),
-        (transitions.take_back(FIRST), SetState(FIRST, "ready", 1, error="claim expired")),
-        (transitions.take_back(LAST), SetState(LAST, "dead", 3, error="claim expired", keep_for=9)),
-        (transitions.expire(FIRST), SetState(FIRST, "dead", 1, error="expired", keep_for=9)),
-        (transitions.heartbeat(FIRST), ExtendLease(FIRST, 300 * SECOND)),
-        (transitions.heartbeat(FIRST, 2), ExtendLease(FIRST, 2 * SECOND)),
-        (transitions.requeue("q", 5), Revive("q", 5, 0)),
+        case("ack", FIRST, partial(transitions.ack, result="1"), Reason.DONE, "done", phase="done", result="1"),
+        case(
+            "retry after the backoff",
+            FIRST,
+            retry(None),
+            Reason.FAILED,
+            "retried",
+            phase="scheduled",
+            run_at=NOW + 3_750_000,
+            last_error="no",
+        ),
+        case(
+            "retry after a delay",
+            FIRST,
+            retry(1),
+            Reason.FAILED,
+            "retried",
+            phase="scheduled",
+            run_at=NOW + 1,
+            last_error="no",
+        ),
+        case("retry now", FIRST, retry(0), Reason.FAILED, "retried", phase="ready", run_at=NOW, last_error="no"),
+        case(
+            "retry overdue", FIRST, retry(-1), Reason.FAILED, "retried", phase="ready", run_at=NOW - 1, last_error="no"
+        ),
+        case("retry of the last attempt", LAST, retry(1), Reason.FAILED, "dead", phase="dead", last_error="no"),
+        case(
+            "fail", FIRST, partial(transitions.fail, error="no"), Reason.FAILED, "dead", phase="dead", last_error="no"
+        ),
+        case("release", LAST, transitions.release, Reason.RELEASED, None, phase="ready", attempts=2, run_at=NOW),
+        case(
+            "release with a delay and a note",
+            LAST,
+            partial(transitions.release, delay=2, note="later"),
+            Reason.RELEASED,
+            None,
+            phase="scheduled",
+            attempts=2,
+            run_at=NOW + 2,
+            last_error="later",
+        ),
+        case(
+            "unclaim keeps the job's place", LAST, transitions.unclaim, Reason.RELEASED, None, phase="ready", attempts=2
+        ),
+        case(
+            "rescue keeps the job's place",
+            FIRST,
+            transitions.rescue,
+            Reason.LEASE_EXPIRED,
+            "retried",
+            phase="ready",
+            last_error="claim expired",
+        ),
+        case(
+            "rescue of the last attempt",
+            LAST,
+            transitions.rescue,
+            Reason.LEASE_EXPIRED,
+            "dead",
+            phase="dead",
+            last_error="claim expired",
+        ),
+        case("expire", FIRST, transitions.expire, Reason.EXPIRED, "dead", phase="dead", last_error="expired"),
     ],
 )
-def test_each_transition_gives_its_command(decided, expected):
-    assert decided == Success(expected)
+def test_a_transition_has_its_reason_and_changes_only_its_fields(job, decide, reason, counted_as, changes):
+    transition = decide(job)
+    assert (transition.job, transition.reason, attempt_outcome(transition)) == (job, reason, counted_as)
+    assert transition.apply(job, NOW) == job._replace(**changes)
+
+
+def test_an_ack_deletes_a_job_that_is_not_to_be_kept():
+    job = FIRST._replace(done_retention=0)
+    assert transitions.ack(job, "1") == DeleteJob(job, Reason.DONE)
+
+
+def test_a_job_that_ends_is_kept_for_its_own_retention():
+    decided = transitions.ack(FIRST), transitions.fail(FIRST, "no"), transitions.release(FIRST)
+    assert [transition.keep_for for transition in decided] == [4, 9, None]
+
+
+def test_a_heartbeat_extends_by_the_visibility_timeout_unless_told_otherwise():
+    assert transitions.heartbeat(FIRST) == ExtendLease(FIRST, 300 * SECOND)
+    assert transitions.heartbeat(FIRST, 2) == ExtendLease(FIRST, 2)
+
+
+def test_a_rescued_job_can_be_told_from_one_that_failed():
+    assert transitions.was_rescued(transitions.rescue(FIRST).apply(FIRST, NOW))
+    assert not transitions.was_rescued(retry(0)(FIRST).apply(FIRST, NOW))
+
+
+def test_a_refused_write_makes_the_job_dead_with_a_short_ascii_cause():
+    dead = transitions.refused(FIRST, DatabaseError("é" + "x" * 1000))
+    assert (dead.phase, dead.reason) == ("dead", Reason.FAILED)
+    assert dead.error == "the job ran, but the database refused its outcome: \\xe9" + "x" * 496
+
+
+@pytest.mark.parametrize("phase", STATE_OF)
+def test_cancel_deletes_any_job_that_has_not_ended(phase):
+    job = job_row(phase=phase)
+    assert transitions.cancel(job, NOW) == (None if phase in ("done", "dead") else DeleteJob(job, Reason.CANCELLED))
 
 
 @pytest.mark.parametrize(
-    ("decided", "argument"),
+    ("state", "phases"),
     [
-        (transitions.retry(FIRST, "no", float("nan"), 0.0), "delay"),
-        (transitions.release(FIRST, "soon"), "delay"),
-        (transitions.heartbeat(FIRST, 0), "extend"),
-        (transitions.requeue("q", "5"), "id"),
+        (JobState.PENDING, ["ready", "scheduled", "parked"]),
+        (JobState.PROCESSING, ["processing"]),
+        (JobState.DONE, ["done"]),
+        (JobState.DEAD, ["dead"]),
     ],
 )
-def test_a_refusal_is_a_failure_that_names_the_argument(decided, argument):
-    assert isinstance(decided, Failure)
-    assert isinstance(decided.failure(), InvalidArgument)
-    assert str(decided.failure()).startswith(f"{argument} must")
+def test_purge_deletes_the_jobs_in_one_state(state, phases):
+    edits = [transitions.purge(state, job_row(phase=phase), NOW) for phase in STATE_OF]
+    assert list(filter(None, edits)) == [DeleteJob(job_row(phase=phase), Reason.CANCELLED) for phase in phases]
+
+
+def test_requeue_starts_a_dead_job_afresh_but_keeps_its_error():
+    dead = transitions.fail(LAST, "no").apply(LAST._replace(expires_at=50), 60)
+    fresh = LAST._replace(**PENDING, phase="ready", attempts=0, run_at=NOW, first_run_at=NOW, last_error="no")
+    assert transitions.requeue(dead, NOW) == fresh
+
+
+@pytest.mark.parametrize("phase", [phase for phase in STATE_OF if phase != "dead"])
+def test_requeue_leaves_any_other_job_alone(phase):
+    assert transitions.requeue(job_row(phase=phase), NOW) is None
+
+
+@pytest.mark.parametrize(
+    ("key", "before", "after", "needed"),
+    [
+        ("u", "dead", "ready", True),
+        (None, "dead", "ready", False),
+        ("u", "ready", "ready", False),
+        ("u", "dead", "dead", False),
+    ],
+)
+def test_only_an_edit_that_revives_a_job_needs_its_unique_key(key, before, after, needed):
+    job = job_row(phase=before, unique_key=key)
+    assert transitions.needs_unique_key(job, job._replace(phase=after)) is needed
+    assert not transitions.needs_unique_key(job, DeleteJob(job, Reason.CANCELLED))
 
 
 @pytest.mark.parametrize(
@@ -75,6 +200,6 @@ def test_only_a_pending_job_expires(phase, expires_at, expired):
 
 @given(st.text(st.characters(codec=None, exclude_categories=())), st.integers(1, 3000))
 def test_any_text_becomes_storable(text, repeats):
-    stored = validation.error_text(text * repeats)
+    stored = error_text(text * repeats)
     assert "\0" not in stored
     assert len(stored.encode()) <= 16 * 1024

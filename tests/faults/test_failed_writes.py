@@ -28,14 +28,14 @@ def deaths_refused(database):
 def test_the_holder_keeps_its_claim(store, database, verb):
     queue = store.queue("jobs", max_attempts=1)
     job_id = queue.enqueue("work")
-    settle = getattr(queue.claim(), verb)
+    complete = getattr(queue.claim(), verb)
     before = queue.get_job(job_id)
 
     with deaths_refused(database):
-        settle("broken")
+        complete("broken")
 
     assert queue.get_job(job_id) == before
-    assert settle("broken")
+    assert complete("broken")
     assert queue.get_job(job_id).state == "dead"
 
 

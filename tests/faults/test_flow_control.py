@@ -131,7 +131,7 @@ def claims_per_second(queue, count=200):
 
 
 def claim_reading_few_rows(database, store):
-    claim = try_claim(store._ports, ClaimRequest("crowded", 1, "w", 1), hopeful=True)
+    claim = try_claim(store._ports, ClaimRequest("crowded", 1, "w", 1), expect_work=True)
     if database.engine == "sqlite":
         steps = []
         with closing(sqlite3.connect(database.path)) as connection:
@@ -277,7 +277,7 @@ def test_a_waiter_is_woken_by_the_commit_that_lets_it_through(
     live_store, sync_address, children, monkeypatch, obstacle
 ):
     # The safety poll would hide a missed wake.
-    monkeypatch.setattr(PollBackoff, "next", lambda pace, due_in_s: (0.002 if due_in_s == 0 else 3600, pace))
+    monkeypatch.setattr(PollBackoff, "next", lambda backoff, due_in_s: (0.002 if due_in_s == 0 else 3600, backoff))
     operator = children.start(obstruct, sync_address, obstacle)
     operator.receive()
     waiter = start_waiting(live_store.queue("jobs").claim, timeout=None)

@@ -14,9 +14,9 @@ CONTENDERS = 8
 JOBS = 120
 
 
-@pytest.mark.parametrize("ending", ["commit", "rollback"])
+@pytest.mark.parametrize("outcome", ["commit", "rollback"])
 def test_a_rival_for_an_uncommitted_unique_key_gets_the_one_job_and_a_usable_transaction(
-    live_store, connect, database, ending
+    live_store, connect, database, outcome
 ):
     queue, orders, first = live_store.queue("reports"), Orders(database), connect()
 
@@ -28,10 +28,10 @@ def test_a_rival_for_an_uncommitted_unique_key_gets_the_one_job_and_a_usable_tra
 
     queue.enqueue("first", unique_key="daily", tx=first)
     waiting = start_waiting(rival)
-    getattr(first, ending)()
+    getattr(first, outcome)()
 
     assert [waiting.result()] == ids(queue.jobs())
-    assert queue.claim().payload == ("first" if ending == "commit" else "second")
+    assert queue.claim().payload == ("first" if outcome == "commit" else "second")
     assert orders.committed() == [1]
 
 

@@ -31,9 +31,9 @@ class SharedClock:
         return datetime.fromisoformat(self.path.read_text())
 
     def set(self, instant):
-        draft = self.path.with_suffix(".draft")
-        draft.write_text(instant.isoformat())
-        draft.replace(self.path)
+        temporary = self.path.with_suffix(".temporary")
+        temporary.write_text(instant.isoformat())
+        temporary.replace(self.path)
 
 
 def run_scheduler(parent, address, clock, eager):

@@ -13,7 +13,9 @@ from tests.support.waiting import in_background, start_waiting
 def no_safety_poll(monkeypatch):
     next_sleep = PollBackoff.next
     monkeypatch.setattr(
-        PollBackoff, "next", lambda pace, due_in_s: (3600, pace) if due_in_s is None else next_sleep(pace, due_in_s)
+        PollBackoff,
+        "next",
+        lambda backoff, due_in_s: (3600, backoff) if due_in_s is None else next_sleep(backoff, due_in_s),
     )
 
 
@@ -66,7 +68,7 @@ def test_a_result_wakes_its_waiter_in_another_process(live_store, address, child
 
 
 @pytest.mark.parametrize("step", ["Subscribe", "Sleep"])
-def test_a_commit_between_a_look_and_the_sleep_is_not_missed(live_store, sync_address, monkeypatch, step):
+def test_a_commit_between_a_poll_and_the_sleep_is_not_missed(live_store, sync_address, monkeypatch, step):
     queue = live_store.queue("jobs")
     # A listener that has only just started wakes everyone, which would hide a miss as well.
     assert queue.claim(timeout=0.1) is None
@@ -76,7 +78,7 @@ def test_a_commit_between_a_look_and_the_sleep_is_not_missed(live_store, sync_ad
     def commit_first(*args):
         if not job_ids:
             job_ids.append(producer.queue("jobs").enqueue("work"))
-            time.sleep(0.05)  # Lets the hint come and go while the waiter is not asleep.
+            time.sleep(0.05)  # Lets the wake-up come and go while the waiter is not asleep.
         return take_step(*args)
 
     with sync_address.open() as producer:

@@ -27,17 +27,20 @@ from tests.mutation.mutants import mutants
 TESTS = {
     "formulas": ["formulas", "boundaries", "pinned_formulas"],
     "cron": ["boundaries", "pinned_formulas"],
-    "transitions": ["transitions"],
-    "options": ["options"],
+    "jobs.transitions": ["transitions"],
+    "jobs.options": ["options"],
+    "jobs.claim": ["claim"],
+    "jobs.envelope": ["outcomes"],
     "schedules": ["schedule_decisions"],
-    "rates": ["rate_arithmetic"],
-    "gates": ["gate_decisions"],
-    "slots": ["slot_admission"],
+    "limits.rate_limit": ["rate_limit"],
+    "limits.queue_control": ["queue_control"],
+    "limits.concurrency": ["concurrency"],
     "streams": ["offsets"],
     "locks": ["lock_leases"],
-    "tasks": ["tasks"],
-    "claiming": ["claiming"],
-    "revisions": ["revisions"],
+    "worker.outcomes": ["outcomes"],
+    "worker.fetch_policy": ["fetch_policy"],
+    "worker.supervision": ["supervision"],
+    "store.schema_version": ["schema_version"],
 }
 EXPLAINED = tomllib.loads(Path(__file__).with_name("explained.toml").read_text(encoding="utf-8"))
 LAST_SURVIVORS = Path(".pytest_cache/mutation")
@@ -83,7 +86,7 @@ def mutate(name, only_survivors):
         survivors.append(mutant.change)
         if mutant.change not in EXPLAINED.get(name, {}):
             tally["unexplained"] += 1
-            print(f"SURVIVED {name}.py:{mutant.line}: {mutant.change}")
+            print(f"SURVIVED {name}:{mutant.line}: {mutant.change}")
     record.parent.mkdir(parents=True, exist_ok=True)
     record.write_text("\n".join(survivors), encoding="utf-8")
     return tally

@@ -10,7 +10,7 @@ from pathlib import Path
 import alkstore
 from alkstore.testing import ManualClock
 from alkstore_domain.monitoring.records import OutcomeCounts, WorkerRecord
-from alkstore_domain.validation import instant
+from alkstore_domain.units import to_micros
 from tests.support.postgres import Cluster, find_binaries
 
 DUMPS = Path(__file__).with_name("dumps")
@@ -50,9 +50,9 @@ def populate(store):
     store.schedule("paused", "@every 5m", "jobs")
     store.pause_schedule("paused")
 
-    roster = store._ports.roster
-    store._runtime.run(roster.check_in(WorkerRecord("w", "host", 1, 10, ["jobs"], ["task"], [4])))
-    store._runtime.run(roster.add_counts(instant("the minute", FROZEN_AT), {"jobs": OutcomeCounts(1, 1, 1)}))
+    workers = store._ports.workers
+    store._runtime.run(workers.heartbeat(WorkerRecord("w", "host", 1, 10, ["jobs"], ["task"], [4])))
+    store._runtime.run(workers.add_counts(to_micros(FROZEN_AT), {"jobs": OutcomeCounts(1, 1, 1)}))
     jobs.cancel(jobs.enqueue("the newest, whose id must not return"))
 
 

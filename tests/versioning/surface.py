@@ -18,7 +18,6 @@ from alkstore_domain import formulas, notifications
 from alkstore_domain.jobs import options
 from alkstore_domain.store import settings
 from alkstore_domain.values.codec import MAX_PAYLOAD_BYTES
-from alkstore_domain.worker import outcomes
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__")
@@ -69,6 +68,10 @@ def describe_command(path, command):
         yield from describe_command(f"{path} {name}", subcommand)
 
 
+def queue_defaults(job):
+    return job.max_attempts, job.visibility_timeout, job.backoff_base, job.dead_retention, job.done_retention
+
+
 def describe():
     for module in (alkstore, alkstore.testing, alkstore.dashboard):
         for name in module.__all__:
@@ -79,10 +82,11 @@ def describe():
     for name in ("resolve_option", "resolve_run_at", "backoff", "next_boundary", "due_boundaries"):
         yield from describe_function(f"alkstore_domain.formulas.{name}", getattr(formulas, name))
     yield from describe_function("defaults of open", settings.check_settings)
-    yield f"defaults of a queue: {tuple(options.QUEUE_DEFAULTS)}"
-    yield f"defaults of an outbox: {tuple(options.OUTBOX_DEFAULTS)}"
-    yield f"defaults of a task: {tuple(outcomes.TASK_DEFAULTS)}"
-    yield f"pinned: {formulas.BACKOFF_CAP=} {formulas.MOST_CATCH_UP=} {notifications.TOO_LARGE=} {MAX_PAYLOAD_BYTES=}"
+    yield f"defaults of a queue: {queue_defaults(options.QUEUE_DEFAULTS)}"
+    yield f"defaults of an outbox: {queue_defaults(options.OUTBOX_DEFAULTS)}"
+    yield f"defaults of a task: {queue_defaults(options.TASK_DEFAULTS)}"
+    pinned = f"{formulas.BACKOFF_CAP=} {formulas.MOST_CATCH_UP=} {notifications.TOO_LARGE=}"
+    yield f"pinned: {pinned} LARGEST_PAYLOAD={MAX_PAYLOAD_BYTES}"
     yield from describe_command("$ alkstore", typer.main.get_command(cli))
     yield from (f"GET /{page}" for page in ("", *_PAGES))
     yield from (f"POST {path}" for path in ACTIONS)

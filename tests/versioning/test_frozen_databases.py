@@ -105,7 +105,7 @@ def test_schedules(store, clock):
 def test_workers_and_their_history(store):
     (worker,) = Admin(store).workers()
     assert (worker.host, worker.queues, worker.tasks, worker.running) == ("host", ["jobs"], ["task"], [4])
-    assert list(Admin(store).history("jobs", 1).values()) == [(1, 1, 1)]
+    assert list(Admin(store).counts("jobs", 1).values()) == [(1, 1, 1)]
 
 
 def test_a_schema_that_is_too_new_is_refused_untouched(frozen, open_store):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.values.codec import Codec
 from tests.support.values import STORED
 
@@ -15,5 +16,5 @@ FROZEN = json.loads(Path(__file__).with_name("payloads-1.0.0.json").read_text())
 def test_a_value_is_stored_as_the_text_that_1_0_0_stored_and_that_text_still_decodes(name):
     kind, value = STORED[name]
     codec = Codec(type=kind)
-    assert codec.encode(value) == FROZEN[name]
-    assert codec.decode(FROZEN[name]) == (json.loads(FROZEN[name]) if kind is None else value)
+    assert unwrap(codec.encode(value)) == FROZEN[name]
+    assert unwrap(codec.decode(FROZEN[name])) == (json.loads(FROZEN[name]) if kind is None else value)

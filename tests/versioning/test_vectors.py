@@ -11,7 +11,7 @@ VECTORS = json.loads((Path(__file__).parents[2] / "docs" / "test-vectors.json").
 
 
 def at(text):
-    return units.instant("a vector", datetime.fromisoformat(text))
+    return units.to_micros(datetime.fromisoformat(text))
 
 
 @pytest.mark.parametrize("case", VECTORS["option"])

@@ -93,10 +93,10 @@ def test_psycopgs_own_two_phase_transaction(two_phase, live_store, connect):
 
 @pytest.mark.parametrize("api", ["sync"])
 def test_the_doctor_finds_a_prepared_transaction(two_phase, live_store, connect):
-    operator, tx = Admin(live_store), connect()
+    admin, tx = Admin(live_store), connect()
     tx.tpc_begin("order's")
     tx.tpc_prepare()
-    prepared = operator._run(operator._ports.examination.facts()).oldest_prepared
+    prepared = admin._run(admin._ports.introspection.status()).oldest_prepared
     tx.tpc_rollback()
     assert prepared.quoted_id == "'order''s'"
     assert prepared.age > 0

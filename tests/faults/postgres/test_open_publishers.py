@@ -12,8 +12,8 @@ def publish_and_stay_open(parent, address):
         wait_at_gate(parent)
 
 
-@pytest.mark.parametrize("ending", ["commits", "is killed"])
-def test_an_open_publisher_delays_no_one_and_leaves_no_gap(address, children, live_store, ending):
+@pytest.mark.parametrize("outcome", ["commits", "is killed"])
+def test_an_open_publisher_delays_no_one_and_leaves_no_gap(address, children, live_store, outcome):
     stream = live_store.stream("events")
     events = iter(stream.subscribe(timeout=PATIENCE_S))
     slow = children.start(publish_and_stay_open, address)
@@ -27,13 +27,13 @@ def test_an_open_publisher_delays_no_one_and_leaves_no_gap(address, children, li
     seen = [first.result(), next(events)]
     assert stream.head() == 2
 
-    if ending == "commits":
+    if outcome == "commits":
         slow.thaw()
         slow.send()
         slow.result()
     else:
         slow.kill()
-    late = ["slow"] if ending == "commits" else []
+    late = ["slow"] if outcome == "commits" else []
     stream.publish("last")
     seen += [next(events) for _ in range(len(late) + 1)]
     expected = ["alone", "in a transaction", *late, "last"]

@@ -24,7 +24,7 @@ WITH_ALARM = f"import os, signal, sys; signal.alarm({LIFETIME_S}); os.execv(sys.
 LEASE_S = 1
 # For tests in which a lapse would hide what the worker did, or failed to do.
 NEVER_LAPSES = {"visibility_timeout_s": 600}
-STAMPS = {"visibility_timeout_s": LEASE_S, "backoff_base_s": 0, "done_retention_s": 3600}
+QUEUE_OPTIONS = {"visibility_timeout_s": LEASE_S, "backoff_base_s": 0, "done_retention_s": 3600}
 
 
 def call(task, **kwargs):
@@ -97,11 +97,11 @@ class Rig(ExitStack):
         """`app.run_worker()`."""
         return self._spawn(["-m", module, str(grace)], **setup)
 
-    def enqueue(self, payload, queue="default", **stamps):
-        return self.enqueue_many([payload], queue, **stamps)[0]
+    def enqueue(self, payload, queue="default", **options):
+        return self.enqueue_many([payload], queue, **options)[0]
 
-    def enqueue_many(self, payloads, queue="default", **stamps):
-        return self.store.queue(queue, **STAMPS | stamps).enqueue_many(payloads)
+    def enqueue_many(self, payloads, queue="default", **options):
+        return self.store.queue(queue, **QUEUE_OPTIONS | options).enqueue_many(payloads)
 
     def job(self, job_id):
         return self.queue.get_job(job_id)

@@ -83,7 +83,7 @@ def break_loop(rig, loop):
 
 
 @pytest.mark.parametrize("engine", ["sqlite"])
-@pytest.mark.parametrize("loop", ["dispatcher", "upkeep", "scheduler", "consumer-0"])
+@pytest.mark.parametrize("loop", ["dispatcher", "maintenance", "scheduler", "consumer-0"])
 def test_a_worker_exits_with_an_error_when_one_of_its_loops_dies(rig, loop):
     worker = rig.start_unsupervised(consumer="sync", schedule="* * * * * *")
     rig.noted("tick")
