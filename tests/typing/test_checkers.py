@@ -1,4 +1,4 @@
-"""Users' types survive the public API, under both type checkers."""
+"""Users' types survive the public API, and a wrong yield is an error, under both type checkers."""
 
 import subprocess
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-CASES = Path(__file__).with_name("cases.py")
+HERE = Path(__file__).parent
+CASES = [HERE / "cases.py", HERE / "steps.py"]
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,6 @@ CASES = Path(__file__).with_name("cases.py")
 def test_the_checker_infers_each_type_and_finds_each_error(command, monkeypatch):
     monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # or it looks online for a newer version
     checked = subprocess.run(
-        [sys.executable, "-m", *command, CASES], cwd=CASES.parents[2], capture_output=True, text=True, check=False
+        [sys.executable, "-m", *command, *CASES], cwd=HERE.parents[1], capture_output=True, text=True, check=False
     )
     assert checked.returncode == 0, checked.stdout + checked.stderr
