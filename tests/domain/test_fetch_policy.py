@@ -12,7 +12,7 @@ from alkstore_domain.worker import fetch_policy
 from alkstore_domain.worker.fetch_policy import Fetch, FetchState, NextAction, QueuePoll
 from tests.domain.rows import job_row
 
-HALF = fetch_policy.MAX_BATCH_BYTES // 2
+HALF = 4 * 2**20  # of a batch
 EAGER, SLOW = PollBackoff(0.01), PollBackoff(1.0)
 NOW = 100.0
 JOB, RESCUED = job_row(id=1), job_row(id=2, attempts=2, last_error=LEASE_EXPIRED_ERROR)
@@ -107,11 +107,16 @@ def test_of_a_batchs_rescued_jobs_only_the_first_is_started():
 
 
 def test_rescued_jobs_are_skipped_during_a_quarantine_and_then_claimed_singly():
-    state = after_claiming(serving("a"), JOB, RESCUED, RESCUED._replace(id=3, attempts=3))
+    state = after_claiming(serving("a"), JOB, RESCUED, RESCUED._replace(id=3, attempts=1, max_attempts=1))
     (poll,) = state.queues
     assert state.quarantined == RESCUED.claim_key
     assert next_action(state, now=NOW + 0.49).fetch == Fetch(poll, 10, skip_rescued=True)
     assert next_action(state, now=NOW + 0.5).fetch == Fetch(poll, 1, skip_rescued=False)
+
+
+def test_one_queues_rescued_jobs_do_not_slow_another():
+    state = FetchState((QueuePoll("a", EAGER), QueuePoll("b", EAGER, has_rescued=True)), EAGER)
+    assert next_action(state).fetch.n == 5
 
 
 def test_a_last_attempt_is_quarantined_until_its_transition_is_written():
@@ -133,7 +138,7 @@ def test_a_write_outside_a_quarantine_causes_no_poll():
         pytest.param(False, False, [RESCUED], False, id="the only one was started"),
         pytest.param(False, False, [RESCUED, RESCUED], True, id="one was given back"),
         pytest.param(True, False, [RESCUED], True, id="more may follow"),
-        pytest.param(True, False, [JOB], False, id="an ordinary job came first"),
+        pytest.param(True, False, [JOB, RESCUED], False, id="an ordinary job came first"),
         pytest.param(True, False, [], False, id="the queue was empty"),
         pytest.param(True, True, [JOB], True, id="a claim that skipped them proves nothing"),
         pytest.param(True, True, [], True, id="nor does an empty one"),

@@ -19,6 +19,10 @@ def test_each_option_sets_a_field_of_the_job():
     assert {field for field, _ in options._OPTIONS.values()} - set(NewJob._fields) == {"delay", "run_at"}
 
 
+def test_every_field_is_stored_as_it_is_but_those_that_count_from_now():
+    assert set(options.COPIED_FIELDS) == set(NewJob._fields) - {"due", "expires_in"}
+
+
 def test_the_defaults_are_the_contracts():
     plain = unwrap(for_queue("q", {}))
     assert (plain.queue, plain.due, plain.priority, plain.expires_in) == ("q", When(0, from_now=True), 0, None)

@@ -6,7 +6,7 @@ import pytest
 
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.worker import supervision
-from alkstore_domain.worker.supervision import EXIT_TIMEOUT_S, JobEnded, JobStarted, ProcessState, WorkerStatus
+from alkstore_domain.worker.supervision import JobEnded, JobStarted, ProcessState, WorkerStatus
 from tests.domain.rows import job_row
 
 QUICK, SLOW = job_row(id=1), job_row(id=2)
@@ -28,9 +28,9 @@ def test_a_process_says_when_it_is_ready_and_when_it_has_finished():
 
 
 def test_a_process_that_is_exiting_or_has_failed_gets_a_deadline_that_no_error_postpones():
-    assert told("exiting").exit_by == told(FAILURE).exit_by == 100 + EXIT_TIMEOUT_S
+    assert told("exiting").exit_by == told(FAILURE).exit_by == 105
     failed_later = told(FAILURE, at=103, state=told("exiting"))
-    assert (failed_later.failure, failed_later.exit_by) == (FAILURE, 100 + EXIT_TIMEOUT_S)
+    assert (failed_later.failure, failed_later.exit_by) == (FAILURE, 105)
 
 
 @pytest.mark.parametrize(("now", "jobs"), [(100.9, []), (101, [QUICK]), (105, [QUICK, SLOW])])
