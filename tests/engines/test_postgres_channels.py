@@ -1,4 +1,4 @@
-from alkstore_adapters.postgres.hints import channel
+from alkstore_adapters.postgres.wakeups.notifier import channel
 from alkstore_domain.ports.wakeups import Topic
 
 

@@ -14,13 +14,14 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from alkstore_adapters.common.scripts import ALREADY_ATOMIC, play, script
-from alkstore_adapters.postgres.address import Address
-from alkstore_adapters.postgres.connecting import Connector
+from alkstore_adapters.common.execution import ALREADY_ATOMIC, program
+from alkstore_adapters.postgres.connection.address import Address
+from alkstore_adapters.postgres.connection.factory import ConnectionFactory
 from alkstore_app.services.jobs.claim import try_claim
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.limits.concurrency import PARK_BATCH
 from alkstore_domain.polling import PollBackoff
+from alkstore_domain.ports.runner import drive
 from alkstore_domain.store.settings import check_settings
 from tests.support.processes import release_together, wait_at_gate
 from tests.support.waiting import start_waiting, wait_until
@@ -136,13 +137,13 @@ def claim_reading_few_rows(database, store):
         steps = []
         with closing(sqlite3.connect(database.path)) as connection:
             connection.set_progress_handler(lambda: steps.append(1), 1)
-            (job,) = play(script(claim, "?", ALREADY_ATOMIC, set()), executor(connection.cursor()))
+            (job,) = drive(program(claim, "?", ALREADY_ATOMIC, set()), executor(connection.cursor()))
             connection.commit()
         assert len(steps) < 5000
         return job
-    connector = Connector(Address(database.url), check_settings().unwrap())
+    connector = ConnectionFactory(Address(database.url), check_settings().unwrap())
     with closing(connector.connect()) as connection, connection.transaction():
-        (job,) = play(script(claim, "$n", ALREADY_ATOMIC, set()), executor(psycopg.RawCursor(connection)))
+        (job,) = drive(program(claim, "$n", ALREADY_ATOMIC, set()), executor(psycopg.RawCursor(connection)))
         ((rows,),) = connection.execute(
             "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"
             " WHERE schemaname = %s AND relname = 'jobs'",
@@ -153,8 +154,8 @@ def claim_reading_few_rows(database, store):
 
 
 def executor(cursor):
-    def execute(sql, arguments):
-        cursor.execute(sql, arguments)
+    def execute(request):
+        cursor.execute(*request)
         return cursor.fetchall() if cursor.description else cursor.rowcount
 
     return execute

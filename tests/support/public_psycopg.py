@@ -10,4 +10,4 @@ with pytest.MonkeyPatch.context() as patch:
     patch.setitem(sys.modules, "psycopg.generators", None)
     import alkstore_adapters.postgres.engine  # noqa: F401
 
-assert "alkstore_adapters.postgres.wire" not in sys.modules
+assert "alkstore_adapters.postgres.connection.libpq" not in sys.modules

@@ -1,1 +1,1 @@
-"""What both engines share: portable SQL, the ports written over it, and the plumbing of waiters and forks."""
+"""What both engines share: portable SQL, the repositories that run it, and the handling of waiters and forks."""

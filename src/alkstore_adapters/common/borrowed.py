@@ -1,29 +1,45 @@
-"""SQLAlchemy's and Django's connections, as a way to execute statements. Neither library is imported here.
+"""Recognises the caller's connection, and executes statements through SQLAlchemy or Django. Neither is imported here.
 
 Statements go through the ORM's own execute: a write on the driver's connection under it can be lost at commit.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from alkstore_adapters.common.catalog import Style
-from alkstore_adapters.common.loaded import is_instance
-from alkstore_adapters.common.scripts import Execute
+from alkstore_adapters.common.execution import Request, SqlProgram
+from alkstore_adapters.common.queries import Style
 from alkstore_domain.errors import DatabaseError, Disconnected, InvalidArgument
+from alkstore_domain.ports.runner import drive
 
 T = TypeVar("T")
 
+SAME_DATABASE = "it must be on the database that the store was opened on"
 _STYLES: dict[str, Style] = {"qmark": "?", "format": "%s", "pyformat": "%s", "numeric_dollar": "$n"}
 
 
-class Bridge(NamedTuple):
+class OrmConnection(NamedTuple):
     style: Style
-    execute: Execute
+    execute: Callable[[Request], Any]
     autocommit: bool
     driver_connection: Any
     is_two_phase: bool = False
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """If the user has not imported the module, nothing can be an instance of its class."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, getattr(loaded, name, ()))
+
+
+def unusable(connection: object, store: str, driver: str) -> InvalidArgument:
+    kind = type(connection)
+    return InvalidArgument(
+        f"tx= is a {kind.__module__}.{kind.__qualname__}, which {store} cannot use;"
+        f" give one of its own transactions, or a connection from {driver}."
+        " A sync connection needs the sync API (open, enqueue), and an async one the async API (aopen, aenqueue)"
+    )
 
 
 def is_sync_orm(connection: object) -> bool:
@@ -38,16 +54,20 @@ def is_async_orm(connection: object) -> bool:
     return any(is_instance(connection, "sqlalchemy.ext.asyncio", name) for name in names)
 
 
-def run_through(
-    connection: Any, vendor: str, work: Callable[[Bridge], T], translate: Callable[[BaseException], DatabaseError]
+def run_through_orm(
+    connection: Any,
+    vendor: str,
+    make_program: Callable[[OrmConnection], SqlProgram[T]],
+    translate: Callable[[BaseException], DatabaseError],
 ) -> T:
     """`translate` is given the driver's error, which also becomes the cause."""
     if _is_django(connection):
-        bridge, orm_error = _django, sys.modules["django.db"].Error
+        adapt, orm_error = _django, sys.modules["django.db"].Error
     else:
-        bridge, orm_error = _sqlalchemy, sys.modules["sqlalchemy.exc"].SQLAlchemyError
+        adapt, orm_error = _sqlalchemy, sys.modules["sqlalchemy.exc"].SQLAlchemyError
     try:
-        return work(bridge(connection, vendor))
+        orm = adapt(connection, vendor)
+        return drive(make_program(orm), orm.execute)
     except Exception as error:
         if isinstance(error, orm_error):
             cause = getattr(error, "orig", None) or error.__cause__ or error
@@ -83,11 +103,11 @@ def _is_django(connection: object) -> bool:
     )
 
 
-def _sqlalchemy(given: Any, vendor: str) -> Bridge:
+def _sqlalchemy(given: Any, vendor: str) -> OrmConnection:
     is_connection = is_instance(given, "sqlalchemy", "Connection")
     dialect = given.dialect if is_connection else _bind_of(given).dialect
     _check_vendor(dialect.name, vendor)
-    # The sync face of an async connection works only in a greenlet: in `run_sync`, or in an event listener.
+    # The sync proxy of an async connection works only in a greenlet: in `run_sync`, or in an event listener.
     if dialect.is_async and sys.modules["greenlet"].getcurrent().parent is None:
         raise InvalidArgument("tx= is on an async engine; pass its AsyncSession or AsyncConnection to the async API")
     if dialect.paramstyle not in _STYLES:
@@ -97,7 +117,7 @@ def _sqlalchemy(given: Any, vendor: str) -> Bridge:
     autocommit = vendor == "postgresql" and pooled.dbapi_connection.autocommit
     is_two_phase = is_instance(connection.get_transaction(), "sqlalchemy", "TwoPhaseTransaction")
     execute = partial(_on_sqlalchemy, connection)
-    return Bridge(_STYLES[dialect.paramstyle], execute, autocommit, pooled.driver_connection, is_two_phase)
+    return OrmConnection(_STYLES[dialect.paramstyle], execute, autocommit, pooled.driver_connection, is_two_phase)
 
 
 def _bind_of(session: Any) -> Any:
@@ -109,20 +129,21 @@ def _bind_of(session: Any) -> Any:
         ) from error
 
 
-def _on_sqlalchemy(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
+def _on_sqlalchemy(connection: Any, request: Request) -> Any:
+    sql, arguments = request
     result = connection.exec_driver_sql(sql, None if arguments is None else tuple(arguments))
     return list(map(tuple, result)) if result.returns_rows else result.rowcount
 
 
-def _django(given: Any, vendor: str) -> Bridge:
+def _django(given: Any, vendor: str) -> OrmConnection:
     _check_vendor(given.vendor, vendor)
     autocommit = given.get_autocommit()  # which also connects
-    return Bridge("%s", partial(_on_django, given), autocommit, given.connection)
+    return OrmConnection("%s", partial(_on_django, given), autocommit, given.connection)
 
 
-def _on_django(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
+def _on_django(connection: Any, request: Request) -> Any:
     with connection.cursor() as cursor:
-        cursor.execute(sql, arguments)
+        cursor.execute(*request)
         return cursor.rowcount if cursor.description is None else cursor.fetchall()
 
 

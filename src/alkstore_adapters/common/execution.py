@@ -1,45 +1,44 @@
-"""An operation as a script: plain SQL requests, its transaction's included, for any connection to play."""
+"""Turns an operation into a program: the SQL to send, with its BEGIN and COMMIT, for `drive` and any driver."""
 
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
-from alkstore_adapters.common.catalog import Statement, Style
-from alkstore_domain.ports.runner import ATOMIC, EngineStep, Op
+from alkstore_adapters.common.queries import Statement, Style
+from alkstore_domain.ports.runner import ATOMIC, EngineStep, Op, wrong_step
 from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 
-# Arguments of `None` mark a command that is neither prepared nor searched for placeholders.
+# SQL and its arguments. With `None` for those, it is neither prepared nor searched for placeholders.
 Request: TypeAlias = tuple[str, Sequence[Any] | None]
-Script: TypeAlias = Generator[Request, Any, T]
-Execute: TypeAlias = Callable[[str, Sequence[Any] | None], Any]
-AsyncExecute: TypeAlias = Callable[[str, Sequence[Any] | None], Awaitable[Any]]
+SqlProgram: TypeAlias = Generator[Request, Any, T]
 
 # A step that is answered with the caller's driver connection, or with `None` on one of our own.
 WHICH_CONNECTION: Final = EngineStep()
+# The first step of an operation that cannot run inside a transaction.
+NO_TRANSACTION: Final = EngineStep()
 
 
-class Brackets(NamedTuple):
-    """The commands that make several statements atomic on some connection."""
+class TxCommands(NamedTuple):
+    """The commands that make several statements atomic. With `always`, operations without `ATOMIC` get them too."""
 
     begin: Sequence[str] = ()
     commit: Sequence[str] = ()
     rollback: Sequence[str] = ()
+    always: bool = False
 
 
-ALREADY_ATOMIC = Brackets()
-SAVEPOINT = Brackets(
-    begin=["SAVEPOINT __alkstore"],
-    commit=["RELEASE SAVEPOINT __alkstore"],
-    rollback=["ROLLBACK TO SAVEPOINT __alkstore", "RELEASE SAVEPOINT __alkstore"],
-)
+ALREADY_ATOMIC = TxCommands()
 
 
-def script(op: Op[T], style: Style, brackets: Brackets, hints: set[Topic], borrowed: object = None) -> Script[T]:
-    """The topics that the operation wants woken are added to `hints`. `borrowed` is the caller's connection."""
-    begun = False
-    reply = None
+def needs_atomic(statement: Statement) -> AssertionError:
+    return AssertionError(f"the statement {statement.query.name} takes locks, so its operation must yield ATOMIC first")
+
+
+def program(op: Op[T], style: Style, tx: TxCommands, topics: set[Topic], borrowed: object = None) -> SqlProgram[T]:
+    """The topics that the operation yields are added to `topics`. `borrowed` is the caller's connection."""
+    atomic, begun, always, reply = False, False, tx.always, None
     try:
         while True:
             try:
@@ -48,57 +47,33 @@ def script(op: Op[T], style: Style, brackets: Brackets, hints: set[Topic], borro
                 result: T = finished.value
                 break
             reply = None
+            if not begun and (step is ATOMIC or (always and type(step) is Statement)):
+                begun = True
+                yield from commands(tx.begin)
             if type(step) is Statement:
+                if step.query.kind == "locks" and not atomic:
+                    raise needs_atomic(step)
                 reply = yield step.bind(style)
-            elif isinstance(step, Topic):
-                hints.add(step)
+            elif type(step) is Topic:
+                topics.add(step)
+            elif step is ATOMIC:
+                atomic = True
             elif step is WHICH_CONNECTION:
                 reply = borrowed
-            elif step is ATOMIC and not begun:
-                begun = True
-                yield from commands(brackets.begin)
+            elif step is NO_TRANSACTION:
+                always = False
+            else:
+                raise wrong_step(step)
         if begun:
-            yield from commands(brackets.commit)
-    except GeneratorExit:
-        raise
-    except BaseException:
-        if begun:
-            with suppress(Exception):  # the first error is the one that explains
-                yield from commands(brackets.rollback)
+            yield from commands(tx.commit)
+    except BaseException as error:
+        if begun and not isinstance(error, GeneratorExit):
+            with suppress(Exception):  # the caller needs the first error, and not the rollback's
+                yield from commands(tx.rollback)
         raise
     return result
 
 
-def commands(texts: Sequence[str]) -> Script[None]:
+def commands(texts: Sequence[str]) -> SqlProgram[None]:
     for text in texts:
         yield text, None
-
-
-def play(requests: Script[T], execute: Execute) -> T:
-    try:
-        request = next(requests)
-        while True:
-            try:
-                reply = execute(*request)
-            except BaseException as error:
-                request = requests.throw(error)
-            else:
-                request = requests.send(reply)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
-
-
-async def aplay(requests: Script[T], execute: AsyncExecute) -> T:
-    try:
-        request = next(requests)
-        while True:
-            try:
-                reply = await execute(*request)
-            except BaseException as error:
-                request = requests.throw(error)
-            else:
-                request = requests.send(reply)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result

@@ -1,7 +1,7 @@
 """Tells every open engine about a fork.
 
 Python's fork hooks are not enough. uWSGI forks from C and runs none of them, and gunicorn's gevent worker patches
-`threading` after they have run. So each call also passes `catch_up`, which compares the process id.
+`threading` after they have run. So each call also passes `finish_fork`, which compares the process id.
 """
 
 import os
@@ -15,20 +15,20 @@ class ForkAware(Protocol):
     def after_fork_in_parent(self) -> None: ...
 
     def after_fork_in_child(self) -> None:
-        """Let go of what is the parent's, and make new locks. It may come twice, and with no `before_fork`."""
+        """Drop what belongs to the parent, and make new locks. It may be called twice, and with no `before_fork`."""
 
 
 _watched: set[ForkAware] = set()
 _forking: list[ForkAware] = []
 _at_first_call: set[Callable[[], None]] = set()
 
-_caught_up_in = os.getpid()
-_catching_up: dict[int, threading.Lock] = {}  # by process, since a child may inherit one that is held
-# The process that the engines were last told of, and the kind of lock that they made for it.
-_told: tuple[int, object] = (_caught_up_in, threading.Lock)
+_finished_in = os.getpid()
+_finishing: dict[int, threading.Lock] = {}  # by process, since a child may inherit one that is held
+# The process in which `after_fork_in_child` last ran, and the kind of lock that the engines made there.
+_notified_for: tuple[int, object] = (_finished_in, threading.Lock)
 
 # Held across a fork. Hold it to open or close an engine, so that no fork catches that half done.
-# A child replaces it, so call `catch_up` first.
+# A child replaces it, so call `finish_fork` first.
 no_fork = threading.Lock()
 
 
@@ -45,21 +45,21 @@ def at_first_call(resume: Callable[[], None]) -> None:
     _at_first_call.add(resume)
 
 
-def catch_up() -> None:
+def finish_fork() -> None:
     """Finish the work of a fork, if this is the first call since one."""
-    global _caught_up_in
-    if (process := os.getpid()) == _caught_up_in:
+    global _finished_in
+    if (process := os.getpid()) == _finished_in:
         return
-    with _catching_up.setdefault(process, threading.Lock()):
+    with _finishing.setdefault(process, threading.Lock()):
         # A lock from before gevent's patch would block every greenlet, the one that holds it included.
-        if _told != (process, threading.Lock):
+        if _notified_for != (process, threading.Lock):
             _after_in_child()
         while _at_first_call:
             _at_first_call.pop()()
-        _caught_up_in = process
+        _finished_in = process
 
 
-def keep_for_ever(inherited: object) -> None:
+def leak(inherited: object) -> None:
     """Never finalise something of the parent's, not even at exit: that could end its transaction."""
     import ctypes  # slow to import, and rarely needed
 
@@ -67,7 +67,7 @@ def keep_for_ever(inherited: object) -> None:
 
 
 def _before() -> None:
-    catch_up()
+    finish_fork()
     no_fork.acquire()
     _forking.extend(_watched)
     for engine in _forking:
@@ -83,8 +83,8 @@ def _after_in_parent() -> None:
 
 
 def _after_in_child() -> None:
-    global _told, no_fork
-    _told = os.getpid(), threading.Lock
+    global _notified_for, no_fork
+    _notified_for = os.getpid(), threading.Lock
     no_fork = threading.Lock()
     _forking.clear()
     for engine in _watched.copy():

@@ -1,138 +1,144 @@
-"""Named SQL, loaded from `.sql` files.
+"""Named SQL, from `common/sql` and from an engine's `sql`. A repository yields `sql["name"](parameter=value)`.
 
-A file holds entries headed `-- name: x`. In an entry, `:x` is a parameter, `{x}` is another entry, and `{@x}`
-is one of our tables. `{by x}` names the index that the query is written for.
+A statement is headed `-- name: x (kind)`. It `reads`, `writes`, `inserts` at most one row and returns its id, or
+`locks` rows for later statements, which needs an `ATOMIC` operation. In its text, `:x` is a parameter, `{@x}` is a
+table, `{by x}` is the index that it is written for, and `{x}` is from `columns.py` or a `Dialect`. Nothing nests.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.resources import files
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from attrs import define
+
+from alkstore_adapters.common.columns import COLUMN_LISTS
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.ports.engine import Clock
 from alkstore_domain.ports.runner import EngineStep
 from alkstore_domain.units import Micros
 
+# A driver's placeholders.
 Style: TypeAlias = Literal["?", "%s", "$n"]
-_Params: TypeAlias = dict[str, Any]
+Params: TypeAlias = dict[str, Any]
 
-COMMON_TABLES = (
-    "jobs",
-    "vacancies",
-    "gates",
-    "rates",
-    "streams",
-    "events",
-    "consumers",
-    "locks",
-    "schedules",
-    "workers",
-    "history",
-)
-
-_ENTRY = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
-_COMMENT = re.compile(r"--.*")
-_FRAGMENT = re.compile(r"\{(\w+)\}")
-_PARAMETER = re.compile(r"(?<![:\w']):([a-z_]+)")
+_COMMON = "alkstore_adapters.common"
+_ENTRY = re.compile(r"(\w+) \((reads|writes|inserts|locks)\)\n([^;]+);\s*")
+_PARAMETER = re.compile(r"(?<![:\w']):([a-z_][a-z_0-9]*)")
+_TOKEN = re.compile(r"\{(\w+)\}")
 _TABLE = re.compile(r"\{@(\w+)\}")
 _INDEX = re.compile(r"\{by (\w+)\}")
-_WRITE = re.compile(r"\b(INSERT|UPDATE|DELETE)\b")
 
 
-class Dialect(NamedTuple):
-    table: Callable[[str], str]
-    index_hint: Callable[[str], str]
-    now: Callable[[], Micros] | None
-    tables: Sequence[str]
-    # From payloads to the one parameter that the engine's `{each_payload}` reads.
-    pack: Callable[[Sequence[str]], str]
+class Template(NamedTuple):
+    name: str
+    kind: str
+    text: str
 
-    def name_objects(self, sql: str, *, percent: str = "%") -> str:
-        sql = _INDEX.sub(lambda match: self.index_hint(match[1]), sql)
-        return _TABLE.sub(lambda match: self.table(match[1]).replace("%", percent), sql)
+
+class Dialect:
+    """An engine's SQL. Each engine makes one as it is imported, so a mistake in a name or a token fails there."""
+
+    def __init__(self, package: str, index_hint: str, tokens: Mapping[str, str]) -> None:
+        self.index_hint = index_hint
+        self.tokens = {**COLUMN_LISTS, **tokens}
+        # The script of revision n is at n - 1. Each ends by recording its revision, and a released one never changes.
+        self.migrations = _read(package, "migrations", ".sql")
+        schema = "".join(self.migrations)
+        self.tables: list[str] = re.findall(r"CREATE TABLE \{@(\w+)\}", schema)
+        known = {*self.tokens, *(f"@{table}" for table in self.tables)}
+        known.update(f"by {index}" for index in re.findall(r"(\w+)\}? ON \{@", schema))
+        self.templates = parse(_read(_COMMON, "sql", ".sql") + _read(package, "sql", ".sql"), known)
+        code = "".join(_read(_COMMON, "repositories", ".py") + _read(package, "", ".py"))
+        self.used = set(re.findall(r'sql\["(\w+)"\]', code))
+        if missing := self.used - self.templates.keys():
+            raise ValueError(f"{package} has no SQL statement named {sorted(missing)}")
+
+
+def parse(sources: Iterable[str], known_tokens: set[str]) -> dict[str, Template]:
+    templates = {}
+    for entry in (entry for source in sources for entry in source.split("-- name: ")[1:]):
+        if (match := _ENTRY.fullmatch(re.sub("--.*", "", entry))) is None:
+            raise ValueError(f"expected `name (reads|writes|inserts|locks)` and one SQL statement, not {entry[:80]!r}")
+        name, kind, text = match.groups()
+        if name in templates:
+            raise ValueError(f"two SQL statements are named {name}")
+        if unknown := set(re.findall(r"\{([^{}]+)\}", text)) - known_tokens:
+            raise ValueError(f"the SQL statement {name} has the unknown tokens {sorted(unknown)}")
+        templates[name] = Template(name, kind, " ".join(text.split()))
+    return templates
+
+
+def _read(package: str, folder: str, suffix: str) -> list[str]:
+    found = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
+    return [file.read_text(encoding="utf-8") for file in found if file.name.endswith(suffix)]
+
+
+class Queries(dict[str, "Query"]):
+    """A dialect's statements, for one store. With a `clock`, `{now}` is its time and not the server's."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        table_prefix: str,
+        clock: Callable[[], Micros] | None,
+        encode: Callable[[Params], Params] | None = None,
+    ) -> None:
+        super().__init__({name: Query(template, self) for name, template in dialect.templates.items()})
+        self.dialect = dialect
+        self.clock = clock
+        self.encode = encode
+        self.tokens = dialect.tokens if clock is None else dialect.tokens | {"now": "CAST(:now AS bigint)"}
+        self._table_prefix = table_prefix
+
+    def migrations(self) -> list[str]:
+        return [self.name_objects(script) for script in self.dialect.migrations]
+
+    def name_objects(self, sql: str, percent: str = "%") -> str:
+        sql = _INDEX.sub(lambda match: self.dialect.index_hint.format(match[1]), sql)
+        return _TABLE.sub(lambda match: self._table_prefix.replace("%", percent) + match[1], sql)
+
+
+def read_micros(clock: Clock) -> Callable[[], Micros]:
+    return lambda: unwrap(validation.instant("clock.now()", clock.now()))
 
 
 class Query:
-    """One entry, ready for any driver's placeholders."""
-
-    def __init__(self, template: str, dialect: Dialect) -> None:
-        self.writes = _WRITE.search(template) is not None
-        self._template = template
-        self._dialect = dialect
-        self.now = dialect.now if "now" in _PARAMETER.findall(template) else None
-        self._with_nulls: dict[frozenset[str], Query] = {}
-        self.rendered: dict[Style, tuple[str, Callable[[_Params], Sequence[Any]]]] = {}
+    def __init__(self, template: Template, queries: Queries) -> None:
+        self.name, self.kind, self._text = template
+        self.queries = queries
+        self.rendered: dict[Style, tuple[str, Callable[[Params], Sequence[Any]], Callable[[], Micros] | None]] = {}
 
     def __call__(self, **params: Any) -> "Statement":
         return Statement(self, params)
 
-    def with_nulls(self, names: frozenset[str]) -> "Query":
-        """The same, with these parameters written in as NULL. Drivers are slow to bind one."""
-        if names not in self._with_nulls:
-            template = _PARAMETER.sub(lambda match: "NULL" if match[1] in names else match[0], self._template)
-            self._with_nulls[names] = Query(template, self._dialect)
-        return self._with_nulls[names]
-
-    def render(self, style: Style) -> tuple[str, Callable[[_Params], Sequence[Any]]]:
-        names: list[str] = _PARAMETER.findall(self._template)
+    def render(self, style: Style) -> tuple[str, Callable[[Params], Sequence[Any]], Callable[[], Micros] | None]:
+        """The text, what picks its arguments from the parameters, and the clock if it needs one."""
+        text = _TOKEN.sub(lambda match: self.queries.tokens[match[1]], self._text)
+        names: list[str] = _PARAMETER.findall(text)
         if style == "$n":
             names = list(dict.fromkeys(names))
-            text = _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", self._template)
-        else:
-            text = _PARAMETER.sub(style, self._template)
-        text = self._dialect.name_objects(text, percent="%%" if style == "%s" else "%")
-        arguments = itemgetter(*names) if len(names) > 1 else lambda params: tuple(params[n] for n in names)
-        self.rendered[style] = text, arguments
-        return text, arguments
+        text = _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}" if style == "$n" else style, text)
+        # Tables come last, because a schema's name may look like a parameter.
+        text = f"/* alkstore:{self.name} */ {self.queries.name_objects(text, '%%' if style == '%s' else '%')}"
+        arguments = itemgetter(*names) if len(names) > 1 else lambda params: tuple(params[name] for name in names)
+        self.rendered[style] = text, arguments, self.queries.clock if "now" in names else None
+        return self.rendered[style]
 
 
+@define(eq=False)
 class Statement(EngineStep):
     """A step of an operation. It is answered with its rows or, if it returns none, with how many it changed."""
 
-    __slots__ = ("params", "query")
+    query: Query
+    params: Params
 
-    def __init__(self, query: Query, params: _Params) -> None:
-        self.query = query
-        self.params = params
-
-    def bind(self, style: Style) -> tuple[str, Sequence[Any]]:
-        """Reads the clock, so call it at the last moment."""
-        query = self.query
-        text, arguments = query.rendered.get(style) or query.render(style)
-        if query.now is not None:
-            self.params["now"] = query.now()
-        return text, arguments(self.params)
-
-
-class Catalog(dict[str, Query]):
-    """The common entries and one engine's. `catalog["page/dead"]` reads "variant" in `page` as "dead"."""
-
-    def __init__(self, package: str, dialect: Dialect, **fragments: str) -> None:
-        self.dialect = dialect
-        self._entries = {**_entries("alkstore_adapters.common"), **_entries(package), **fragments}
-
-    def __missing__(self, key: str) -> Query:
-        name, _, variant = key.partition("/")
-        self[key] = Query(self._expand(name, variant), self.dialect)
-        return self[key]
-
-    def _expand(self, name: str, variant: str) -> str:
-        entry = self._entries[name].replace("variant", variant)
-        return _FRAGMENT.sub(lambda match: self._expand(match[1], variant), entry)
-
-
-def sql_files(package: str, folder: str) -> Iterator[str]:
-    for file in sorted((files(package) / folder).iterdir(), key=lambda file: file.name):
-        if file.name.endswith(".sql"):
-            yield file.read_text(encoding="utf-8")
-
-
-@cache
-def _entries(package: str) -> Mapping[str, str]:
-    entries = {}
-    for text in sql_files(package, "sql"):
-        _, *parts = _ENTRY.split(text)
-        for name, body in zip(parts[::2], parts[1::2], strict=True):
-            entries[name] = " ".join(_COMMENT.sub("", body).split()).removesuffix(";")
-    return entries
+    def bind(self, style: Style = "?") -> tuple[str, Sequence[Any]]:
+        """This reads the clock, so call it at the last moment."""
+        query, encode = self.query, self.query.queries.encode
+        text, arguments, clock = query.rendered.get(style) or query.render(style)
+        if clock is not None:
+            self.params["now"] = clock()
+        return text, arguments(self.params if encode is None else encode(self.params))

@@ -7,122 +7,107 @@ from contextlib import closing
 import psycopg
 
 from alkstore_adapters.common import forking
-from alkstore_adapters.common.catalog import COMMON_TABLES, Catalog, Dialect
-from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
-from alkstore_adapters.common.jobs import JOB_FRAGMENTS
-from alkstore_adapters.common.migrations import load_migrations
-from alkstore_adapters.common.ports import assemble, read_micros
-from alkstore_adapters.postgres.address import Address
-from alkstore_adapters.postgres.async_runner import AsyncPostgresRunner
-from alkstore_adapters.postgres.connecting import Connector
-from alkstore_adapters.postgres.connections import Connection
+from alkstore_adapters.common.queries import Dialect, Queries, read_micros
+from alkstore_adapters.common.waiters import Lifecycle
+from alkstore_adapters.postgres.connection.address import Address
+from alkstore_adapters.postgres.connection.base import Connection
+from alkstore_adapters.postgres.connection.factory import ConnectionFactory, keeps_sessions
+from alkstore_adapters.postgres.connection.pool import AsyncPool, Pool
 from alkstore_adapters.postgres.errors import first_line, translate
-from alkstore_adapters.postgres.examination import PostgresExamination, read_identity
-from alkstore_adapters.postgres.hints import Hints
-from alkstore_adapters.postgres.locks import PostgresLocks
-from alkstore_adapters.postgres.notifications import PostgresNotifier
-from alkstore_adapters.postgres.poolers import keeps_sessions
-from alkstore_adapters.postgres.runner import PostgresRunner
-from alkstore_adapters.postgres.schema import bring_up_to_date, quote
-from alkstore_adapters.postgres.settlement import PostgresSettlement
-from alkstore_adapters.postgres.streams import PostgresEvents
-from alkstore_adapters.postgres.upkeep import PostgresUpkeep
-from alkstore_adapters.postgres.waking import PostgresWakeups
+from alkstore_adapters.postgres.repositories import make_ports, quote, read_identity
+from alkstore_adapters.postgres.runner import AsyncPostgresRunner, PostgresRunner
+from alkstore_adapters.postgres.wakeups.listener import PostgresWakeups
+from alkstore_adapters.postgres.wakeups.notifier import WakeNotifier
+from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError
-from alkstore_domain.ports.engine import Clock
 from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
 from alkstore_domain.store.urls import connect_advice
 
 log = logging.getLogger("alkstore")
 
-_PACKAGE = "alkstore_adapters.postgres"
-
-
-def catalog(schema: str, clock: Clock | None = None) -> Catalog:
-    dialect = Dialect(
-        table=lambda name: f"{quote(schema)}.{name}",
-        index_hint=lambda _: "",
-        now=None if clock is None else read_micros(clock),
-        pack="\n".join,
-        tables=(*COMMON_TABLES, "staged_events"),
-    )
-    return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS, now="{server_now}" if clock is None else "{given_now}")
+DIALECT = Dialect(
+    "alkstore_adapters.postgres",
+    index_hint="",
+    tokens={
+        # now() is the transaction's start. This is the statement's, which is still stable enough for an index.
+        "now": "CAST(date_part('epoch', statement_timestamp()) * 1000000 AS bigint)",
+        "skip_locked": "FOR UPDATE SKIP LOCKED",
+        "for_update": "FOR UPDATE",
+        "for_share": "FOR SHARE",
+        "in_ids": "= ANY (CAST(translate(:ids, '[]', '{}') AS bigint[]))",  # :ids is a JSON array
+        "json_each": "json_array_elements_text",
+        "json_array": "json_build_array",
+        "raw": "text",
+        "greatest": "GREATEST",
+        "bytewise": 'COLLATE "C"',
+    },
+)
 
 
 class PostgresEngine:
     def __init__(
         self, url: str, listen_url: str | None, settings: Settings, current_url: Callable[[], str] | None = None
     ) -> None:
-        sql = catalog(settings.schema, settings.clock)
         address = Address(url, current_url)
-        self._connector = Connector(address, settings)
-        self.ports = assemble(
-            sql,
-            settlement=PostgresSettlement(sql, self._connector.encoding),
-            upkeep=PostgresUpkeep(sql, settings.schema),
-            events=PostgresEvents(sql),
-            notifier=PostgresNotifier(sql, settings.schema),
-            locks=PostgresLocks(sql),
-            examination=PostgresExamination(sql, settings.schema),
-        )
+        self._factory = ConnectionFactory(address, settings)
+        clock = None if settings.clock is None else read_micros(settings.clock)
+        self._sql = Queries(DIALECT, f"{quote(settings.schema)}.", clock, self._factory.encoding.encode)
+        self.ports = make_ports(self._sql, settings.schema, self._factory.encoding)
         self._settings = settings
-        self._hub = Hub()
-        self._hints = Hints(sql, settings.schema, enabled=settings.wake_workers)
+        self._lifecycle = Lifecycle()
+        self.check_open = self._lifecycle.check_open
+        self._notifier = WakeNotifier(self._sql["notify"], settings.schema, enabled=settings.wake_workers)
         self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
-        direct = address.beside(listen_url) if listen_url else None if settings.pooler else address
-        listening = None if direct is None else Connector(direct, settings, "alkstore-listener")
-        self.wakeups = self.subscriptions = PostgresWakeups(listening, self._hub, settings.schema)
+        direct = address.alternative(listen_url) if listen_url else None if settings.pooler else address
+        listening = None if direct is None else ConnectionFactory(direct, settings, "alkstore-listener")
+        self.wakeups = self.subscriptions = PostgresWakeups(self._lifecycle, listening, settings.schema)
         self.identity = DatabaseIdentity("postgres")
-        self._identity_query = sql["database_identity"]().bind("%s")[0]
         self._connect_advice = connect_advice(url)
-        self._dialect = sql.dialect
 
     def open(self) -> None:
-        self._hub.check_open()
-        self.identity = self._migrate(load_migrations(_PACKAGE, self._dialect))
+        self.check_open()
+        self.identity = self._migrate(self._sql.migrations())
         with forking.no_fork:
-            self._hub.check_open()
+            self.check_open()
             forking.watch(self)
 
     def _migrate(self, migrations: list[str]) -> DatabaseIdentity:
         try:
-            connection = self._connector.connect()
+            connection = self._factory.connect()
         except psycopg.Error as error:
             raise DatabaseError(f"cannot connect to Postgres ({first_line(error)}); {self._connect_advice}") from error
         try:
             with closing(connection):
-                bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
+                _bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
                 self._check_listening(connection)
                 # Asked of the server, since the name in a pooler's URL is only an alias.
-                return read_identity(connection.run(self._identity_query))
+                return read_identity(connection.run(self._sql["database_identity"]().bind()[0]))
         except psycopg.Error as error:
             raise translate(error) from error
 
     def _check_listening(self, connection: Connection) -> None:
         would_listen_here = not self._settings.pooler and not self._settings.listen_url
-        if would_listen_here and connection.mode.pooler and not keeps_sessions(connection, self._connector):
-            self.wakeups.poll_only()
+        if would_listen_here and connection.mode.pooler and not keeps_sessions(connection, self._factory):
+            self.wakeups.factory = None
             log.warning(
                 "the URL leads to a pooler that shares its sessions, so waiters poll;"
                 " give listen_url= a direct connection, or pooler=True to accept that"
             )
 
     def runner(self) -> PostgresRunner:
-        runner = PostgresRunner(self._connector, self._hub, self._hints, self._settings.pool_size)
-        self._runners.append(runner)
+        pool = Pool(self._factory, self._lifecycle, self._settings.pool_size)
+        self._runners.append(runner := PostgresRunner(pool, self._notifier))
         return runner
 
     def async_runner(self) -> AsyncPostgresRunner:
-        runner = AsyncPostgresRunner(self._connector, self._hub, self._hints, self._settings.pool_size)
-        self._runners.append(runner)
+        pool = AsyncPool(self._factory, self._lifecycle, self._settings.pool_size)
+        self._runners.append(runner := AsyncPostgresRunner(pool, self._notifier))
         return runner
 
-    def check_open(self) -> None:
-        self._hub.check_open()
-
     def close(self) -> None:
-        self._hub.close(CLOSED_BY_USER)
+        self._lifecycle.close()
         self.wakeups.stop()
         for runner in self._runners:
             runner.close()
@@ -139,3 +124,27 @@ class PostgresEngine:
         self.wakeups.after_fork_in_child()
         for runner in self._runners:
             runner.after_fork_in_child()
+
+
+def _bring_up_to_date(connection: Connection, schema: str, migrations: list[str], *, migrate: bool) -> None:
+    """A current schema is only read, so a role without DDL rights can open it."""
+
+    def pending() -> range:
+        stored = NO_SCHEMA
+        lookup = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'meta'"
+        if connection.run(lookup, [schema]):
+            (row,) = connection.run(f"SELECT revision, oldest_usable FROM {quote(schema)}.meta")
+            stored = SchemaRevision(*row)
+        return unwrap(pending_migrations(stored, len(migrations), migrate=migrate))
+
+    if not pending():
+        return
+    connection.silence_limit_s = None  # building an index takes as long as it takes
+    connection.run("BEGIN ISOLATION LEVEL READ COMMITTED")
+    connection.run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", [f"alkstore migration {schema}"])
+    # Not IF NOT EXISTS, which needs the right to create schemas even when this one was made for us.
+    if not connection.run("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", [schema]):
+        connection.run(f"CREATE SCHEMA {quote(schema)}")
+    for revision in pending():  # again: another process may have come first
+        connection.run(migrations[revision - 1])
+    connection.run("COMMIT")

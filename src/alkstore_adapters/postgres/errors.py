@@ -2,7 +2,7 @@
 
 import psycopg
 
-from alkstore_adapters.common.loaded import SAME_DATABASE, is_instance
+from alkstore_adapters.common.borrowed import SAME_DATABASE, is_instance
 from alkstore_domain.errors import Busy, DatabaseError, Disconnected, Duplicate, OutOfResources
 
 _READ_ONLY = "25006"

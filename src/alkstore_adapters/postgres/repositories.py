@@ -1,46 +1,214 @@
-"""Batches of settles. Round trips are what costs here, so a batch is one statement."""
+"""What Postgres does differently from the common repositories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from alkstore_adapters.common.catalog import Catalog
-from alkstore_adapters.common.jobs import SqlJobCompletions
-from alkstore_adapters.common.port import to_json
+import psycopg
+from attrs import frozen
+
+from alkstore_adapters.common.execution import NO_TRANSACTION, WHICH_CONNECTION
+from alkstore_adapters.common.queries import Params, Queries, Query, Statement
+from alkstore_adapters.common.repositories import jobs, limits
+from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
+from alkstore_adapters.common.repositories.locks import SqlLocks
+from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
+from alkstore_adapters.common.repositories.schedules import SqlSchedules
+from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_adapters.postgres.encoding import Encoding
-from alkstore_domain.jobs.job import ClaimKey
-from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
+from alkstore_adapters.postgres.wakeups.notifier import channel
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Transition
+from alkstore_domain.locks import LockLease
+from alkstore_domain.monitoring.doctor import EngineStatus, OldTransaction, PreparedTransaction
+from alkstore_domain.notifications import Notification
+from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.jobs import BatchResult
-from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.runner import ATOMIC, Op, Rows
+from alkstore_domain.ports.wakeups import Topic
+from alkstore_domain.store.identity import DatabaseIdentity
+from alkstore_domain.store.schema_version import SchemaRevision
+from alkstore_domain.streams import EventRow
 
-_DELETE = ()
+_NUMBERING_BATCH = 5000
+# Payloads are compact JSON, which has no line break. So the server splits them with no parsing.
+_pack = "\n".join
 
 
-class PostgresSettlement(SqlJobCompletions):
-    def __init__(self, sql: Catalog, encoding: Encoding) -> None:
-        super().__init__(sql)
-        self._encoding = encoding
+def make_ports(sql: Queries, schema: str, encoding: Encoding) -> Ports:
+    return Ports(
+        now=partial(jobs.read_clock, sql),
+        inserts=PostgresJobInserts(sql),
+        claims=jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"]),
+        completions=PostgresJobCompletions(sql, encoding),
+        jobs=jobs.SqlJobs(sql),
+        maintenance=PostgresJobMaintenance(sql, schema),
+        concurrency=limits.SqlConcurrencyKeys(sql),
+        controls=limits.SqlQueueControls(sql),
+        rate_limits=limits.SqlRateLimits(sql),
+        events=PostgresEvents(sql, _pack),
+        offsets=SqlOffsets(sql),
+        notifier=PostgresNotifier(sql, schema),
+        locks=PostgresLocks(sql),
+        schedules=SqlSchedules(sql),
+        workers=SqlWorkerRegistry(sql),
+        admin=SqlAdminQueries(sql),
+        introspection=PostgresIntrospection(sql, schema),
+    )
+
+
+@frozen
+class _InSchema(Repository):
+    _schema: str
+
+
+class PostgresJobInserts(jobs.SqlJobInserts):
+    def _insert_alike(self, params: Params, payloads: Sequence[str]) -> Op[list[int]]:
+        rows = yield self._sql["insert_jobs"](payloads=_pack(payloads), **params)
+        return sorted(column(rows))  # ids are drawn in order, but RETURNING promises none
+
+
+@frozen
+class PostgresJobCompletions(jobs.SqlJobCompletions):
+    """Round trips are the cost here, so a batch is one statement."""
+
+    _encoding: Encoding
 
     def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
-        commands = {
-            each.job.claim_key: _DELETE if isinstance(each, DeleteJob) else self._move(each) for each in transitions
-        }
-        return self._write("settle_unlocked", commands)
+        statement = self._delete_batch(transitions) or _batch(self._sql["complete_batch"], transitions, self._command)
+        return self._write(statement, transitions)
 
     def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
-        return self._write("extend_unlocked", {extension.job.claim_key: extension.lease for extension in extensions})
+        return self._write(_batch(self._sql["extend_lease_batch"], extensions, attrgetter("lease")), extensions)
 
-    def _write(self, statement: str, commands: Mapping[ClaimKey, object]) -> Op[BatchResult]:
-        if not commands:
-            return BatchResult(set(), set())
-        ids = to_json([job_id for job_id, _ in commands])
-        tokens = {token for _, token in commands}
-        if len(tokens) == 1 and set(commands.values()) == {_DELETE}:  # the usual batch, which needs no lookups
-            done = set((yield self._sql["delete_unlocked"](ids=ids, token=tokens.pop())))
-        else:
-            batch = to_json({f"{job_id}/{token}": command for (job_id, token), command in commands.items()})
-            done = set((yield self._sql[statement](ids=ids, batch=batch)))
-        if len(done) == len(commands):
-            return BatchResult(done, set())
-        return BatchResult(done, (yield from self.still_held(commands.keys() - done)))
+    def _write(self, statement: Statement, commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
+        applied = set((yield statement)) if commands else set()
+        if len(applied) == len(commands):
+            return BatchResult(applied, set())
+        return BatchResult(applied, (yield from self.still_held({each.job.claim_key for each in commands} - applied)))
 
-    def _move(self, move: SetState) -> tuple[object, ...]:
-        return move.phase, move.attempts, move.delay, self._encoding.escape(move.error), move.result, move.keep_for
+    def _command(self, transition: Transition) -> Params | None:
+        if isinstance(transition, DeleteJob):
+            return None
+        params = self._encoding.encode(jobs.set_state_params(transition))
+        return {name: value for name, value in params.items() if value is not None}
+
+
+def _batch(query: Query, commands: Sequence[Transition | ExtendLease], describe: Callable[[Any], object]) -> Statement:
+    """A batch may have one job twice, under a lost claim and a new one. So it is keyed by id, and then by token."""
+    batch: dict[int, dict[int, object]] = {}
+    for command in commands:
+        batch.setdefault(command.job.id, {})[command.job.token] = describe(command)
+    return query(ids=to_json(list(batch)), batch=to_json(batch))
+
+
+class PostgresJobMaintenance(_InSchema, jobs.SqlJobMaintenance):
+    def vacuum(self) -> Op[None]:
+        """Claims step over dead index entries. Autovacuum comes once a minute at best, too late for a busy queue."""
+        yield NO_TRANSACTION
+        if (yield self._sql["needs_vacuum"](schema=self._schema)):
+            yield self._sql["vacuum"]()
+
+
+class PostgresEvents(SqlEvents):
+    """Events that are published in a caller's transaction are staged, and numbered after their commit.
+
+    A sequence would let a reader skip an event that commits late, and a lock held until the caller's commit would
+    stall every other publisher. So whoever next reads or publishes numbers them, under a lock that is held briefly.
+    """
+
+    def append(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[list[int]]:
+        yield from self._number_committed(stream)
+        return (yield from super().append(stream, key, payloads))
+
+    def append_unnumbered(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[None]:
+        parts = list(chunks(payloads))
+        if len(parts) > 1:
+            yield ATOMIC
+        for part in parts:
+            yield self._sql["stage_events"](stream=stream, key=key, payloads=_pack(part))
+
+    def read(self, stream: str, after: int, limit: int) -> Op[list[EventRow]]:
+        yield from self._number_committed(stream)
+        return (yield from super().read(stream, after, limit))
+
+    def head(self, stream: str) -> Op[int]:
+        yield from self._number_committed(stream)
+        return (yield from super().head(stream))
+
+    def _number_committed(self, stream: str) -> Op[None]:
+        ((any_staged,),) = yield self._sql["any_staged"](stream=stream)
+        if not any_staged:
+            return
+        yield ATOMIC
+        head = yield from self._reserve(stream, 0)
+        count = _NUMBERING_BATCH
+        while count == _NUMBERING_BATCH:
+            count = yield self._sql["number_staged"](stream=stream, after=head, n=_NUMBERING_BATCH)
+            if count:
+                head = yield from self._reserve(stream, count)
+
+
+class PostgresNotifier(_InSchema):
+    def send(self, notification: Notification) -> Op[None]:
+        name = channel(self._schema, Topic("channel", notification.channel))
+        yield self._sql["notify"](channel=name, payload=notification.payload)
+
+    def prune(self) -> Op[None]:
+        """The server keeps nothing that it has delivered."""
+        yield from ()
+
+
+class PostgresLocks(SqlLocks):
+    def acquire(self, lease: LockLease) -> Op[int | None]:
+        yield ATOMIC
+        if not (yield self._sql["acquire_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)):
+            return None
+        # The fence is drawn once the row is ours. One drawn earlier could be lower than the last holder's.
+        ((fence,),) = yield self._sql["next_fence"](name=lease.name)
+        return int(fence)
+
+
+_identities: WeakKeyDictionary[Any, DatabaseIdentity] = WeakKeyDictionary()
+
+
+def quote(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def read_identity(rows: Rows) -> DatabaseIdentity:
+    """`rows` answer the statement `database_identity`."""
+    ((database, port, started),) = rows
+    return DatabaseIdentity(f"postgres:{database}", None if started is None else f"port {port}, up since {started}")
+
+
+class PostgresIntrospection(_InSchema):
+    def status(self) -> Op[EngineStatus]:
+        (revision,) = yield self._sql["schema_revision"]()
+        oldest = yield self._sql["oldest_transaction"]()
+        prepared = yield self._sql["oldest_prepared_transaction"]()
+        ((sees_all, role),) = yield self._sql["sees_all_sessions"]()
+        return EngineStatus(
+            SchemaRevision(*revision),
+            len(self._sql.dialect.migrations),
+            has_vacuum=True,
+            oldest_transaction=OldTransaction(*oldest[0]) if oldest else None,
+            oldest_prepared=PreparedTransaction(*prepared[0]) if prepared else None,
+            role_without_stats=None if sees_all else role,
+        )
+
+    def identity(self) -> Op[DatabaseIdentity]:
+        connection = yield WHICH_CONNECTION
+        if connection is None or (answer := _identities.get(connection)) is None:
+            answer = read_identity((yield self._sql["database_identity"]()))
+            if connection is not None:
+                _identities[connection] = answer
+        return answer
+
+    def known_identity(self, tx: object) -> DatabaseIdentity | None:
+        return _identities.get(tx) if isinstance(tx, psycopg.BaseConnection) else None
+
+    def migration_scripts(self) -> list[str]:
+        first, *later = self._sql.migrations()
+        return [f"CREATE SCHEMA IF NOT EXISTS {quote(self._schema)};\n\n{first}", *later]

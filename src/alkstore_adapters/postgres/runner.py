@@ -1,95 +1,96 @@
-"""Runs operations on pooled connections, blocking."""
+"""Runs operations on pooled connections, blocking or from asyncio."""
 
-import threading
-from functools import partial
-from typing import Any, TypeVar
+from typing import Generic, TypeVar
 
-from alkstore_adapters.common.hub import Hub
-from alkstore_adapters.common.scripts import play
-from alkstore_adapters.postgres.borrowed import run_borrowed
-from alkstore_adapters.postgres.connecting import Connector
-from alkstore_adapters.postgres.connections import Connection
-from alkstore_adapters.postgres.hints import Hints
-from alkstore_adapters.postgres.plays import UserTransaction, by_itself
-from alkstore_adapters.postgres.pool import Pool
-from alkstore_domain.ports.runner import Op, Rows
+import psycopg
+
+from alkstore_adapters.common.execution import SqlProgram, program
+from alkstore_adapters.postgres.borrowed import arun_borrowed, run_borrowed
+from alkstore_adapters.postgres.connection.base import ConnectionState
+from alkstore_adapters.postgres.connection.pool import AsyncPool, Pool
+from alkstore_adapters.postgres.errors import translate
+from alkstore_adapters.postgres.transactions import AsyncPostgresTransaction, PostgresTransaction
+from alkstore_adapters.postgres.wakeups.notifier import WakeNotifier
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
+P = TypeVar("P", Pool, AsyncPool)
 
 
-class PostgresRunner:
-    def __init__(self, connector: Connector, hub: Hub, hints: Hints, pool_size: int) -> None:
-        self._connector = connector
-        self._hub = hub
-        self._hints = hints
-        self._new_pool = partial(Pool, connector, hub, pool_size)
-        self._pool = self._new_pool()
-
-    def run(self, op: Op[T]) -> T:
-        pool = self._own_pool()
-        connection = pool.acquire()
-        try:
-            return play(by_itself(op, connection, self._connector, self._hints), connection.run)
-        finally:
-            pool.release(connection)
-
-    def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
-        pool, usual_limit_s = self._own_pool(), self._connector.silence_limit_s
-        limit_s = min(silence_limit_s, usual_limit_s)
-        connection = pool.acquire(limit_s)
-        try:
-            connection.silence_limit_s = limit_s
-            return play(by_itself(op, connection, self._connector, self._hints), connection.run)
-        finally:
-            connection.silence_limit_s = usual_limit_s
-            pool.release(connection)
-
-    def run_borrowed(self, op: Op[T], connection: object) -> T:
-        self._hub.check_open()
-        return run_borrowed(self._connector.encoding.fit(op), connection, self._hints, pooler=self._connector.pooler)
-
-    def begin(self) -> "PostgresSession":
-        pool = self._own_pool()
-        connection = pool.acquire()
-        transaction = UserTransaction(connection, self._connector, pool, self._hub, self._hints)
-        try:
-            play(transaction.begin(), connection.run)
-        except BaseException:
-            pool.release(connection)
-            raise
-        return PostgresSession(transaction, connection, pool)
+class _BaseRunner(Generic[P]):
+    def __init__(self, pool: P, notifier: WakeNotifier) -> None:
+        self._pool: P = pool
+        self._factory = pool.factory
+        self._notifier = notifier
 
     def close(self) -> None:
         self._pool.close()
 
     def after_fork_in_child(self) -> None:
-        self._pool.disown()
-        self._pool = self._new_pool()
+        self._pool = self._pool.replacement()
 
-    def _own_pool(self) -> Pool:
-        self._hub.check_open()  # first, because it replaces the pool if it notices a fork
+    def _open_pool(self) -> P:
+        self._pool.lifecycle.check_open()  # this replaces the pool if it notices a fork
         return self._pool
 
-
-class PostgresSession:
-    def __init__(self, transaction: UserTransaction, connection: Connection, pool: Pool) -> None:
-        self._transaction = transaction
-        self._connection = connection
-        self._pool = pool
-        self._one_call_at_a_time = threading.Lock()
-
-    def run(self, op: Op[T]) -> T:
-        with self._one_call_at_a_time:
-            return play(self._transaction.run(op), self._connection.run)
-
-    def execute(self, sql: str, params: Any) -> Rows:
-        with self._one_call_at_a_time, self._transaction.users_statement():
-            cursor = self._connection.execute(sql, params, prepare=False)
-            return [] if cursor.description is None else cursor.fetchall()
-
-    def end(self, *, commit: bool) -> None:
+    def _autocommit(self, op: Op[T], connection: ConnectionState) -> SqlProgram[T]:
+        """An operation without `ATOMIC` needs no BEGIN or COMMIT, which saves two round trips."""
+        topics: set[Topic] = set()
         try:
-            with self._one_call_at_a_time:
-                play(self._transaction.end(commit=commit), self._connection.run)
+            result = yield from program(op, "$n", connection.mode.tx, topics)
+        except psycopg.Error as error:
+            self._factory.note_failure(connection, error)
+            raise translate(error) from error
+        if topics:
+            yield from self._notifier.after_commit(topics)
+        return result
+
+
+class PostgresRunner(_BaseRunner[Pool]):
+    def run(self, op: Op[T]) -> T:
+        pool = self._open_pool()
+        connection = pool.acquire()
+        try:
+            return connection.run_program(self._autocommit(op, connection))
         finally:
-            self._pool.release(self._connection)
+            pool.release(connection)
+
+    def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
+        pool, usual_limit_s = self._open_pool(), self._factory.silence_limit_s
+        limit_s = min(silence_limit_s, usual_limit_s)
+        connection = pool.acquire(limit_s)
+        try:
+            connection.silence_limit_s = limit_s
+            return connection.run_program(self._autocommit(op, connection))
+        finally:
+            connection.silence_limit_s = usual_limit_s
+            pool.release(connection)
+
+    def run_borrowed(self, op: Op[T], connection: object) -> T:
+        self._pool.lifecycle.check_open()
+        return run_borrowed(op, connection, self._notifier, pooler=self._factory.pooler)
+
+    def begin(self) -> PostgresTransaction:
+        pool = self._open_pool()
+        connection = pool.acquire()
+        return connection.run_program(PostgresTransaction(connection, pool, self._notifier).begin())
+
+
+class AsyncPostgresRunner(_BaseRunner[AsyncPool]):
+    async def run(self, op: Op[T]) -> T:
+        pool = self._open_pool()
+        connection = await pool.acquire()
+        try:
+            return await connection.run_program(self._autocommit(op, connection))
+        finally:
+            pool.release(connection)
+
+    async def run_borrowed(self, op: Op[T], connection: object) -> T:
+        self._pool.lifecycle.check_open()
+        return await arun_borrowed(op, connection, self._notifier, pooler=self._factory.pooler)
+
+    async def begin(self) -> AsyncPostgresTransaction:
+        pool = self._open_pool()
+        connection = await pool.acquire()
+        return await connection.run_program(AsyncPostgresTransaction(connection, pool, self._notifier).begin())

@@ -1,4 +1,4 @@
-"""Runs operations from asyncio, by handing each whole to a thread."""
+"""Runs operations from asyncio, each on one thread from start to end."""
 
 import asyncio
 import os
@@ -8,25 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from alkstore_adapters.common.hub import Hub
-from alkstore_adapters.common.places import AsyncPlaces
+from attrs import frozen
+
 from alkstore_adapters.sqlite.borrowed import arun_borrowed
-from alkstore_adapters.sqlite.runner import (
-    Finished,
-    SqliteRunner,
-    SqliteSession,
-    advance,
-    is_read,
-    self_deadlock,
-)
-from alkstore_adapters.sqlite.substrate.errors import Contended
-from alkstore_adapters.sqlite.substrate.file import Patience
+from alkstore_adapters.sqlite.runner import Done, SqliteRunner, SqliteTransaction, advance, is_read, self_deadlock
+from alkstore_adapters.sqlite.substrate.errors import LockTimeout
+from alkstore_adapters.sqlite.substrate.file import Deadline
 from alkstore_domain.ports.runner import Op, Rows
 
 T = TypeVar("T")
 
 # An interrupt that comes before its statement has started is lost.
-_HURRY_AGAIN_S = 0.01
+_INTERRUPT_AGAIN_S = 0.01
 
 
 class _Threads:
@@ -37,29 +30,34 @@ class _Threads:
         self.reading = ThreadPoolExecutor(readers, "alkstore-reader")
         self.writing = ThreadPoolExecutor(1, "alkstore-writer")
         # Writers queue here, on the loop. In the thread they would block the open transaction's own calls.
-        self.turn = AsyncPlaces(1)
-        self.session_task: asyncio.Task[Any] | None = None
+        self.writer_lock = asyncio.Lock()
+        self.transaction_task: asyncio.Task[Any] | None = None
+        self.closing = False
+
+    def unlock_writer(self) -> None:
+        self.transaction_task = None
+        self.writer_lock.release()
+        if self.closing:
+            self.writing.shutdown(wait=False)
 
 
 class AsyncSqliteRunner:
-    def __init__(self, runner: SqliteRunner, hub: Hub) -> None:
+    def __init__(self, runner: SqliteRunner) -> None:
         self._runner = runner
-        self._hub = hub
-        self._current = _Threads(len(runner.readers.slots))
-        self._closing = False
+        self._current = _Threads(len(runner.readers.connections))
 
     async def run(self, op: Op[T]) -> T:
         runner, threads = self._runner, self._threads()
-        patience = runner.file.patience()
+        deadline = runner.file.deadline()
         step = advance(op)
         if is_read(step):
-            step = await _hop(threads.reading, partial(runner.read, op, step, patience), patience.give_up)
-        if type(step) is not Finished:
-            await self._take_turn(threads, patience)
+            step = await _in_thread(threads.reading, partial(runner.read, op, step, deadline), deadline.expire)
+        if type(step) is not Done:
+            await self._lock_writer(threads, deadline)
             try:
-                step = await _hop(threads.writing, partial(runner.write, op, step, patience), patience.give_up)
+                step = await _in_thread(threads.writing, partial(runner.write, op, step, deadline), deadline.expire)
             finally:
-                self._end_turn(threads)
+                threads.unlock_writer()
         result: T = step.value
         return result
 
@@ -67,100 +65,94 @@ class AsyncSqliteRunner:
         self._runner.check_before_borrowing()
         return await arun_borrowed(op, connection)
 
-    async def begin(self) -> "AsyncSqliteSession":
+    async def begin(self) -> "AsyncSqliteTransaction":
         runner, threads = self._runner, self._threads()
-        patience = runner.file.patience()
-        await self._take_turn(threads, patience)
+        deadline = runner.file.deadline()
+        await self._lock_writer(threads, deadline)
         try:
-            session = await _hop(threads.writing, partial(runner.open_session, patience), patience.give_up)
+            transaction = await _in_thread(threads.writing, partial(runner.open_transaction, deadline), deadline.expire)
         except BaseException:
-            if runner.in_session:  # cancelled just as it began. With nothing to undo, this does not block.
-                runner.close_session()
-            self._end_turn(threads)
+            if runner.in_transaction:  # cancelled just as it began. With nothing to undo, this does not block.
+                runner.close_transaction()
+            threads.unlock_writer()
             raise
-        threads.session_task = asyncio.current_task()
-        return AsyncSqliteSession(session, threads, partial(self._end_turn, threads), runner)
+        threads.transaction_task = asyncio.current_task()
+        return AsyncSqliteTransaction(transaction, threads, runner)
 
     def close(self) -> None:
         """Lets the threads go. The engine closes the connections."""
-        self._closing = True
         threads = self._current
+        threads.closing = True
         threads.reading.shutdown(wait=False)
-        if threads.turn.is_unused():
+        if not threads.writer_lock.locked():
             threads.writing.shutdown(wait=False)
 
     def _threads(self) -> _Threads:
-        self._hub.check_open()
+        self._runner.lifecycle.check_open()
         if self._current.process != os.getpid():
-            self._current = _Threads(len(self._runner.readers.slots))
+            self._current = _Threads(len(self._runner.readers.connections))
         return self._current
 
-    async def _take_turn(self, threads: _Threads, patience: Patience) -> None:
-        if threads.session_task is not None and threads.session_task is asyncio.current_task():
+    async def _lock_writer(self, threads: _Threads, deadline: Deadline) -> None:
+        if threads.transaction_task is not None and threads.transaction_task is asyncio.current_task():
             raise self_deadlock("task")
-        if not await threads.turn.take(patience.left()):
-            raise self._runner.explain(Contended("another task of this store kept the connection"))
-        if self._closing:
-            self._end_turn(threads)
-            self._hub.check_open()
-
-    def _end_turn(self, threads: _Threads) -> None:
-        threads.session_task = None
-        threads.turn.give_back()
-        if self._closing:
-            threads.writing.shutdown(wait=False)
+        try:
+            async with asyncio.timeout(deadline.left()):
+                await threads.writer_lock.acquire()
+        except TimeoutError:
+            raise self._runner.explain(LockTimeout("another task of this store kept the connection")) from None
+        if threads.closing:
+            threads.unlock_writer()
+            self._runner.lifecycle.check_open()
 
 
-class AsyncSqliteSession:
-    def __init__(
-        self, session: SqliteSession, threads: _Threads, end_turn: Callable[[], None], runner: SqliteRunner
-    ) -> None:
-        self._session = session
-        self._threads = threads
-        self._end_turn = end_turn
-        self._runner = runner
+@frozen
+class AsyncSqliteTransaction:
+    _transaction: SqliteTransaction
+    _threads: _Threads
+    _runner: SqliteRunner
 
     async def run(self, op: Op[T]) -> T:
-        return await self._call(partial(self._session.run, op))
+        return await self._call(partial(self._transaction.run, op))
 
     async def execute(self, sql: str, params: Any) -> Rows:
-        return await self._call(partial(self._session.execute, sql, params), self._runner.writer.interrupt)
+        return await self._call(partial(self._transaction.execute, sql, params), self._runner.writer.interrupt)
 
     async def end(self, *, commit: bool) -> None:
         try:
-            await self._call(partial(self._session.end, commit=commit))
+            await self._call(partial(self._transaction.end, commit=commit))
         finally:
-            self._end_turn()
+            self._threads.unlock_writer()
 
-    async def _call(self, work: Callable[[], T], hurry: Callable[[], None] | None = None) -> T:
+    async def _call(self, work: Callable[[], T], interrupt: Callable[[], None] | None = None) -> T:
         if self._threads.process != os.getpid():
             return work()  # a forked child has no writer thread, and this only raises `Closed`
-        return await _hop(self._threads.writing, work, hurry)
+        return await _in_thread(self._threads.writing, work, interrupt)
 
 
-async def _hop(executor: ThreadPoolExecutor, work: Callable[[], T], hurry: Callable[[], None] | None) -> T:
-    """A thread cannot be cancelled. So a cancelled caller hurries it, and stays until it has stopped."""
+async def _in_thread(executor: ThreadPoolExecutor, work: Callable[[], T], interrupt: Callable[[], None] | None) -> T:
+    """A thread cannot be cancelled. So a cancelled caller interrupts it, and waits until it has stopped."""
     loop = asyncio.get_running_loop()
-    arrived: asyncio.Future[None] = loop.create_future()
+    finished: asyncio.Future[None] = loop.create_future()
 
-    def announce() -> None:
-        if not arrived.done():
-            arrived.set_result(None)
+    def set_finished() -> None:
+        if not finished.done():
+            finished.set_result(None)
 
-    def hand_back(_: object) -> None:
+    def notify_loop(_: object) -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(announce)
+            loop.call_soon_threadsafe(set_finished)
 
     running = executor.submit(work)
-    running.add_done_callback(hand_back)
+    running.add_done_callback(notify_loop)
     try:
-        await arrived
+        await finished
     except asyncio.CancelledError:
         while not running.done():
-            if hurry is not None:
-                hurry()
-            arrived = loop.create_future()
+            if interrupt is not None:
+                interrupt()
+            finished = loop.create_future()
             with suppress(asyncio.CancelledError):
-                await asyncio.wait([arrived], timeout=_HURRY_AGAIN_S)
+                await asyncio.wait([finished], timeout=_INTERRUPT_AGAIN_S)
         raise
     return running.result()

@@ -1,52 +1,60 @@
 """Operations on the caller's own connection, which we never commit, roll back, close or reconfigure."""
 
 import sqlite3
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from alkstore_adapters.common import orms
-from alkstore_adapters.common.loaded import is_instance, unusable
-from alkstore_adapters.common.scripts import Brackets, aplay, play, script
+from alkstore_adapters.common.borrowed import (
+    OrmConnection,
+    in_greenlet,
+    is_async_orm,
+    is_instance,
+    is_sync_orm,
+    run_through_orm,
+    unusable,
+)
+from alkstore_adapters.common.execution import Request, SqlProgram, TxCommands, program
 from alkstore_adapters.sqlite.errors import translate_borrowed
 from alkstore_adapters.sqlite.substrate.savepoints import savepoint_commands
-from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.runner import Op, adrive, drive
 
 T = TypeVar("T")
 
-_BRACKETS = Brackets(*savepoint_commands("__alkstore", "__alkstore_meta"))
+_SAVEPOINT = TxCommands(*savepoint_commands("__alkstore", "__alkstore_meta"))
 
 
 def run_borrowed(op: Op[T], connection: object) -> T:
-    if not isinstance(connection, sqlite3.Connection):
-        if orms.is_sync_orm(connection):
-            return _through_orm(op, connection)
-        raise unusable(connection, "a sync SQLite store", "sqlite3, SQLAlchemy or Django")
-    try:
-        return play(script(op, "?", _BRACKETS, set(), connection), partial(_execute, connection))
-    except sqlite3.Error as error:
-        raise translate_borrowed(error) from error
+    if isinstance(connection, sqlite3.Connection):
+        return drive(_on_driver(op, connection), partial(_execute, connection))
+    if is_sync_orm(connection):
+        return _through_orm(op, connection)
+    raise unusable(connection, "a sync SQLite store", "sqlite3, SQLAlchemy or Django")
 
 
 async def arun_borrowed(op: Op[T], connection: object) -> T:
-    if not is_instance(connection, "aiosqlite", "Connection"):
-        if orms.is_async_orm(connection):
-            return await orms.in_greenlet(connection, partial(_through_orm, op))
-        raise unusable(connection, "an async SQLite store", "aiosqlite or SQLAlchemy's asyncio API")
+    if is_instance(connection, "aiosqlite", "Connection"):
+        return await adrive(_on_driver(op, connection), partial(_aexecute, connection))
+    if is_async_orm(connection):
+        return await in_greenlet(connection, partial(_through_orm, op))
+    raise unusable(connection, "an async SQLite store", "aiosqlite or SQLAlchemy's asyncio API")
+
+
+def _on_driver(op: Op[T], connection: object) -> SqlProgram[T]:
     try:
-        return await aplay(script(op, "?", _BRACKETS, set(), connection), partial(_aexecute, connection))
+        return (yield from program(op, "?", _SAVEPOINT, set(), connection))
     except sqlite3.Error as error:
         raise translate_borrowed(error) from error
 
 
 def _through_orm(op: Op[T], connection: object) -> T:
-    def work(bridge: orms.Bridge) -> T:
-        return play(script(op, bridge.style, _BRACKETS, set(), bridge.driver_connection), bridge.execute)
+    def make_program(orm: OrmConnection) -> SqlProgram[T]:
+        return program(op, orm.style, _SAVEPOINT, set(), orm.driver_connection)
 
-    return orms.run_through(connection, "sqlite", work, translate_borrowed)
+    return run_through_orm(connection, "sqlite", make_program, translate_borrowed)
 
 
-def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any] | None) -> Any:
+def _execute(connection: sqlite3.Connection, request: Request) -> Any:
+    sql, arguments = request
     cursor = sqlite3.Cursor(connection)  # made this way, it has none of the connection's factories
     try:
         cursor.execute(sql, arguments or ())
@@ -55,7 +63,8 @@ def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any] 
         cursor.close()
 
 
-async def _aexecute(connection: Any, sql: str, arguments: Sequence[Any] | None) -> Any:
+async def _aexecute(connection: Any, request: Request) -> Any:
+    sql, arguments = request
     try:
         opened = await connection.cursor()
     except ValueError as error:  # how aiosqlite says that it is closed

@@ -6,36 +6,39 @@ import time
 from functools import partial
 
 from alkstore_adapters.common import forking
-from alkstore_adapters.common.catalog import COMMON_TABLES, Catalog, Dialect
-from alkstore_adapters.common.hub import CLOSED_BY_USER, Hub
-from alkstore_adapters.common.jobs import JOB_FRAGMENTS
-from alkstore_adapters.common.migrations import load_migrations
-from alkstore_adapters.common.port import to_json
-from alkstore_adapters.common.ports import assemble, read_micros
-from alkstore_adapters.common.streams import SqlEvents
+from alkstore_adapters.common.queries import Dialect, Queries, read_micros
+from alkstore_adapters.common.waiters import Lifecycle
 from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
 from alkstore_adapters.sqlite.errors import FAILURES
-from alkstore_adapters.sqlite.examination import SqliteExamination
-from alkstore_adapters.sqlite.locks import SqliteLocks
-from alkstore_adapters.sqlite.notifications import Feed, SqliteNotifier
+from alkstore_adapters.sqlite.repositories import make_ports
 from alkstore_adapters.sqlite.runner import SqliteRunner
-from alkstore_adapters.sqlite.settlement import SqliteSettlement
 from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
-from alkstore_adapters.sqlite.substrate.connections import Slot
-from alkstore_adapters.sqlite.substrate.errors import Unsuitable, is_busy
+from alkstore_adapters.sqlite.substrate.connections import LockedConnection
+from alkstore_adapters.sqlite.substrate.errors import UnsupportedDatabase, is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
-from alkstore_adapters.sqlite.substrate.inherited import retake_idle_locks
+from alkstore_adapters.sqlite.substrate.fork_locks import retake_idle_locks
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
-from alkstore_adapters.sqlite.upkeep import SqliteUpkeep
-from alkstore_adapters.sqlite.waking import SqliteWakeups
+from alkstore_adapters.sqlite.wakeups import SqliteWakeups
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, DatabaseError
-from alkstore_domain.ports.engine import Clock
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
 
-_PACKAGE = "alkstore_adapters.sqlite"
+DIALECT = Dialect(
+    "alkstore_adapters.sqlite",
+    index_hint="INDEXED BY __alkstore_{}",
+    tokens={
+        "now": ":now",
+        **dict.fromkeys(("skip_locked", "for_update", "for_share"), ""),  # the one writer has the whole database
+        "in_ids": "IN (SELECT value FROM json_each(:ids))",
+        "json_each": "json_each",
+        "json_array": "json_array",
+        "raw": "BLOB",
+        "greatest": "max",
+        "bytewise": "",
+    },
+)
 _SHORT_TRANSACTION_S = 0.1
 _FORKED_IN_USE = (
     "this process was forked while a transaction or a connection was open on the SQLite file, and cannot use the file"
@@ -46,45 +49,27 @@ _FORKED_IN_USE = (
 _files_locked_at_fork: set[tuple[int, int] | None] = set()
 
 
-def catalog(clock: Clock | None = None) -> Catalog:
-    dialect = Dialect(
-        table="__alkstore_{}".format,
-        index_hint="INDEXED BY __alkstore_{}".format,
-        now=(lambda: time.time_ns() // 1000) if clock is None else read_micros(clock),
-        pack=to_json,
-        tables=(*COMMON_TABLES, "notifications"),
-    )
-    return Catalog(_PACKAGE, dialect, **JOB_FRAGMENTS)
-
-
 class SqliteEngine:
     def __init__(self, path: str, settings: Settings) -> None:
-        sql = catalog(settings.clock)
-        self.ports = assemble(
-            sql,
-            settlement=SqliteSettlement(sql),
-            upkeep=SqliteUpkeep(sql),
-            events=SqlEvents(sql),
-            notifier=SqliteNotifier(sql),
-            locks=SqliteLocks(sql),
-            examination=SqliteExamination(sql, path),
-        )
-        self._hub = Hub()
+        clock = (lambda: time.time_ns() // 1000) if settings.clock is None else read_micros(settings.clock)
+        self._sql = Queries(DIALECT, "__alkstore_", clock)
+        self._lifecycle = Lifecycle()
+        self.check_open = self._lifecycle.check_open
         self._runners: list[SqliteRunner] = []
-        self._held_for_fork: list[Slot] = []
+        self._held_for_fork: list[LockedConnection] = []
         self._shm_at_fork: tuple[int, int] | None = None
-        self._sql = sql
         self._path = path
         self._migrate = settings.migrate
         self._file = DatabaseFile(path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s)
+        self.ports = make_ports(self._sql, self._file.path)
         self.identity = DatabaseIdentity(self._file.path)
-        self.wakeups = self.subscriptions = SqliteWakeups(self._file, self._hub, Feed(sql, self._hub.inboxes))
+        self.wakeups = self.subscriptions = SqliteWakeups(self._lifecycle, self._file, self._sql)
         self._is_open = False
 
     def open(self) -> None:
-        forking.catch_up()
+        forking.finish_fork()
         with forking.no_fork:
-            self._hub.check_open()
+            self.check_open()
             if self._is_open:
                 return
             try:
@@ -95,7 +80,7 @@ class SqliteEngine:
                         f"cannot set up {self._path!r}, because it stayed locked. If that is by your own transaction,"
                         " open the store before it begins, as app.open() at start-up does"
                     ) from error
-                raise DatabaseError(f"cannot open {self._path!r}: {_why(self._path, error)}") from error
+                raise DatabaseError(f"cannot open {self._path!r}: {_open_failure(self._path, error)}") from error
             self._is_open = True
             forking.watch(self)
 
@@ -103,11 +88,10 @@ class SqliteEngine:
         check_library()
         if self._file.current_identity() in _files_locked_at_fork:
             raise Closed(_FORKED_IN_USE)
-        patience = self._file.patience()
-        connection = self._file.connect(patience, create=self._migrate)
+        deadline = self._file.deadline()
+        connection = self._file.connect(deadline, create=self._migrate)
         try:
-            migrations = load_migrations(_PACKAGE, self._sql.dialect)
-            bootstrap(connection, partial(_pending, migrations, self._migrate), patience)
+            bootstrap(connection, partial(_pending, self._sql.migrations(), self._migrate), deadline)
             self.wakeups.start(connection)
         except BaseException as error:
             connection.close()
@@ -116,68 +100,65 @@ class SqliteEngine:
             raise
 
     def runner(self) -> SqliteRunner:
-        runner = SqliteRunner(self._file, self._hub)
+        runner = SqliteRunner(self._file, self._lifecycle)
         self._runners.append(runner)
         return runner
 
     def async_runner(self) -> AsyncSqliteRunner:
-        return AsyncSqliteRunner(self.runner(), self._hub)
-
-    def check_open(self) -> None:
-        self._hub.check_open()
+        return AsyncSqliteRunner(self.runner())
 
     def close(self) -> None:
-        self._hub.close(CLOSED_BY_USER)
+        self._lifecycle.close()
         with forking.no_fork:
             self.wakeups.stop()
             for runner in self._runners:
                 runner.close()
-            if not any(runner.in_session for runner in self._runners):
+            if not any(runner.in_transaction for runner in self._runners):
                 forking.unwatch(self)
 
     def before_fork(self) -> None:
         self.wakeups.stop()
         for runner in self._runners:
-            for slot in runner.slots:
-                while not slot.lock.acquire(timeout=_SHORT_TRANSACTION_S):
-                    if slot is runner.writer and runner.in_session:
+            for each in runner.connections:
+                while not each.lock.acquire(timeout=_SHORT_TRANSACTION_S):
+                    if each is runner.writer and runner.in_transaction:
                         break
                 else:
-                    slot.disconnect()
-                    self._held_for_fork.append(slot)
+                    each.disconnect()
+                    self._held_for_fork.append(each)
         self._shm_at_fork = self._file.current_identity("-shm")
 
     def after_fork_in_parent(self) -> None:
-        self._release_slots()
+        self._release_connections()
         self._shm_at_fork = None
-        if self._hub.closed_because is None:
+        if self._lifecycle.closed_because is None:
             self.wakeups.start()
 
     def after_fork_in_child(self) -> None:
         """Whatever `before_fork` did not close is left open and unused, because closing it could delete the WAL."""
-        self._release_slots()
-        holders: list[Watcher | Slot] = [
+        self._release_connections()
+        holders: list[Watcher | LockedConnection] = [
             *self.wakeups.disown(),
-            *(slot for runner in self._runners for slot in runner.slots),
+            *(each for runner in self._runners for each in runner.connections),
         ]
         was_in_use = any(holder.in_use for holder in holders)
         inherited = [connection for holder in holders if (connection := holder.disown()) is not None]
         if inherited:
-            forking.keep_for_ever(inherited)
+            forking.leak(inherited)
         shm, self._shm_at_fork = self._shm_at_fork or self._file.current_identity("-shm"), None
         if was_in_use or not retake_idle_locks(self._file.identity, shm, surely_open=bool(inherited)):
             _files_locked_at_fork.add(self._file.identity)
         forking.at_first_call(self._resume_in_child)
 
-    def _release_slots(self) -> None:
+    def _release_connections(self) -> None:
         while self._held_for_fork:
             self._held_for_fork.pop().release()
 
     def _resume_in_child(self) -> None:
-        if self._hub.closed_because is not None:
+        if self._lifecycle.closed_because is not None:
             return
         if self._file.identity in _files_locked_at_fork:
-            self._hub.closed_because = _FORKED_IN_USE
+            self._lifecycle.closed_because = _FORKED_IN_USE
         else:
             self.wakeups.start()
 
@@ -185,15 +166,14 @@ class SqliteEngine:
 def _pending(migrations: list[str], migrate: bool, connection: sqlite3.Connection) -> list[str]:
     stored = NO_SCHEMA
     if connection.execute("SELECT 1 FROM sqlite_master WHERE name = '__alkstore_meta'").fetchall():
-        stored = SchemaRevision(
-            *connection.execute("SELECT revision, oldest_usable FROM __alkstore_meta").fetchall()[0]
-        )
+        row, *_ = connection.execute("SELECT revision, oldest_usable FROM __alkstore_meta")
+        stored = SchemaRevision(*row)
     return [migrations[n - 1] for n in unwrap(pending_migrations(stored, len(migrations), migrate=migrate))]
 
 
-def _why(path: str, error: BaseException) -> str:
+def _open_failure(path: str, error: BaseException) -> str:
     """SQLite says "unable to open database file" for all of these."""
-    if isinstance(error, Unsuitable):
+    if isinstance(error, UnsupportedDatabase):
         return str(error)
     if os.path.isdir(path):
         return "it is a folder"

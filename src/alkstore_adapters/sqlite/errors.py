@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from alkstore_adapters.common.loaded import SAME_DATABASE
-from alkstore_adapters.sqlite.substrate.errors import Contended, SubstrateError, is_busy
+from alkstore_adapters.common.borrowed import SAME_DATABASE
+from alkstore_adapters.sqlite.substrate.errors import LockTimeout, SubstrateError, is_busy
 from alkstore_domain.errors import Busy, DatabaseError, OutOfResources
 
 FAILURES = (sqlite3.Error, SubstrateError, OSError)
@@ -11,7 +11,7 @@ _NO_RESOURCES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTO
 
 
 def translate(error: BaseException) -> DatabaseError:
-    if is_busy(error) or isinstance(error, Contended):
+    if is_busy(error) or isinstance(error, LockTimeout):
         return Busy(
             f"{error} for longer than busy_timeout_s, and nothing was written;"
             " if the open transaction is your own, pass it as tx=. Otherwise try again, and keep transactions short"

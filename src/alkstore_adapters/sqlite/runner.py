@@ -3,45 +3,48 @@
 import os
 import sqlite3
 import threading
-from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from alkstore_adapters.common.catalog import Statement
-from alkstore_adapters.common.hub import Hub
+from attrs import define
+
+from alkstore_adapters.common.execution import WHICH_CONNECTION, needs_atomic
+from alkstore_adapters.common.queries import Statement
+from alkstore_adapters.common.waiters import Lifecycle
 from alkstore_adapters.sqlite.borrowed import run_borrowed
 from alkstore_adapters.sqlite.errors import FAILURES, translate
 from alkstore_adapters.sqlite.statistics import WRITES_BETWEEN_CHECKS, forget_misleading_statistics
-from alkstore_adapters.sqlite.substrate.connections import Readers, Writer
-from alkstore_adapters.sqlite.substrate.errors import Gone
-from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Patience
+from alkstore_adapters.sqlite.substrate.connections import Readers, Writer, insert_one
+from alkstore_adapters.sqlite.substrate.errors import DatabaseGone
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Deadline
 from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError, SelfDeadlock
-from alkstore_domain.ports.runner import ATOMIC, Op, Rows
+from alkstore_domain.ports.runner import ATOMIC, Op, Rows, wrong_step
+from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 
 
-class Finished(Generic[T]):
+@define
+class Done:
     """Stands in for the next step of an operation that has returned."""
 
-    __slots__ = ("value",)
-
-    def __init__(self, value: T) -> None:
-        self.value = value
+    value: Any
 
 
 def advance(op: Op[Any], reply: Any = None) -> Any:
-    """The next step that needs the database. Hints are dropped: the watcher sees every commit."""
+    """The next step that needs the database. Topics are dropped, because the watcher sees every commit."""
     try:
         step = op.send(reply)
         while type(step) is not Statement and step is not ATOMIC:
+            if type(step) is not Topic and step is not WHICH_CONNECTION:
+                raise wrong_step(step)
             step = next(op)
     except StopIteration as stop:
-        return Finished(stop.value)
+        return Done(stop.value)
     return step
 
 
 def is_read(step: object) -> bool:
-    return type(step) is Statement and not step.query.writes
+    return type(step) is Statement and step.query.kind == "reads"
 
 
 def self_deadlock(holder: str) -> SelfDeadlock:
@@ -52,26 +55,24 @@ def self_deadlock(holder: str) -> SelfDeadlock:
 
 
 class SqliteRunner:
-    def __init__(self, file: DatabaseFile, hub: Hub) -> None:
+    def __init__(self, file: DatabaseFile, lifecycle: Lifecycle) -> None:
         self.file = file
         self.writer = Writer(file)
         self.readers = Readers(file)
-        self.slots = [self.writer, *self.readers.slots]
-        self.in_session = False
-        self._hub = hub
+        self.connections = [self.writer, *self.readers.connections]
+        self.in_transaction = False
+        self.lifecycle = lifecycle
         self._writes = 0
-        self._session_thread: int | None = None
+        self._transaction_thread: int | None = None
 
     def run(self, op: Op[T]) -> T:
-        patience = self.file.patience()
+        deadline = self.file.deadline()
         step = advance(op)
         if is_read(step):
-            step = self.read(op, step, patience)
-        if type(step) is not Finished:
-            if self._session_thread == threading.get_ident():
-                self._hub.check_open()
-                raise self_deadlock("thread")
-            step = self.write(op, step, patience)
+            step = self.read(op, step, deadline)
+        if type(step) is not Done:
+            self._check_no_deadlock()
+            step = self.write(op, step, deadline)
         result: T = step.value
         return result
 
@@ -79,47 +80,62 @@ class SqliteRunner:
         """There is no server to fall silent, and a new connection would wait for the same lock."""
         return self.run(op)
 
-    def read(self, op: Op[Any], step: Any, patience: Patience) -> Any:
+    def read(self, op: Op[Any], step: Any, deadline: Deadline) -> Any:
         try:
             self.check_open()
             while is_read(step):
-                step = advance(op, self.readers.execute(partial(step.bind, "?"), patience))
+                step = advance(op, self.readers.execute(step.bind, deadline))
         except FAILURES as error:
             raise self.explain(error) from error
         return step
 
-    def write(self, op: Op[Any], step: Any, patience: Patience) -> Any:
-        writer = self.writer
+    def write(self, op: Op[Any], step: Any, deadline: Deadline) -> Any:
         try:
-            self._hub.check_open()
-            writer.acquire(patience)
+            self._acquire_writer(deadline)
             try:
-                self.check_open()  # again, since it may have closed during the wait
-                self._count_write(patience)
-                step = self.finish(op, step, patience)
-                if writer.in_transaction:
-                    writer.commit()
+                step = self.finish(op, step, deadline)
+                if self.writer.in_transaction:
+                    self.writer.commit()
             finally:
-                writer.release()
+                self.writer.release()
         except FAILURES as error:
             raise self.explain(error) from error
         return step
 
-    def _count_write(self, patience: Patience) -> None:
-        if self._writes % WRITES_BETWEEN_CHECKS == 0:
-            forget_misleading_statistics(self.writer, patience)
-        self._writes += 1
+    def _acquire_writer(self, deadline: Deadline, *, begin: bool = False) -> None:
+        self.lifecycle.check_open()
+        self.writer.acquire(deadline)
+        try:
+            self.check_open()  # again, since the store may have closed during the wait
+            if self._writes % WRITES_BETWEEN_CHECKS == 0:
+                forget_misleading_statistics(self.writer, deadline)
+            self._writes += 1
+            if begin:
+                self.writer.begin(deadline)
+        except BaseException:
+            self.writer.release()
+            raise
 
-    def finish(self, op: Op[Any], step: Any, patience: Patience) -> Any:
-        """For the writer's holder."""
-        writer = self.writer
-        while type(step) is not Finished:
-            if step is not ATOMIC:
-                step = advance(op, writer.execute(partial(step.bind, "?"), patience))
-                continue
-            if not writer.in_transaction:
-                writer.begin(patience)
-            step = advance(op)
+    def _check_no_deadlock(self) -> None:
+        if self._transaction_thread == threading.get_ident():
+            self.lifecycle.check_open()
+            raise self_deadlock("thread")
+
+    def finish(self, op: Op[Any], step: Any, deadline: Deadline) -> Any:
+        """Runs the rest of an operation. The caller holds the writer."""
+        writer, atomic = self.writer, False
+        while type(step) is not Done:
+            if step is ATOMIC:
+                atomic = True
+                if not writer.in_transaction:
+                    writer.begin(deadline)
+                step = advance(op)
+            elif step.query.kind == "locks" and not atomic:
+                raise needs_atomic(step)
+            elif step.query.kind == "inserts":
+                step = advance(op, writer.execute(step.bind, deadline, insert_one))
+            else:
+                step = advance(op, writer.execute(step.bind, deadline))
         return step
 
     def run_borrowed(self, op: Op[T], connection: object) -> T:
@@ -132,52 +148,42 @@ class SqliteRunner:
         except FAILURES as error:
             raise self.explain(error) from error
 
-    def begin(self) -> "SqliteSession":
-        if self._session_thread == threading.get_ident():
-            self._hub.check_open()
-            raise self_deadlock("thread")
-        session = self.open_session(self.file.patience())
-        self._session_thread = threading.get_ident()
-        return session
+    def begin(self) -> "SqliteTransaction":
+        self._check_no_deadlock()
+        transaction = self.open_transaction(self.file.deadline())
+        self._transaction_thread = threading.get_ident()
+        return transaction
 
-    def open_session(self, patience: Patience) -> "SqliteSession":
+    def open_transaction(self, deadline: Deadline) -> "SqliteTransaction":
         try:
-            self._hub.check_open()
-            self.writer.acquire(patience)
-            try:
-                self.check_open()
-                self._count_write(patience)
-                self.writer.begin(patience)
-            except BaseException:
-                self.writer.release()
-                raise
+            self._acquire_writer(deadline, begin=True)
         except FAILURES as error:
             raise self.explain(error) from error
-        self.in_session = True
-        return SqliteSession(self)
+        self.in_transaction = True
+        return SqliteTransaction(self)
 
-    def close_session(self) -> None:
-        self._session_thread = None
-        self.in_session = False
+    def close_transaction(self) -> None:
+        self._transaction_thread = None
+        self.in_transaction = False
         self.writer.release()
 
     def check_open(self) -> None:
         """Looks at the file itself, so that no write is acknowledged after it was deleted or replaced."""
-        self._hub.check_open()
+        self.lifecycle.check_open()
         self.file.check_identity()
 
     def explain(self, error: BaseException) -> AlkstoreError:
-        if isinstance(error, Gone):
-            self._hub.close(str(error))
-        reason = self._hub.closed_because
+        if isinstance(error, DatabaseGone):
+            self.lifecycle.close(str(error))
+        reason = self.lifecycle.closed_because
         return translate(error) if reason is None else Closed(reason)
 
     def close(self) -> None:
-        for slot in self.slots:
-            slot.retire()
+        for connection in self.connections:
+            connection.close()
 
 
-class SqliteSession:
+class SqliteTransaction:
     def __init__(self, runner: SqliteRunner) -> None:
         self._runner = runner
         self._process = os.getpid()
@@ -188,7 +194,7 @@ class SqliteSession:
         try:
             with self._one_call_at_a_time:
                 self._connection()
-                result: T = runner.finish(op, advance(op), runner.file.patience()).value
+                result: T = runner.finish(op, advance(op), runner.file.deadline()).value
                 return result
         except FAILURES as error:
             raise runner.explain(error) from error
@@ -214,7 +220,7 @@ class SqliteSession:
                     if commit:
                         self._connection().execute("COMMIT")
                 finally:
-                    runner.close_session()
+                    runner.close_transaction()
         except FAILURES as error:
             raise runner.explain(error) from error
 

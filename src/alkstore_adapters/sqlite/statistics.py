@@ -6,7 +6,7 @@ large table again.
 """
 
 from alkstore_adapters.sqlite.substrate.connections import Writer
-from alkstore_adapters.sqlite.substrate.file import Patience
+from alkstore_adapters.sqlite.substrate.file import Deadline
 
 WRITES_BETWEEN_CHECKS = 100
 
@@ -24,14 +24,14 @@ _FORGET = (
 )
 
 
-def forget_misleading_statistics(writer: Writer, patience: Patience) -> None:
+def forget_misleading_statistics(writer: Writer, deadline: Deadline) -> None:
     """For the writer's holder, outside a transaction."""
 
     def execute(sql: str) -> object:
-        return writer.execute(lambda: (sql, ()), patience)
+        return writer.execute(lambda: (sql, ()), deadline)
 
     if execute(_EVER_ANALYZED) and execute(_SEEN_SMALL):
-        writer.begin(patience)
+        writer.begin(deadline)
         for sql in _FORGET:
             execute(sql)
         writer.commit()

@@ -83,6 +83,8 @@ _OPTIONS: dict[str, tuple[str, Check[object]]] = {
     "concurrency_key": ("concurrency_key", validation.name),
     "concurrency_limit": ("concurrency_limit", validation.positive_integer),
 }
+# The fields of `NewJob` that a queue's options set.
+QUEUE_FIELDS = tuple(_OPTIONS[option][0] for option in QueueOpts.__annotations__)
 
 
 def for_queue(name: str, options: QueueOpts, defaults: NewJob = QUEUE_DEFAULTS) -> Decision[NewJob]:

@@ -8,7 +8,7 @@ import pytest
 from tests.faults.worker.rig import Rig, call
 from tests.support.waiting import wait_until
 
-RENEWING = "SELECT pid FROM pg_stat_activity WHERE query LIKE 'UPDATE %SET claim_expires_at%' AND state = 'idle'"
+RENEWING = "SELECT pid FROM pg_stat_activity WHERE query LIKE '/* alkstore:extend_lease_batch */%' AND state = 'idle'"
 
 
 @pytest.fixture

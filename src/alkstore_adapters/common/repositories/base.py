@@ -1,11 +1,13 @@
-"""What every port that is written over a catalog needs."""
+"""What every repository needs."""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from alkstore_adapters.common.catalog import Catalog
-from alkstore_domain.ports.runner import Rows
+from attrs import frozen
+
+from alkstore_adapters.common.queries import Queries, Query
+from alkstore_domain.ports.runner import Op, Rows
 
 _CHUNK_ROWS = 10_000
 _CHUNK_BYTES = 8 * 1024 * 1024
@@ -28,7 +30,12 @@ def chunks(payloads: Sequence[str]) -> Iterator[Sequence[str]]:
             yield chunk
 
 
-class SqlPort:
-    def __init__(self, sql: Catalog) -> None:
-        self._sql = sql
-        self._pack = sql.dialect.pack
+def delete_if_any(exists: Query, delete: Query, **params: object) -> Op[int]:
+    """It reads first, so that an idle worker's maintenance takes no write lock."""
+    ((found,),) = yield exists(**params)
+    return int((yield delete(**params))) if found else 0
+
+
+@frozen
+class Repository:
+    _sql: Queries

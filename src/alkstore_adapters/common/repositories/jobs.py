@@ -1,217 +1,211 @@
-"""The queue's ports, over either engine's catalog."""
+"""Inserting, claiming, completing and editing jobs."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from alkstore_adapters.common.catalog import Catalog, Query, Statement
-from alkstore_adapters.common.port import SqlPort, chunks, column, to_json
+from attrs import frozen
+
+from alkstore_adapters.common.columns import OPTIONAL_FIELDS
+from alkstore_adapters.common.queries import Params, Queries, Query, Statement
+from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
+from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
 from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState
-from alkstore_domain.jobs.options import NewJob
-from alkstore_domain.jobs.transitions import LEASE_EXPIRED_ERROR, DeleteJob, ExtendLease, Transition
+from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
+from alkstore_domain.jobs.transitions import LEASE_EXPIRED_ERROR, DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
-from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
-from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
 
-_PREVIEWED = {"payload": "substr(payload, 1, 300)", "result": "NULL"}
-JOB_FRAGMENTS = {
-    "job_assignments": ", ".join(
-        f"{name} = :{name}" for name in JobRow._fields if name not in ("id", "payload", "result")
-    ),
-    "job_columns": ", ".join(JobRow._fields),
-    # For chores, which decide on a thousand jobs at a time and have no use for their payloads.
-    "job_columns_unloaded": ", ".join({"payload": "''", "result": "NULL"}.get(name, name) for name in JobRow._fields),
-    "job_columns_previewed": ", ".join(_PREVIEWED.get(name, name) for name in JobRow._fields),
-}
-
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
+_all_but_payload = itemgetter(slice(-1))
+_optional_part = attrgetter("due", *OPTIONAL_FIELDS)
+_PLAIN = _optional_part(QUEUE_DEFAULTS)
 
 
-def job_rows(rows: Rows) -> list[JobRow]:
+def _job_rows(rows: Rows) -> list[JobRow]:
     return list(map(_job_row, rows))
 
 
-def jobs_from_json(rows: Rows) -> list[JobRow]:
-    return [_job_row(json.loads(row[0])) for row in rows]
+def _job_from_json(rows: Rows) -> JobRow | None:
+    return _job_row(json.loads(rows[0][0])) if rows else None
 
 
-def to_control(
-    paused: int | None, limit: int | None, per: Micros, burst: int, paid_at: Micros, remainder: int
-) -> QueueControl:
-    if paused is None:
-        return UNRESTRICTED
-    return QueueControl(
-        bool(paused), None if limit is None else RateLimit(limit, per, burst), RateState(paid_at, remainder)
-    )
-
-
-class SqlJobInserts(SqlPort):
-    # A handle gives the same options again and again.
-    _last: tuple[tuple[Any, ...], Query, dict[str, Any]] | None = None
-
-    def insert(self, jobs: Sequence[NewJob]) -> Op[list[int]]:
-        if len(jobs) == 1:
-            job = jobs[0]
-            if (last := self._last) is None or last[0] != job[:-1]:
-                params = new_job_params(job)
-                nulls = frozenset(name for name, value in params.items() if value is None)
-                last = self._last = job[:-1], self._sql["insert_job/inline"].with_nulls(nulls), params
-            ((job_id,),) = yield Statement(last[1], {**last[2], "payload": job.payload})
-            return [job_id]
-        statements = []
-        for _, alike in groupby(jobs, itemgetter(slice(-1))):
-            group = list(alike)
-            for part in chunks([job.payload for job in group]):
-                statements.append((part, new_job_params(group[0])))
-        if len(statements) > 1:
-            yield ATOMIC
-        ids: list[int] = []
-        for part, params in statements:
-            ids += column((yield self._sql["insert_jobs/hoisted"](payloads=self._pack(part), **params)))
-        return sorted(ids)  # given out in order, but RETURNING promises none
-
-    def insert_unless_duplicate(self, job: NewJob) -> Op[int | None]:
-        rows = yield self._sql["insert_unless_twin/inline"](**new_job_params(job))
-        return int(rows[0][0]) if rows else None
-
-    def find_duplicate(self, queue: str, key: str) -> Op[JobRow | None]:
-        return next(iter(jobs_from_json((yield self._sql["find_twin"](queue=queue, key=key)))), None)
-
-    def lock_pending_duplicate(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
-        rows = yield self._sql[f"lock_pending_twin/{'share' if shared else 'update'}"](queue=queue, key=key)
-        return next(iter(jobs_from_json(rows)), None)
-
-
-def new_job_params(job: NewJob) -> dict[str, Any]:
-    params = job._asdict()
-    due = params.pop("due")
-    return params | {"due_in": due.micros if due.from_now else None, "due_at": None if due.from_now else due.micros}
-
-
-class SqlJobClaims(SqlPort):
-    def snapshot(self, queue: str) -> Op[QueueSnapshot]:
-        (row,) = yield self._sql["outlook"](queue=queue)
-        return QueueSnapshot._make((*row[:7], to_control(*row[7:])))
-
-    def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
-        rows = yield self._sql["take_one_unhindered" if request.n == 1 else "take_unhindered"](
-            queue=request.queue,
-            n=request.n,
-            unless_error=LEASE_EXPIRED_ERROR if request.skip_rescued else None,
-            worker_id=request.worker_id,
-            token=request.token,
-        )
-        return _in_claim_order(rows)
-
-    def lock_ready(
-        self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
-    ) -> Op[list[Candidate]]:
-        lanes = to_json([f"{lane.limit}/{lane.key}" for lane in excluded])
-        rows = yield self._sql["lock_ready"](
-            queue=request.queue,
-            n=n,
-            unless_error=LEASE_EXPIRED_ERROR if request.skip_rescued else None,
-            at=now,
-            keys=lanes,
-        )
-        return list(map(Candidate._make, rows))
-
-    def claim(self, request: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
-        rows = yield self._sql["take"](ids=to_json(ids), at=now, worker_id=request.worker_id, token=request.token)
-        return _in_claim_order(rows)
-
-    def claimed_by(self, request: ClaimRequest) -> Op[list[JobRow]]:
-        return job_rows((yield self._sql["held_under"](queue=request.queue, token=request.token)))
-
-
-def _in_claim_order(rows: Rows) -> list[JobRow]:
-    jobs = job_rows(rows)
-    if len(jobs) > 1:
-        jobs.sort(key=claim_order)
-    return jobs
-
-
-class SqlJobCompletions(SqlPort):
-    """One claim at a time. Each engine adds its own way to write a batch."""
-
-    def complete(self, transition: Transition) -> Op[bool]:
-        job = transition.job
-        if isinstance(transition, DeleteJob):
-            return bool((yield self._sql["delete_held"](id=job.id, token=job.token)))
-        changed = yield self._sql["move_held"](
-            id=job.id,
-            token=job.token,
-            phase=transition.phase,
-            attempts=transition.attempts,
-            delay=transition.delay,
-            error=transition.error,
-            result=transition.result,
-            keep_for=transition.keep_for,
-        )
-        return bool(changed)
-
-    def extend(self, extension: ExtendLease) -> Op[bool]:
-        job = extension.job
-        return bool((yield self._sql["extend_held"](id=job.id, token=job.token, lease=extension.lease)))
-
-    def still_held(self, claims: set[ClaimKey]) -> Op[set[ClaimKey]]:
-        return claims.intersection((yield self._sql["holds"](ids=to_json([job_id for job_id, _ in claims]))))
-
-
-def read_clock(sql: Catalog) -> Op[Micros]:
+def read_clock(sql: Queries) -> Op[Micros]:
     ((now,),) = yield sql["read_clock"]()
     return int(now)
 
 
-class SqlJobMaintenance(SqlPort):
+class SqlJobInserts(Repository):
+    def insert(self, jobs: Sequence[NewJob]) -> Op[list[int]]:
+        if len(jobs) == 1:
+            # Drivers are slow to bind NULLs, so a job that is due now and has no optional field gets its own statement.
+            if _optional_part(job := jobs[0]) == _PLAIN:
+                ((job_id,),) = yield Statement(self._sql["insert_plain_job"], job._asdict())
+            else:
+                ((job_id,),) = yield Statement(self._sql["insert_job"], _insert_params(job))
+            return [job_id]
+        groups = (list(alike) for _, alike in groupby(jobs, _all_but_payload))
+        parts = [(group[0], part) for group in groups for part in chunks([job.payload for job in group])]
+        if len(parts) > 1:
+            yield ATOMIC
+        ids = []
+        for job, payloads in parts:
+            ids += yield from self._insert_alike(_insert_params(job), payloads)
+        return ids
+
+    @abstractmethod
+    def _insert_alike(self, params: Params, payloads: Sequence[str]) -> Op[list[int]]:
+        """Insert jobs that differ only in their payloads."""
+
+    def insert_unless_duplicate(self, job: NewJob) -> Op[int | None]:
+        rows = yield Statement(self._sql["insert_job"], _insert_params(job))
+        return int(rows[0][0]) if rows else None
+
+    def find_duplicate(self, queue: str, key: str) -> Op[JobRow | None]:
+        return _job_from_json((yield self._sql["find_duplicate"](queue=queue, key=key)))
+
+    def lock_pending_duplicate(self, queue: str, key: str, *, shared: bool) -> Op[JobRow | None]:
+        query = self._sql["share_pending_duplicate"] if shared else self._sql["lock_pending_duplicate"]
+        return _job_from_json((yield query(queue=queue, key=key)))
+
+
+def _insert_params(job: NewJob) -> Params:
+    """The SQL computes `now * from_now + due`, which serves both an offset from now and an instant."""
+    return job._asdict() | {"due": job.due.micros, "from_now": int(job.due.from_now)}
+
+
+@frozen
+class SqlJobClaims(Repository):
+    _claim_one: Query
+
+    def snapshot(self, queue: str) -> Op[QueueSnapshot]:
+        (row,) = yield self._sql["queue_snapshot"](queue=queue)
+        control_at = QueueSnapshot._fields.index("control")
+        return QueueSnapshot._make((*row[:control_at], to_control([row[control_at:]])))
+
+    def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
+        query = self._claim_one if request.n == 1 else self._sql["claim_fast"]
+        return _in_claim_order((yield Statement(query, _claim_params(request))))
+
+    def lock_ready(
+        self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
+    ) -> Op[list[Candidate]]:
+        params = {"n": n, "at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
+        return list(map(Candidate._make, (yield self._sql["lock_ready"](**_claim_params(request) | params))))
+
+    def claim(self, request: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
+        return _in_claim_order((yield self._sql["claim_locked"](ids=to_json(ids), at=now, **_claim_params(request))))
+
+    def claimed_by(self, request: ClaimRequest) -> Op[list[JobRow]]:
+        return _job_rows((yield self._sql["claimed_under_token"](queue=request.queue, token=request.token)))
+
+
+def _claim_params(request: ClaimRequest) -> Params:
+    queue, n, worker_id, token, skip_rescued = request
+    unless_error = LEASE_EXPIRED_ERROR if skip_rescued else None
+    return {"queue": queue, "n": n, "worker_id": worker_id, "token": token, "unless_error": unless_error}
+
+
+def _in_claim_order(rows: Rows) -> list[JobRow]:
+    """RETURNING promises no order."""
+    return sorted(map(_job_row, rows), key=claim_order) if len(rows) > 1 else _job_rows(rows)
+
+
+class SqlJobCompletions(Repository):
+    def complete(self, transition: Transition) -> Op[bool]:
+        job = transition.job
+        if isinstance(transition, DeleteJob):
+            return bool((yield self._sql["delete_claimed"](id=job.id, token=job.token)))
+        return bool((yield self._sql["set_state"](id=job.id, token=job.token, **set_state_params(transition))))
+
+    def extend(self, extension: ExtendLease) -> Op[bool]:
+        job = extension.job
+        return bool((yield self._sql["set_lease"](id=job.id, token=job.token, lease=extension.lease)))
+
+    def still_held(self, claims: set[ClaimKey]) -> Op[set[ClaimKey]]:
+        return claims.intersection((yield self._sql["current_tokens"](ids=to_json([job_id for job_id, _ in claims]))))
+
+    def _delete_batch(self, transitions: Sequence[Transition]) -> Statement | None:
+        """One statement for the usual batch, which deletes jobs that were claimed together. `None` for any other."""
+        tokens = {each.job.token if type(each) is DeleteJob else None for each in transitions}
+        if len(tokens) != 1 or None in tokens:
+            return None
+        return self._sql["delete_claimed_batch"](ids=to_json([each.job.id for each in transitions]), token=tokens.pop())
+
+
+def set_state_params(change: SetState) -> Params:
+    return {
+        "phase": change.phase,
+        "attempts": change.attempts,
+        "delay": change.delay,
+        "error": change.error,
+        "result": change.result,
+        "keep_for": change.keep_for,
+        "ends": int(change.ends),  # sqlite3 is slow to bind a bool
+    }
+
+
+class SqlJobMaintenance(Repository):
     def overdue_queues(self) -> Op[list[str]]:
         return column((yield self._sql["overdue_queues"]()))
 
     def lock_lapsed(self, queue: str, limit: int) -> Op[list[JobRow]]:
-        return job_rows((yield self._sql["lock_lapsed"](queue=queue, n=limit)))
+        return _job_rows((yield self._sql["lock_lapsed"](queue=queue, n=limit)))
 
     def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]:
-        return job_rows((yield self._sql["lock_expired"](queue=queue, n=limit)))
+        return _job_rows((yield self._sql["lock_expired"](queue=queue, n=limit)))
 
     def promote(self, queue: str, limit: int) -> Op[int]:
         yield ATOMIC
         due = column((yield self._sql["lock_due"](queue=queue, n=limit)))
-        if due:
-            yield self._sql["make_ready"](ids=to_json(due))
-        return len(due)
+        return int((yield self._sql["set_phase"](ids=to_json(due), phase="ready"))) if due else 0
 
     def prune(self, limit: int) -> Op[int]:
         ((any_due,),) = yield self._sql["any_past_retention"]()
-        if not any_due:  # an idle worker's upkeep should take no lock
+        if not any_due:  # an idle worker's maintenance takes no write lock
             return 0
         yield ATOMIC
         due = column((yield self._sql["lock_past_retention"](n=limit)))
         return int((yield self._sql["delete_jobs"](ids=to_json(due))))
 
 
-class SqlJobs(SqlPort):
+def read_page(
+    sql: Queries, queue: str, state: JobState | None, after: int, limit: int, cut: int | None = None
+) -> Op[list[JobRow]]:
+    """With `cut`, the jobs have no results, and only that many characters of their payloads."""
+    by_state = {
+        None: sql["page_of_all"],
+        JobState.PENDING: sql["page_of_pending"],
+        JobState.PROCESSING: sql["page_of_processing"],
+        JobState.DONE: sql["page_of_done"],
+        JobState.DEAD: sql["page_of_dead"],
+    }
+    return _job_rows((yield by_state[state](queue=queue, after=after, n=limit, cut=cut)))
+
+
+class SqlJobs(Repository):
     def get(self, queue: str, job_id: int) -> Op[JobRow | None]:
-        rows = yield self._sql["get_job"](queue=queue, id=job_id)
-        return next(iter(jobs_from_json(rows)), None)
+        return _job_from_json((yield self._sql["get_job"](queue=queue, id=job_id)))
 
     def page(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
-        return job_rows((yield self._sql[f"page/{state or 'any'}"](queue=queue, after=after, n=limit)))
+        return read_page(self._sql, queue, state, after, limit)
+
+    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]:
+        return [job.id for job in (yield from read_page(self._sql, queue, state, after, limit, cut=0))]
 
     def last_id(self) -> Op[int]:
         ((last,),) = yield self._sql["last_job_id"]()
         return int(last)
 
-    def ids(self, queue: str, state: JobState, after: int, limit: int) -> Op[list[int]]:
-        return column((yield self._sql[f"page_of_ids/{state}"](queue=queue, after=after, n=limit)))
-
     def lock(self, queue: str, ids: Sequence[int]) -> Op[list[JobRow]]:
-        return jobs_from_json((yield self._sql["lock_jobs"](queue=queue, ids=to_json(ids))))
+        rows = yield self._sql["lock_jobs"](queue=queue, ids=to_json(ids))
+        return [_job_row(json.loads(job)) for (job,) in rows]
 
     def update(self, job: JobRow) -> Op[None]:
         yield self._sql["update_job"](**job._asdict(), delete_at=job.delete_at)

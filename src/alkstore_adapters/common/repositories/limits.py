@@ -1,90 +1,88 @@
-"""Flow control's ports, over either engine's catalog."""
+"""Concurrency keys, pauses, throttles and rate limits."""
 
 from collections.abc import Collection, Sequence
 
-from alkstore_adapters.common.jobs import to_control
-from alkstore_adapters.common.port import SqlPort, column, to_json
-from alkstore_domain.jobs.job import JobRow
+from attrs import asdict
+
+from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any, to_json
+from alkstore_domain.jobs.job import JobRow, Phase
 from alkstore_domain.limits.concurrency import KeyRecheck, Partition
 from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
-from alkstore_domain.limits.rate_limit import RateState
-from alkstore_domain.ports.runner import Op
+from alkstore_domain.limits.rate_limit import RateLimit, RateState
+from alkstore_domain.ports.runner import Op, Rows
 from alkstore_domain.units import Micros
 
+# Earlier than any clock, so that a recheck is due even for a transaction that has already read the time.
+_ALWAYS_DUE: Micros = -(2**62)
 
-class SqlConcurrencyKeys(SqlPort):
+
+class SqlConcurrencyKeys(Repository):
     def lock_keys(self, queue: str, keys: Collection[str], now: Micros) -> Op[dict[str, int]]:
         locked = column((yield self._sql["lock_keys"](queue=queue, keys=to_json(list(keys)))))
-        # In a later statement, whose snapshot shows what the locks' last holders committed.
+        # The count is a later statement, so that its snapshot shows what the locks' last holders committed.
         return dict((yield self._sql["slots_taken"](queue=queue, keys=to_json(locked), at=now)))
 
     def add_rechecks(self, rechecks: Sequence[KeyRecheck]) -> Op[None]:
-        yield self._sql["vacate"](vacancies=to_json(rechecks))
+        rows = [r._asdict() | {"due_at": _ALWAYS_DUE if r.held_until is None else r.held_until} for r in rechecks]
+        yield self._sql["insert_rechecks"](rechecks=to_json(rows))
 
     def release_slot(self, job: JobRow) -> Op[bool]:
-        statement = self._sql["let_go_of_slot"](queue=job.queue, key=job.concurrency_key, id=job.id, token=job.token)
-        return bool((yield statement))
+        claim = {"queue": job.queue, "key": job.concurrency_key, "id": job.id, "token": job.token}
+        return bool((yield self._sql["release_slot"](**claim, due_at=_ALWAYS_DUE)))
 
     def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
-        return list((yield self._sql["lock_vacancies"](queue=queue, at=now, n=limit)))
+        return list((yield self._sql["lock_rechecks"](queue=queue, at=now, n=limit)))
 
     def delete_rechecks(self, ids: Sequence[int]) -> Op[None]:
-        yield self._sql["delete_vacancies"](ids=to_json(ids))
+        yield self._sql["delete_rechecks"](ids=to_json(ids))
 
     def queues_with_rechecks(self) -> Op[list[str]]:
-        return column((yield self._sql["queues_with_vacancies"]()))
+        return column((yield self._sql["queues_with_rechecks"]()))
 
     def parked_partitions(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]:
-        return list(map(Partition._make, (yield self._sql["parked_lanes"](queue=queue, keys=to_json(list(keys))))))
+        return list(map(Partition._make, (yield self._sql["parked_partitions"](queue=queue, keys=to_json(list(keys))))))
 
     def park(self, queue: str, partition: Partition, limit: int) -> Op[int]:
-        return self._move(queue, partition, limit, "lock_lane/ready", "make_parked")
+        return self._change_phase(queue, partition, limit, "ready", "parked")
 
     def unpark(self, queue: str, partition: Partition, limit: int) -> Op[int]:
-        return self._move(queue, partition, limit, "lock_lane/parked", "make_ready")
+        return self._change_phase(queue, partition, limit, "parked", "ready")
 
-    def _move(self, queue: str, partition: Partition, limit: int, lock: str, write: str) -> Op[int]:
-        ids = column((yield self._sql[lock](queue=queue, key=partition.key, size=partition.limit, n=limit)))
-        if ids:
-            yield self._sql[write](ids=to_json(ids))
-        return len(ids)
+    def _change_phase(self, queue: str, partition: Partition, limit: int, old: Phase, new: Phase) -> Op[int]:
+        ids = column((yield self._sql["lock_partition"](queue=queue, phase=old, n=limit, **partition._asdict())))
+        return int((yield self._sql["set_phase"](ids=to_json(ids), phase=new))) if ids else 0
 
 
-class SqlQueueControls(SqlPort):
+def to_control(rows: Rows) -> QueueControl:
+    """From a queue's row in `gates`. If it has none, there is no row, or an outer join's NULLs."""
+    if not rows or rows[0][0] is None:
+        return UNRESTRICTED
+    paused, limit, per, burst, *used = rows[0]
+    return QueueControl(bool(paused), None if limit is None else RateLimit(limit, per, burst), RateState(*used))
+
+
+class SqlQueueControls(Repository):
     def lock(self, queue: str) -> Op[QueueControl]:
-        rows = yield self._sql["lock_gate"](queue=queue)
-        return to_control(*rows[0]) if rows else UNRESTRICTED
+        return to_control((yield self._sql["lock_control"](queue=queue)))
 
     def lock_to_change(self, queue: str) -> Op[QueueControl]:
-        (row,) = yield self._sql["lock_gate_to_change"](queue=queue)
-        return to_control(*row)
+        return to_control((yield self._sql["create_or_lock_control"](queue=queue)))
 
     def store(self, queue: str, control: QueueControl) -> Op[None]:
         if control == UNRESTRICTED:
-            yield self._sql["delete_gate"](queue=queue)
-            return
-        limit, per, burst = (
-            (control.rate.limit, control.rate.per, control.rate.burst) if control.rate else (None, None, None)
-        )
-        yield self._sql["update_gate"](
-            queue=queue,
-            paused=control.paused,
-            limit=limit,
-            per=per,
-            burst=burst,
-            paid_at=control.used.tat,
-            remainder=control.used.remainder,
-        )
+            yield self._sql["delete_control"](queue=queue)
+        else:
+            rate = asdict(control.rate) if control.rate else dict.fromkeys(("limit", "per", "burst"))
+            yield self._sql["update_control"](queue=queue, paused=control.paused, **rate, **control.used._asdict())
 
 
-class SqlRateLimits(SqlPort):
+class SqlRateLimits(Repository):
     def lock(self, name: str) -> Op[RateState]:
-        (row,) = yield self._sql["lock_rate"](name=name)
+        (row,) = yield self._sql["create_or_lock_rate"](name=name)
         return RateState(*row)
 
     def store(self, name: str, state: RateState) -> Op[None]:
-        yield self._sql["update_rate"](name=name, paid_at=state.tat, remainder=state.remainder)
+        yield self._sql["update_rate"](name=name, **state._asdict())
 
     def prune(self, limit: int) -> Op[int]:
-        ((any_paid,),) = yield self._sql["any_paid_rates"]()
-        return int((yield self._sql["forget_paid_rates"](n=limit))) if any_paid else 0
+        return delete_if_any(self._sql["any_idle_rates"], self._sql["delete_idle_rates"], n=limit)

@@ -1,12 +1,12 @@
-"""The locks' port, over either engine's catalog. Each engine adds its own way to draw a fence."""
+"""Locks. Each engine adds `acquire`, because each has its own way to draw a fence."""
 
-from alkstore_adapters.common.port import SqlPort
+from alkstore_adapters.common.repositories.base import Repository, delete_if_any
 from alkstore_domain.locks import LockLease
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 
 
-class SqlLocks(SqlPort):
+class SqlLocks(Repository):
     def expiry(self, name: str) -> Op[tuple[Micros | None, Micros]]:
         ((expires_at, now),) = yield self._sql["lock_expiry"](name=name)
         return expires_at, now
@@ -15,14 +15,12 @@ class SqlLocks(SqlPort):
         return bool((yield self._sql["renew_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)))
 
     def renew_skip_locked(self, lease: LockLease) -> Op[bool | None]:
-        if (yield self._sql["keep_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)):
+        if (yield self._sql["renew_lock_skip_locked"](name=lease.name, token=lease.token, ttl=lease.ttl)):
             return True
-        return None if (yield self._sql["held_lock"](name=lease.name, token=lease.token)) else False
+        return None if (yield self._sql["is_lock_held"](name=lease.name, token=lease.token)) else False
 
     def release(self, lease: LockLease) -> Op[bool]:
         return bool((yield self._sql["release_lock"](name=lease.name, token=lease.token)))
 
     def prune(self, expired_for: Micros) -> Op[None]:
-        ((any_forgotten,),) = yield self._sql["any_forgotten_locks"](expired_for=expired_for)
-        if any_forgotten:
-            yield self._sql["forget_locks"](expired_for=expired_for)
+        yield from delete_if_any(self._sql["any_old_locks"], self._sql["delete_old_locks"], age=expired_for)

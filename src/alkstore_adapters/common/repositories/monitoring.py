@@ -1,31 +1,33 @@
-"""The operator's ports, over either engine's catalog."""
+"""Workers and their counts, and the queries of the command line and the dashboard."""
 
 import json
 from collections.abc import Mapping
 
-from alkstore_adapters.common.jobs import job_rows, to_control
-from alkstore_adapters.common.port import SqlPort, column
+from alkstore_adapters.common.queries import Query, Template
+from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any
+from alkstore_adapters.common.repositories.jobs import read_page
+from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
-from alkstore_domain.limits.queue_control import UNRESTRICTED
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import SECOND, Micros
 
 _DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem")
+_PREVIEW_LENGTH = 300
 
 
-class SqlWorkerRegistry(SqlPort):
+class SqlWorkerRegistry(Repository):
     def heartbeat(self, worker: WorkerRecord) -> Op[None]:
         # ASCII-escaped, so that a database in any encoding can store the names in it.
         description = json.dumps({name: getattr(worker, name) for name in _DESCRIBED}, separators=(",", ":"))
-        yield self._sql["check_in"](id=worker.id, description=description)
+        yield self._sql["upsert_worker"](id=worker.id, description=description)
 
     def deregister(self, worker_id: str) -> Op[None]:
-        yield self._sql["check_out"](id=worker_id)
+        yield self._sql["delete_worker"](id=worker_id)
 
     def all(self) -> Op[list[WorkerRecord]]:
         workers = []
-        for worker_id, started_at, seen_at, description in (yield self._sql["workers"]()):
+        for worker_id, started_at, seen_at, description in (yield self._sql["all_workers"]()):
             described = json.loads(description)  # a newer worker may say more, and an older one less
             fields = {name: described[name] for name in _DESCRIBED if name in described}
             workers.append(WorkerRecord(worker_id, **fields, started_at=started_at, seen_at=seen_at))
@@ -36,47 +38,41 @@ class SqlWorkerRegistry(SqlPort):
             yield self._sql["add_counts"](queue=queue, minute=minute, **counts[queue]._asdict())
 
     def counts(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]:
-        return {
-            minute: OutcomeCounts(*counts) for minute, *counts in (yield self._sql["history"](queue=queue, since=since))
-        }
+        rows = yield self._sql["read_counts"](queue=queue, since=since)
+        return {minute: OutcomeCounts(*counts) for minute, *counts in rows}
 
     def prune(self, workers_after: Micros, counts_after: Micros) -> Op[None]:
-        for table, age in (("workers", workers_after), ("history", counts_after)):
-            ((any_old,),) = yield self._sql[f"any_old/{table}"](age=age)
-            if any_old:
-                yield self._sql[f"forget_old/{table}"](age=age)
+        yield from delete_if_any(self._sql["any_old_workers"], self._sql["delete_old_workers"], age=workers_after)
+        yield from delete_if_any(self._sql["any_old_counts"], self._sql["delete_old_counts"], age=counts_after)
 
 
-class SqlAdminQueries(SqlPort):
+class SqlAdminQueries(Repository):
     def stats(self, queue: str) -> Op[QueueStats]:
-        rows = yield self._sql["stats"](queue=queue)
+        rows = yield self._sql["queue_stats"](queue=queue)
         counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead"), 0)
-        for heading, count, _ in rows:
-            counts[heading] += count
-        ages = [age / SECOND for _, _, age in rows if age is not None]
-        gates = yield self._sql["read_gate"](queue=queue)
-        gate = to_control(*gates[0]) if gates else UNRESTRICTED
+        for field, count, _ in rows:
+            counts[field] += count
+        oldest_s = max((age / SECOND for _, _, age in rows if age is not None), default=None)
+        control = to_control((yield self._sql["read_control"](queue=queue)))
         return QueueStats(
-            queue, **counts, oldest_ready_age_s=max(ages, default=None), paused=gate.paused, throttle=gate.throttle()
+            queue, **counts, oldest_ready_age_s=oldest_s, paused=control.paused, throttle=control.throttle()
         )
 
     def queue_names(self) -> Op[list[str]]:
-        names = set(column((yield self._sql["gated_queues"]())))
-        for index in ("ready", "scheduled", "keyed", "processing", "done", "dead"):
-            names.update(column((yield self._sql[f"queue_names/{index}"]())))
-        return sorted(names)
+        return sorted(column((yield self._sql["queue_names"]())))
 
     def wipe(self) -> Op[None]:
         yield ATOMIC
         for table in self._sql.dialect.tables:
-            yield self._sql[f"wipe/{table}"]()
+            if table != "meta":
+                yield Query(Template("wipe", "writes", f"DELETE FROM {{@{table}}}"), self._sql)()
 
     def queue_of(self, job_id: int) -> Op[str | None]:
         rows = yield self._sql["queue_of_job"](id=job_id)
         return str(rows[0][0]) if rows else None
 
     def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
-        return job_rows((yield self._sql[f"previews/{state or 'any'}"](queue=queue, after=after, n=limit)))
+        return read_page(self._sql, queue, state, after, limit, cut=_PREVIEW_LENGTH)
 
     def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
         return column((yield self._sql["next_ready"](queue=queue, n=limit)))

@@ -1,16 +1,17 @@
-"""The schedules' port, over either engine's catalog."""
+"""Schedules."""
 
 from typing import Any
 
-from alkstore_adapters.common.jobs import new_job_params
-from alkstore_adapters.common.port import SqlPort
-from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
+from alkstore_adapters.common.columns import SCHEDULE_FIELDS, SCHEDULE_JOB_FIELDS
+from alkstore_adapters.common.queries import Params
+from alkstore_adapters.common.repositories.base import Repository
+from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import ScheduleRow
 from alkstore_domain.units import Micros
 
 
-class SqlSchedules(SqlPort):
+class SqlSchedules(Repository):
     def all(self) -> Op[list[ScheduleRow]]:
         return list(map(_schedule, (yield self._sql["all_schedules"]())))
 
@@ -39,18 +40,10 @@ class SqlSchedules(SqlPort):
 
 
 def _schedule(row: tuple[Any, ...]) -> ScheduleRow:
-    name, spec, tz, catch_up, payload, next_fire_at, paused, queue, priority, expires_in, *policy = row
-    job = NewJob(queue, QUEUE_DEFAULTS.due, expires_in, priority, *policy)._replace(payload=payload)
+    name, spec, tz, catch_up, next_fire_at, paused, *job_values = row
+    job = NewJob(**dict(zip(SCHEDULE_JOB_FIELDS, job_values, strict=True)))
     return ScheduleRow(name, spec, tz, catch_up, job, next_fire_at, bool(paused))
 
 
-def _params(schedule: ScheduleRow) -> dict[str, Any]:
-    return {
-        **new_job_params(schedule.job),
-        "name": schedule.name,
-        "spec": schedule.spec,
-        "tz": schedule.tz,
-        "catch_up": schedule.catch_up,
-        "next_fire_at": schedule.next_fire_at,
-        "paused": schedule.paused,
-    }
+def _params(schedule: ScheduleRow) -> Params:
+    return schedule.job._asdict() | {name: getattr(schedule, name) for name in SCHEDULE_FIELDS}

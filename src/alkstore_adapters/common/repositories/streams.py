@@ -1,14 +1,20 @@
-"""The streams' ports, over either engine's catalog."""
+"""Streams' events, and their consumers' offsets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from alkstore_adapters.common.port import SqlPort, chunks
+from attrs import asdict, frozen
+
+from alkstore_adapters.common.repositories.base import Repository, chunks
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.streams import EventRow, OffsetUpdate
 
 
-class SqlEvents(SqlPort):
+@frozen
+class SqlEvents(Repository):
     """Numbers events as they are written. That is all it takes where there is one writer at a time."""
+
+    # Makes the one parameter that the engine's `insert_events` reads its payloads from.
+    _pack: Callable[[Sequence[str]], str]
 
     def append(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[list[int]]:
         yield ATOMIC
@@ -38,17 +44,11 @@ class SqlEvents(SqlPort):
         return int(head)
 
 
-class SqlOffsets(SqlPort):
+class SqlOffsets(Repository):
     def update(self, update: OffsetUpdate) -> Op[bool]:
-        starts = update.lowest <= 0 <= update.highest
-        changed = yield self._sql["advance_or_start_offset" if starts else "advance_offset"](
-            stream=update.stream,
-            consumer=update.consumer,
-            to=update.to,
-            lowest=update.lowest,
-            highest=update.highest,
-        )
-        return bool(changed)
+        # A consumer that has no row is at offset 0.
+        query = self._sql["upsert_offset"] if update.lowest <= 0 <= update.highest else self._sql["update_offset"]
+        return bool((yield query(**asdict(update))))
 
     def get(self, stream: str, consumer: str) -> Op[int]:
         rows = yield self._sql["get_offset"](stream=stream, consumer=consumer)

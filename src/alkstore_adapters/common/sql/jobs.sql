@@ -1,260 +1,131 @@
--- The queue's SQL that both engines run. Casts are for Postgres, which must know a NULL parameter's type.
+-- Jobs, in the SQL that both engines run. `queries.py` explains the notation. These idioms recur in all of the files:
+-- * Every index on jobs is partial, and a statement must repeat an index's condition to use it.
+-- * A CAST of a parameter gives Postgres its type. In a LIMIT, it stops SQLite from planning again for each value.
+-- * `id + 0` has no declared type, so the converters of a borrowed sqlite3 connection leave it alone.
+-- * A job that a borrowed connection may read is one JSON array, which its converters and loaders leave alone.
 
--- name: read_clock
+-- name: read_clock (reads)
 SELECT {now};
 
--- name: limit
--- Without the cast, newer SQLite prepares the statement again for each binding.
-LIMIT CAST(:n AS bigint)
+-- name: find_duplicate (reads)
+SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs} {by jobs_unique}
+WHERE queue = :queue AND unique_key = :key AND unique_key IS NOT NULL AND ended_at IS NULL;
 
+-- name: lock_pending_duplicate (locks)
+SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs} {by jobs_unique}
+WHERE queue = :queue AND unique_key = :key AND unique_key IS NOT NULL AND ended_at IS NULL AND token = 0 {for_update};
 
--- The conditions of the partial indexes, which a query must repeat to use them
+-- name: share_pending_duplicate (locks)
+SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs} {by jobs_unique}
+WHERE queue = :queue AND unique_key = :key AND unique_key IS NOT NULL AND ended_at IS NULL AND token = 0 {for_share};
 
--- name: in_ready_index
-phase = 'ready'
-
--- name: in_scheduled_index
-phase = 'scheduled'
-
--- name: in_processing_index
-phase = 'processing'
-
--- name: in_done_index
-phase = 'done'
-
--- name: in_dead_index
-phase = 'dead'
-
--- name: in_keyed_index
-concurrency_key IS NOT NULL AND ended_at IS NULL
-
-
--- Adding jobs
-
--- name: inline_now
-{now}
-
--- name: hoisted_now
--- Worked out once for the statement, and not for each of its rows.
-(SELECT {now})
-
--- name: due
-COALESCE({variant_now} + CAST(:due_in AS bigint), CAST(:due_at AS bigint))
-
--- name: drafted_columns
-queue, phase, run_at, first_run_at, created_at, expires_at, priority,
-max_attempts, visibility_timeout, backoff_base, dead_retention, done_retention,
-unique_key, concurrency_key, concurrency_limit, scheduled_for
-
--- name: drafted
-:queue, CASE WHEN {due} <= {variant_now} THEN 'ready' ELSE 'scheduled' END, {due}, {due}, {variant_now},
-{variant_now} + CAST(:expires_in AS bigint), :priority,
-:max_attempts, :visibility_timeout, :backoff_base, :dead_retention, :done_retention,
-:unique_key, :concurrency_key, :concurrency_limit, :scheduled_for
-
--- name: insert_job
--- An expression has no declared type, so a borrowed connection's converters leave it alone.
-{insert_one} RETURNING id + 0;
-
-
--- Claiming
-
--- name: ready_jobs
-{@jobs} {by jobs_ready} WHERE queue = :queue AND {in_ready_index}
-
--- name: scheduled_jobs
-{@jobs} {by jobs_scheduled} WHERE queue = :queue AND {in_scheduled_index}
-
--- name: processing_jobs
-{@jobs} {by jobs_processing} WHERE queue = :queue AND {in_processing_index}
-
--- name: can_expire
-expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL
-
--- name: expiring_jobs
-{@jobs} {by jobs_expiring} WHERE queue = :queue AND {can_expire}
-
--- name: keyed_jobs
-{@jobs} {by jobs_keyed} WHERE queue = :queue AND {in_keyed_index}
-
--- name: in_claim_order
-ORDER BY priority DESC, run_at, id
-
--- name: any_keyed_ready
-EXISTS (SELECT 1 FROM {keyed_jobs} AND phase = (SELECT 'ready'))
-
--- name: outlook
+-- name: queue_snapshot (reads)
+-- The fields of `QueueSnapshot`, in order.
 SELECT {now},
-    EXISTS (SELECT 1 FROM {ready_jobs}),
-    (SELECT run_at FROM {scheduled_jobs} ORDER BY run_at LIMIT 1),
-    (SELECT claim_expires_at FROM {processing_jobs} ORDER BY claim_expires_at LIMIT 1),
-    (SELECT expires_at FROM {expiring_jobs} ORDER BY expires_at LIMIT 1),
-    (SELECT due_at FROM {queue_vacancies} ORDER BY due_at LIMIT 1),
-    {any_keyed_ready},
-    {gate_columns}
+    EXISTS (SELECT 1 FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'),
+    (SELECT run_at FROM {@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled' ORDER BY 1 LIMIT 1),
+    (SELECT claim_expires_at FROM {@jobs} {by jobs_processing}
+        WHERE queue = :queue AND phase = 'processing' ORDER BY 1 LIMIT 1),
+    (SELECT expires_at FROM {@jobs} {by jobs_expiring}
+        WHERE queue = :queue AND expires_at IS NOT NULL AND token = 0 AND ended_at IS NULL ORDER BY 1 LIMIT 1),
+    (SELECT due_at FROM {@vacancies} {by vacancies_due} WHERE queue = :queue ORDER BY 1 LIMIT 1),
+    EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed} WHERE queue = :queue AND concurrency_key IS NOT NULL
+        AND ended_at IS NULL AND phase = (SELECT 'ready')),  -- the subquery hides jobs_ready from the planner
+    paused, rate_limit, rate_per, rate_burst, paid_at, remainder
 FROM (SELECT 1) AS one LEFT JOIN {@gates} ON queue = :queue;
 
--- name: unhindered
-NOT EXISTS (SELECT 1 FROM {scheduled_jobs} AND run_at <= {now})
-AND NOT EXISTS (SELECT 1 FROM {processing_jobs} AND claim_expires_at <= {now})
-AND NOT EXISTS (SELECT 1 FROM {expiring_jobs} AND expires_at <= {now})
-AND NOT EXISTS (SELECT 1 FROM {queue_vacancies} AND due_at <= {now})
-AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
-AND NOT {any_keyed_ready}
-
--- name: wanted
-COALESCE(last_error <> :unless_error, TRUE)
-
--- name: claiming
-phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id
-
--- name: take_one_unhindered
--- A scalar subquery needs no list, and so no temporary table.
+-- name: claim_locked (writes)
 UPDATE {@jobs}
-SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
-WHERE {unhindered} AND id = (SELECT id FROM {ready_jobs} AND {wanted} {in_claim_order} LIMIT 1 {skip_locked})
-RETURNING {job_columns};
+SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
+    claimed_at = CAST(:at AS bigint), claim_expires_at = CAST(:at AS bigint) + visibility_timeout
+WHERE id {in_ids} RETURNING {job_columns};
 
--- name: lock_ready
-SELECT id, concurrency_key, concurrency_limit FROM {ready_jobs}
-AND {wanted} AND (expires_at IS NULL OR expires_at > :at)
-AND (concurrency_key IS NULL OR concurrency_limit || '/' || concurrency_key NOT IN (SELECT value FROM {each_key}))
-{in_claim_order} {limit} {skip_locked};
+-- name: claimed_under_token (reads)
+SELECT {job_columns} FROM {@jobs} {by jobs_processing} WHERE queue = :queue AND phase = 'processing' AND token = :token;
 
--- name: take
-UPDATE {@jobs}
-SET {claiming}, claimed_at = CAST(:at AS bigint), claim_expires_at = CAST(:at AS bigint) + visibility_timeout
-WHERE id {in_ids}
-RETURNING {job_columns};
-
--- name: held_under
-SELECT {job_columns} FROM {processing_jobs} AND token = :token;
-
-
--- Settling. By primary key and token alone: naming the phase would tempt the planner into a partial index.
-
--- name: delete_held
+-- name: delete_claimed (writes)
+-- A claim is found by id and token alone. Naming the phase would let the planner choose a partial index.
 DELETE FROM {@jobs} WHERE id = :id AND token = :token;
 
--- name: move_held
+-- name: set_state (writes)
+-- `SetState.apply`, in SQL.
 UPDATE {@jobs} SET
-    phase = :phase,
-    attempts = :attempts,
+    phase = :phase, attempts = :attempts, result = :result, token = 0, claim_expires_at = NULL,
     run_at = COALESCE({now} + CAST(:delay AS bigint), run_at),
     last_error = COALESCE(:error, last_error),
-    result = :result,
-    ended_at = CASE WHEN {ends} THEN {now} END,
     delete_at = {now} + CAST(:keep_for AS bigint),
-    claimed_at = CASE WHEN {ends} THEN claimed_at END,
-    worker_id = CASE WHEN {ends} THEN worker_id END,
-    claim_expires_at = NULL,
-    token = 0
+    ended_at = CASE WHEN CAST(:ends AS integer) = 1 THEN {now} END,
+    claimed_at = CASE WHEN CAST(:ends AS integer) = 1 THEN claimed_at END,
+    worker_id = CASE WHEN CAST(:ends AS integer) = 1 THEN worker_id END
 WHERE id = :id AND token = :token;
 
--- name: ends
-CAST(:phase AS text) IN ('done', 'dead')
-
--- name: extend_held
+-- name: set_lease (writes)
 UPDATE {@jobs} SET claim_expires_at = {now} + CAST(:lease AS bigint) WHERE id = :id AND token = :token;
 
--- name: holds
+-- name: current_tokens (reads)
 SELECT id, token FROM {@jobs} WHERE id {in_ids};
 
-
--- Upkeep
-
--- name: overdue_queues
+-- name: overdue_queues (reads)
 SELECT queue FROM {@jobs} {by jobs_processing} WHERE phase = 'processing' AND claim_expires_at <= {now}
-UNION
-SELECT queue FROM {@jobs} {by jobs_expiring} WHERE {can_expire} AND expires_at <= {now};
+UNION SELECT queue FROM {@jobs} {by jobs_expiring} WHERE expires_at <= {now} AND token = 0 AND ended_at IS NULL;
 
--- name: lock_lapsed
-SELECT {job_columns_unloaded} FROM {processing_jobs} AND claim_expires_at <= {now}
-ORDER BY claim_expires_at {limit} {skip_locked};
+-- name: lock_lapsed (locks)
+SELECT {job_columns_no_payload} FROM {@jobs} {by jobs_processing}
+WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now}
+ORDER BY claim_expires_at LIMIT CAST(:n AS bigint) {skip_locked};
 
--- name: lock_expired
-SELECT {job_columns_unloaded} FROM {expiring_jobs} AND expires_at <= {now}
-ORDER BY expires_at {limit} {skip_locked};
+-- name: lock_expired (locks)
+SELECT {job_columns_no_payload} FROM {@jobs} {by jobs_expiring}
+WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL
+ORDER BY expires_at LIMIT CAST(:n AS bigint) {skip_locked};
 
--- name: lock_due
-SELECT id FROM {scheduled_jobs} AND run_at <= {now} AND (expires_at IS NULL OR expires_at > {now})
-ORDER BY run_at, id {limit} {skip_locked};
+-- name: lock_due (locks)
+SELECT id FROM {@jobs} {by jobs_scheduled}
+WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now} AND (expires_at IS NULL OR expires_at > {now})
+ORDER BY run_at, id LIMIT CAST(:n AS bigint) {skip_locked};
 
--- name: make_ready
-UPDATE {@jobs} SET phase = 'ready' WHERE id {in_ids};
+-- name: set_phase (writes)
+UPDATE {@jobs} SET phase = :phase WHERE id {in_ids};
 
--- name: past_retention
-{@jobs} {by jobs_retained} WHERE delete_at <= {now}
+-- name: any_past_retention (reads)
+SELECT EXISTS (SELECT 1 FROM {@jobs} {by jobs_retained} WHERE delete_at <= {now});
 
--- name: any_past_retention
-SELECT EXISTS (SELECT 1 FROM {past_retention});
+-- name: lock_past_retention (locks)
+SELECT id FROM {@jobs} {by jobs_retained} WHERE delete_at <= {now}
+ORDER BY delete_at LIMIT CAST(:n AS bigint) {skip_locked};
 
--- name: lock_past_retention
-SELECT id FROM {past_retention} ORDER BY delete_at {limit} {skip_locked};
+-- name: get_job (reads)
+SELECT CAST({json_array}({job_columns}) AS {raw}) FROM {@jobs} WHERE id = :id AND queue = :queue;
 
--- name: delete_jobs
-DELETE FROM {@jobs} WHERE id {in_ids};
+-- name: page_of_all (reads)
+SELECT {job_columns_cut} FROM {@jobs} WHERE queue = :queue AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
+-- name: page_of_pending (reads)
+SELECT {job_columns_cut} FROM {@jobs}
+WHERE queue = :queue AND phase IN ('ready', 'scheduled', 'parked') AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
--- Looking
+-- name: page_of_processing (reads)
+SELECT {job_columns_cut} FROM {@jobs} {by jobs_processing}
+WHERE queue = :queue AND phase = 'processing' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
--- name: done_jobs
-{@jobs} {by jobs_done} WHERE queue = :queue AND {in_done_index}
+-- name: page_of_done (reads)
+SELECT {job_columns_cut} FROM {@jobs} {by jobs_done}
+WHERE queue = :queue AND phase = 'done' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
--- name: dead_jobs
-{@jobs} {by jobs_dead} WHERE queue = :queue AND {in_dead_index}
+-- name: page_of_dead (reads)
+SELECT {job_columns_cut} FROM {@jobs} {by jobs_dead}
+WHERE queue = :queue AND phase = 'dead' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
--- name: pending_jobs
-{@jobs} WHERE queue = :queue AND {is_pending}
+-- name: last_job_id (reads)
+SELECT COALESCE(max(id), 0) FROM {@jobs};
 
--- name: any_jobs
-{@jobs} WHERE queue = :queue
+-- name: lock_jobs (locks)
+-- It meets the condition of no partial index, which leaves the primary key.
+SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs}
+WHERE id {in_ids} AND queue = :queue ORDER BY id {for_update};
 
--- name: get_job
-SELECT {job_as_json} FROM {@jobs} WHERE id = :id AND queue = :queue;
-
--- name: page
-SELECT {job_columns} FROM {variant_jobs} AND id > :after ORDER BY id {limit};
-
--- name: page_of_ids
-SELECT id FROM {variant_jobs} AND id > :after ORDER BY id {limit};
-
--- name: stats
-SELECT 'ready', count(*), {now} - min(run_at) FROM {ready_jobs}
-UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {keyed_jobs} AND phase = 'parked'
-UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {scheduled_jobs} AND run_at <= {now}
-UNION ALL SELECT 'scheduled', count(*), NULL FROM {scheduled_jobs} AND run_at > {now}
-UNION ALL SELECT 'processing', count(*), NULL FROM {processing_jobs}
-UNION ALL SELECT 'done', count(*), NULL FROM {done_jobs}
-UNION ALL SELECT 'dead', count(*), NULL FROM {dead_jobs};
-
--- name: queue_names
--- Hops from one name to the next, without reading the jobs between.
-WITH RECURSIVE names (name) AS (
-    SELECT (SELECT min(queue) FROM {@jobs} {by jobs_variant} WHERE {in_variant_index})
-    UNION ALL
-    SELECT (SELECT min(queue) FROM {@jobs} {by jobs_variant} WHERE {in_variant_index} AND queue > name)
-    FROM names WHERE name IS NOT NULL
-)
-SELECT name FROM names WHERE name IS NOT NULL;
-
--- name: gated_queues
-SELECT queue FROM {@gates};
-
-
--- Administration
-
--- name: is_pending
-phase IN ('ready', 'scheduled', 'parked')
-
--- name: lock_jobs
-SELECT {unloaded_job_as_json} FROM {@jobs} WHERE id {in_ids} AND queue || '' = :queue ORDER BY id {for_update};
-
--- name: update_job
+-- name: update_job (writes)
 UPDATE {@jobs} SET {job_assignments}, delete_at = :delete_at WHERE id = :id;
 
--- name: wipe
-DELETE FROM {@variant};
-
--- name: last_job_id
-SELECT COALESCE(max(id), 0) FROM {@jobs};
+-- name: delete_jobs (writes)
+DELETE FROM {@jobs} WHERE id {in_ids};

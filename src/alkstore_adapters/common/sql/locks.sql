@@ -1,26 +1,21 @@
--- The locks' SQL that both engines run.
-
--- name: lock_expiry
+-- name: lock_expiry (reads)
 SELECT (SELECT expires_at FROM {@locks} WHERE name = :name), {now};
 
--- name: renew_lock
+-- name: renew_lock (writes)
 UPDATE {@locks} SET expires_at = {now} + CAST(:ttl AS bigint) WHERE name = :name AND token = :token;
 
--- name: held_lock
-SELECT name FROM {@locks} WHERE name = :name AND token = :token
-
--- name: keep_lock
+-- name: renew_lock_skip_locked (writes)
 UPDATE {@locks} SET expires_at = {greatest}(expires_at, {now} + CAST(:ttl AS bigint))
-WHERE name = ({held_lock} {skip_locked});
+WHERE name = (SELECT name FROM {@locks} WHERE name = :name AND token = :token {skip_locked});
 
--- name: release_lock
+-- name: is_lock_held (reads)
+SELECT 1 FROM {@locks} WHERE name = :name AND token = :token;
+
+-- name: release_lock (writes)
 DELETE FROM {@locks} WHERE name = :name AND token = :token;
 
--- name: forgotten_locks
-{@locks} WHERE expires_at <= {now} - CAST(:expired_for AS bigint)
+-- name: any_old_locks (reads)
+SELECT EXISTS (SELECT 1 FROM {@locks} WHERE expires_at <= {now} - CAST(:age AS bigint));
 
--- name: any_forgotten_locks
-SELECT EXISTS (SELECT 1 FROM {forgotten_locks});
-
--- name: forget_locks
-DELETE FROM {forgotten_locks};
+-- name: delete_old_locks (writes)
+DELETE FROM {@locks} WHERE expires_at <= {now} - CAST(:age AS bigint);

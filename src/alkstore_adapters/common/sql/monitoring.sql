@@ -1,52 +1,79 @@
--- The SQL behind the command line and the dashboard, which both engines run.
+-- `history` holds a queue's `OutcomeCounts` for each minute.
 
--- name: check_in
+-- name: upsert_worker (writes)
 INSERT INTO {@workers} (id, started_at, seen_at, description) VALUES (:id, {now}, {now}, :description)
 ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, description = excluded.description;
 
--- name: check_out
+-- name: delete_worker (writes)
 DELETE FROM {@workers} WHERE id = :id;
 
--- name: workers
+-- name: all_workers (reads)
 SELECT id, started_at, seen_at, description FROM {@workers} ORDER BY id;
 
--- name: add_counts
-INSERT INTO {@history} AS history (queue, minute, done, retried, dead) VALUES (:queue, :minute, :done, :retried, :dead)
-ON CONFLICT (queue, minute) DO UPDATE
-SET done = history.done + excluded.done, retried = history.retried + excluded.retried, dead = history.dead + excluded.dead;
+-- name: any_old_workers (reads)
+SELECT EXISTS (SELECT 1 FROM {@workers} WHERE seen_at < {now} - CAST(:age AS bigint));
 
--- name: history
+-- name: delete_old_workers (writes)
+DELETE FROM {@workers} WHERE seen_at < {now} - CAST(:age AS bigint);
+
+-- name: add_counts (writes)
+INSERT INTO {@history} AS counts (queue, minute, done, retried, dead) VALUES (:queue, :minute, :done, :retried, :dead)
+ON CONFLICT (queue, minute) DO UPDATE
+SET done = counts.done + excluded.done, retried = counts.retried + excluded.retried, dead = counts.dead + excluded.dead;
+
+-- name: read_counts (reads)
 SELECT minute, done, retried, dead FROM {@history} WHERE queue = :queue AND minute >= :since;
 
--- name: old_workers
-{@workers} WHERE seen_at < {now} - CAST(:age AS bigint)
+-- name: any_old_counts (reads)
+SELECT EXISTS (SELECT 1 FROM {@history} WHERE minute < {now} - CAST(:age AS bigint));
 
--- name: old_history
-{@history} WHERE minute < {now} - CAST(:age AS bigint)
+-- name: delete_old_counts (writes)
+DELETE FROM {@history} WHERE minute < {now} - CAST(:age AS bigint);
 
--- name: any_old
-SELECT EXISTS (SELECT 1 FROM {old_variant});
+-- name: queue_stats (reads)
+-- Each branch reads one partial index, and gives a field of `QueueStats`, a count and the oldest job's age.
+SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_keyed}
+    WHERE queue = :queue AND phase = 'parked' AND concurrency_key IS NOT NULL AND ended_at IS NULL
+UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_scheduled}
+    WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now}
+UNION ALL SELECT 'scheduled', count(*), NULL FROM {@jobs} {by jobs_scheduled}
+    WHERE queue = :queue AND phase = 'scheduled' AND run_at > {now}
+UNION ALL SELECT 'processing', count(*), NULL FROM {@jobs} {by jobs_processing}
+    WHERE queue = :queue AND phase = 'processing'
+UNION ALL SELECT 'done', count(*), NULL FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
+UNION ALL SELECT 'dead', count(*), NULL FROM {@jobs} {by jobs_dead} WHERE queue = :queue AND phase = 'dead';
 
--- name: forget_old
-DELETE FROM {old_variant};
+-- name: queue_names (reads)
+-- The recursion seeks from each name to the next in every partial index. DISTINCT would read every job.
+WITH RECURSIVE names (name) AS (
+    SELECT CAST('' AS text) {bytewise}
+    UNION ALL
+    SELECT (SELECT min(queue) FROM (
+        SELECT min(queue) AS queue FROM {@jobs} {by jobs_ready} WHERE queue > name AND phase = 'ready'
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_scheduled} WHERE queue > name AND phase = 'scheduled'
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_processing} WHERE queue > name AND phase = 'processing'
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_done} WHERE queue > name AND phase = 'done'
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_dead} WHERE queue > name AND phase = 'dead'
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_keyed}
+            WHERE queue > name AND concurrency_key IS NOT NULL AND ended_at IS NULL
+    ) AS following) FROM names WHERE name IS NOT NULL
+)
+SELECT name FROM names WHERE name <> '' UNION SELECT queue FROM {@gates};
 
--- name: queue_of_job
+-- name: queue_of_job (reads)
 SELECT queue FROM {@jobs} WHERE id = :id;
 
--- name: previews
-SELECT {job_columns_previewed} FROM {variant_jobs} AND id > :after ORDER BY id {limit};
+-- name: next_ready (reads)
+SELECT substr(payload, 1, 2000) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 
--- name: next_ready
-SELECT substr(payload, 1, 2000) FROM {ready_jobs} {in_claim_order} {limit};
+-- name: next_scheduled (reads)
+SELECT substr(payload, 1, 2000), substr(last_error, 1, 100) FROM {@jobs} {by jobs_scheduled}
+WHERE queue = :queue AND phase = 'scheduled' ORDER BY run_at LIMIT CAST(:n AS bigint);
 
--- name: next_scheduled
-SELECT substr(payload, 1, 2000), substr(last_error, 1, 100) FROM {scheduled_jobs} ORDER BY run_at {limit};
+-- name: all_locks (reads)
+SELECT name, fence, expires_at FROM {@locks} ORDER BY name LIMIT CAST(:n AS bigint);
 
--- name: all_locks
-SELECT name, fence, expires_at FROM {@locks} ORDER BY name {limit};
-
--- name: stream_names
-SELECT name FROM {@streams} UNION SELECT stream FROM {@consumers} {and_staged_streams};
-
--- name: schema_revision
+-- name: schema_revision (reads)
 SELECT revision, oldest_usable FROM {@meta};

@@ -24,7 +24,7 @@ class Address:
         self._ask_at = -math.inf
         self._is_failing = False
 
-    def beside(self, url: str) -> "Address":
+    def alternative(self, url: str) -> "Address":
         """Another way to the same database. If it has the same login, it follows that login's changes."""
         current_url = self._current_url
         if current_url is None or _login(_parse(url)) != _login(self.parameters):
@@ -38,7 +38,7 @@ class Address:
         self._ask_at = time.monotonic() + _ASK_EVERY_S
         try:
             parameters = _parse(self._current_url())
-        except (Exception, SystemExit) as error:  # its message may claim_key a password
+        except (Exception, SystemExit) as error:  # its message may contain a password
             self._warn(f"failed with {type(error).__name__}")
             return
         if parameters.get("dbname") != self.parameters.get("dbname"):
@@ -63,8 +63,8 @@ def _parse(url: str) -> dict[str, Any]:
     except (psycopg.Error, UnicodeError):
         parameters = None
     if parameters is not None:
-        places = str(parameters.get("host", "")).split(",")
-        has_stray_at = any("@" in host and not host.startswith(("/", "@")) for host in places)
+        hosts = str(parameters.get("host", "")).split(",")
+        has_stray_at = any("@" in host and not host.startswith(("/", "@")) for host in hosts)
         ports_are_numbers = all(port.isdigit() for port in str(parameters.get("port", "")).split(",") if port)
         if ports_are_numbers and not has_stray_at and "@" not in str(parameters.get("dbname", "")):
             return parameters

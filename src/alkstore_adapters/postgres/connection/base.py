@@ -1,4 +1,4 @@
-"""Our own connections, on psycopg's documented API alone. `wire` has faster ones, which are preferred."""
+"""Our own connections, on psycopg's documented API alone. `libpq.py` has faster ones, which are preferred."""
 
 import asyncio
 import math
@@ -6,12 +6,14 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 
-from alkstore_adapters.common.scripts import Brackets
+from alkstore_adapters.common.execution import SqlProgram, TxCommands
+from alkstore_domain.ports.runner import adrive, drive
 
+T = TypeVar("T")
 _Timer = threading.Timer | asyncio.TimerHandle
 
 
@@ -20,7 +22,7 @@ class Mode(NamedTuple):
 
     pooler: bool
     setup: Sequence[str]
-    brackets: Brackets
+    tx: TxCommands
     begin_for_user: str
 
 
@@ -39,6 +41,9 @@ class Connection(ConnectionState, psycopg.Connection[Any]):
             cursor.execute(sql, _as_text(arguments))
             return cursor.rowcount if cursor.description is None else cursor.fetchall()
 
+    def run_program(self, requests: SqlProgram[T]) -> T:
+        return drive(requests, lambda request: self.run(*request))
+
 
 class AsyncConnection(ConnectionState, psycopg.AsyncConnection[Any]):
     async def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
@@ -46,6 +51,9 @@ class AsyncConnection(ConnectionState, psycopg.AsyncConnection[Any]):
             async with psycopg.AsyncRawCursor(self) as cursor:
                 await cursor.execute(sql, _as_text(arguments))
                 return cursor.rowcount if cursor.description is None else await cursor.fetchall()
+
+    async def run_program(self, requests: SqlProgram[T]) -> T:
+        return await adrive(requests, lambda request: self.run(*request))
 
 
 def _as_text(arguments: Sequence[Any] | None) -> list[str | None] | None:

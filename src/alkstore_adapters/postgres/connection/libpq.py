@@ -23,7 +23,7 @@ from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from psycopg.waiting import wait_async
 
-from alkstore_adapters.postgres.connections import AsyncConnection, Connection
+from alkstore_adapters.postgres.connection.base import AsyncConnection, Connection
 
 T = TypeVar("T")
 
@@ -31,34 +31,34 @@ _wait, _set_pgresult, _load_rows = psycopg.Connection.wait, Transformer.set_pgre
 
 _TUPLES_OK, _FATAL_ERROR = int(ExecStatus.TUPLES_OK), int(ExecStatus.FATAL_ERROR)
 _STOP_WAIT_S = 2.0
-_TICK_S = 0.1
+_CHECK_EVERY_S = 0.1
 
 
-class WireConnection(Connection):
+class LibpqConnection(Connection):
     @cached_property
-    def _wire(self) -> "_Wire":
-        return _Wire(self.pgconn)
+    def _client(self) -> "_Client":
+        return _Client(self.pgconn)
 
     def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
-        return self.wait(self._wire.exchange(sql, arguments, prepare=not self.mode.pooler))
+        return self.wait(self._client.exchange(sql, arguments, prepare=not self.mode.pooler))
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return _wait(self, _unless_silent(gen, self.silence_limit_s), *args, **kwargs)
+        return _wait(self, _with_silence_limit(gen, self.silence_limit_s), *args, **kwargs)
 
 
-class AsyncWireConnection(AsyncConnection):
+class AsyncLibpqConnection(AsyncConnection):
     @cached_property
-    def _wire(self) -> "_Wire":
-        return _Wire(self.pgconn)
+    def _client(self) -> "_Client":
+        return _Client(self.pgconn)
 
     async def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
-        return await self.wait(self._wire.exchange(sql, arguments, prepare=not self.mode.pooler))
+        return await self.wait(self._client.exchange(sql, arguments, prepare=not self.mode.pooler))
 
     async def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
-        """Unlike psycopg's, this outlasts a second cancel, which would leave the statement running unseen."""
-        exchange = _unless_silent(gen, self.silence_limit_s)
+        """Unlike psycopg's, this survives a second cancel, which would otherwise leave the statement running."""
+        exchange = _with_silence_limit(gen, self.silence_limit_s)
         try:
-            return await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
+            return await wait_async(exchange, self.pgconn.socket, interval=_CHECK_EVERY_S)
         except asyncio.CancelledError:
             if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 stopping = asyncio.create_task(self._stop(exchange))
@@ -72,10 +72,10 @@ class AsyncWireConnection(AsyncConnection):
         with suppress(psycopg.Error, TimeoutError):
             async with asyncio.timeout(_STOP_WAIT_S):
                 await self.cancel_safe(timeout=_STOP_WAIT_S)
-                await wait_async(exchange, self.pgconn.socket, interval=_TICK_S)
+                await wait_async(exchange, self.pgconn.socket, interval=_CHECK_EVERY_S)
 
 
-def _unless_silent(exchange: Generator[Any, Any, T], limit_s: float | None) -> Generator[Any, Any, T]:
+def _with_silence_limit(exchange: Generator[Any, Any, T], limit_s: float | None) -> Generator[Any, Any, T]:
     silent_since = None
     try:
         wanted = next(exchange)
@@ -93,7 +93,7 @@ def _unless_silent(exchange: Generator[Any, Any, T], limit_s: float | None) -> G
         return result
 
 
-class _Wire:
+class _Client:
     def __init__(self, pgconn: PGconn) -> None:
         self._pgconn = pgconn
         self._loader = Transformer()
@@ -118,7 +118,7 @@ class _Wire:
         return rows
 
     def _prepared_as(self, sql: str) -> Generator[Any, Any, bytes]:
-        """Named by its text, so that even in a session that we share unawares, a name never runs another statement."""
+        """The name is a hash of the text, so it runs no other statement even behind a pooler that we did not detect."""
         name = b"alkstore_" + hashlib.sha256(sql.encode()).hexdigest()[:32].encode()
         self._pgconn.send_prepare(name, sql.encode())
         try:
@@ -136,5 +136,5 @@ class _Wire:
                 error = error_from_result(result)
                 if isinstance(error, errors.InvalidSqlStatementName):  # the user's SQL deallocated them
                     self._prepared.clear()
-                raise error if error.sqlstate else errors.OperationalError(str(error))  # libpq's own: the line broke
+                raise error if error.sqlstate else errors.OperationalError(str(error))  # libpq's own has no state
         return results[-1]

@@ -4,44 +4,63 @@ import asyncio
 import select
 import threading
 import time
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from functools import partial
+from operator import call
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from alkstore_adapters.common.forking import keep_for_ever
-from alkstore_adapters.common.hub import Hub
-from alkstore_adapters.common.places import AsyncPlaces
-from alkstore_adapters.postgres.connecting import Connector
-from alkstore_adapters.postgres.connections import AsyncConnection, Connection
+from alkstore_adapters.common.forking import leak
+from alkstore_adapters.common.waiters import Lifecycle
+from alkstore_adapters.postgres.connection.base import AsyncConnection, Connection
+from alkstore_adapters.postgres.connection.factory import Calls, ConnectionFactory
 from alkstore_adapters.postgres.errors import first_line
 from alkstore_domain.errors import Busy
+from alkstore_domain.ports.runner import adrive, drive
 
 C = TypeVar("C", Connection, AsyncConnection)
 
+_RECONNECT_EVERY_S = 0.2
 
-class _Shelf(Generic[C]):
-    """The idle connections. The last one back is the next one out, so few stay warm."""
 
-    def __init__(self, connector: Connector, hub: Hub, size: int) -> None:
+class BasePool(Generic[C]):
+    """The last connection to come back is the next to go out, so that a light load uses only a few."""
+
+    semaphore: ClassVar[type[Any]] = threading.Semaphore
+
+    def __init__(self, factory: ConnectionFactory, lifecycle: Lifecycle, size: int) -> None:
+        self.factory = factory
+        self.lifecycle = lifecycle
         self.inherited = False
-        self._connector = connector
-        self._hub = hub
         self._size = size
+        self._permits = self.semaphore(size)
         self._idle: list[C] = []
         self._all: set[C] = set()
         self._closed = False
+
+    def release(self, connection: C) -> None:
+        if self.inherited:
+            return
+        if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            self._idle.append(connection)
+            if self._closed:
+                self.close()
+        else:
+            self._discard(connection)
+        self._permits.release()
 
     def close(self) -> None:
         self._closed = True
         while (connection := self._pop()) is not None:
             self._discard(connection)
 
-    def disown(self) -> None:
-        """In a forked child: the connections are the parent's, to use and to close."""
-        self.inherited = True
-        self._idle = []
-        keep_for_ever(list(self._all))
+    def replacement(self) -> Self:
+        """A new pool, for a forked child. This one's connections are the parent's, to use and to close."""
+        self.inherited, self._idle = True, []
+        leak(list(self._all))
+        return type(self)(self.factory, self.lifecycle, self._size)
 
     def _pop(self) -> C | None:
         try:
@@ -49,103 +68,73 @@ class _Shelf(Generic[C]):
         except IndexError:
             return None
 
-    def _take_live(self) -> C | None:
-        self._hub.check_open()  # it may have closed during the wait for a place
+    def _take_idle(self) -> C | None:
+        self.lifecycle.check_open()  # the store may have closed during the wait for a permit
         while (connection := self._pop()) is not None:
-            # An idle server speaks only to say goodbye, so this finds a restart without a round trip.
-            if time.monotonic() < connection.reuse_until and not is_readable(connection.pgconn.socket):
+            # A server writes to an idle connection only to close it, so this finds a restart without a round trip.
+            if time.monotonic() < connection.reuse_until and not _is_readable(connection.pgconn.socket):
                 return connection
             self._discard(connection)
         return None
 
-    def _put_back(self, connection: C) -> None:
-        if connection.pgconn.transaction_status != TransactionStatus.IDLE:
-            self._discard(connection)
-            return
-        self._idle.append(connection)
-        if self._closed:
-            self.close()
+    def _connect(self, connect: Callable[[], Any], sleep: Callable[[float], Any], deadline: float) -> Calls[C]:
+        while (connection := self._take_idle()) is None:
+            try:
+                self._all.add(connected := (yield connect))
+                return cast(C, connected)
+            except psycopg.Error as error:
+                self.lifecycle.check_open()
+                if (left := deadline - time.monotonic()) <= 0:
+                    cause = first_line(error)
+                    raise Busy(f"cannot reach Postgres ({cause}), and nothing was written; try again") from error
+                yield partial(sleep, min(left, _RECONNECT_EVERY_S))
+        return connection
 
     def _discard(self, connection: C) -> None:
         self._all.discard(connection)
         connection.pgconn.finish()
 
     def _exhausted(self) -> Busy:
-        self._hub.check_open()
+        self.lifecycle.check_open()
         return Busy(
             f"all {self._size} connections stayed in use for longer than busy_timeout_s, and nothing was written;"
             " try again, or raise pool_size"
         )
 
-    def _pause_after(self, error: psycopg.Error, deadline: float) -> float:
-        self._hub.check_open()
-        left = deadline - time.monotonic()
-        if left <= 0:
-            raise Busy(f"cannot reach Postgres ({first_line(error)}), and nothing was written; try again") from error
-        return min(left, 0.2)
 
-
-class Pool(_Shelf[Connection]):
-    def __init__(self, connector: Connector, hub: Hub, size: int) -> None:
-        super().__init__(connector, hub, size)
-        self._places = threading.Semaphore(size)
-
-    def acquire(self, connect_within_s: float | None = None) -> Connection:
-        self._hub.check_open()
-        deadline = time.monotonic() + (connect_within_s or self._connector.busy_timeout_s)
-        if not self._places.acquire(timeout=self._connector.busy_timeout_s):
+class Pool(BasePool[Connection]):
+    def acquire(self, within_s: float | None = None) -> Connection:
+        deadline = time.monotonic() + (within_s or self.factory.busy_timeout_s)
+        if not self._permits.acquire(timeout=self.factory.busy_timeout_s):
             raise self._exhausted()
         try:
-            while (connection := self._take_live()) is None:
-                try:
-                    connection = self._connector.connect(connect_within_s)
-                except psycopg.Error as error:
-                    time.sleep(self._pause_after(error, deadline))
-                else:
-                    self._all.add(connection)
-                    break
+            connect = partial(self.factory.connect, within_s)
+            return self._take_idle() or drive(self._connect(connect, time.sleep, deadline), call)
         except BaseException:
-            self._places.release()
+            self._permits.release()
             raise
-        return connection
-
-    def release(self, connection: Connection) -> None:
-        if not self.inherited:
-            self._put_back(connection)
-            self._places.release()
 
 
-class AsyncPool(_Shelf[AsyncConnection]):
-    def __init__(self, connector: Connector, hub: Hub, size: int) -> None:
-        super().__init__(connector, hub, size)
-        self._places = AsyncPlaces(size)
+class AsyncPool(BasePool[AsyncConnection]):
+    semaphore = asyncio.Semaphore
 
     async def acquire(self) -> AsyncConnection:
-        self._hub.check_open()
-        deadline = time.monotonic() + self._connector.busy_timeout_s
-        if not await self._places.take(self._connector.busy_timeout_s):
-            raise self._exhausted()
+        deadline = time.monotonic() + self.factory.busy_timeout_s
         try:
-            while (connection := self._take_live()) is None:
-                try:
-                    connection = await self._connector.aconnect()
-                except psycopg.Error as error:
-                    await asyncio.sleep(self._pause_after(error, deadline))
-                else:
-                    self._all.add(connection)
-                    break
+            async with asyncio.timeout(self.factory.busy_timeout_s):
+                await self._permits.acquire()
+        except TimeoutError:
+            raise self._exhausted() from None
+        try:
+            return self._take_idle() or await adrive(
+                self._connect(self.factory.aconnect, asyncio.sleep, deadline), call
+            )
         except BaseException:
-            self._places.give_back()
+            self._permits.release()
             raise
-        return connection
-
-    def release(self, connection: AsyncConnection) -> None:
-        if not self.inherited:
-            self._put_back(connection)
-            self._places.give_back()
 
 
-def is_readable(socket: int) -> bool:
+def _is_readable(socket: int) -> bool:
     if not hasattr(select, "poll"):  # Windows
         return bool(select.select([socket], [], [], 0)[0])
     poll = select.poll()

@@ -1,58 +1,87 @@
--- An ARRAY(…) is computed once. As a join or an IN, the planner may run a locking subquery twice, or scan the table.
--- A ctid saves a second walk of the index. It misses a row that changed during the statement, like one that is locked.
+-- name: insert_plain_job (inserts)
+INSERT INTO {@jobs} (phase, run_at, first_run_at, created_at, {required_columns}, payload)
+VALUES ('ready', {now}, {now}, {now}, {required_values}, :payload) RETURNING id;
 
--- name: take_unhindered
+-- name: insert_job (inserts)
+INSERT INTO {@jobs} (phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
+SELECT CASE WHEN due <= now THEN 'ready' ELSE 'scheduled' END, due, due, now, now + CAST(:expires_in AS bigint),
+    {copied_values}, :payload
+FROM (SELECT {now} AS now, {now} * CAST(:from_now AS bigint) + CAST(:due AS bigint) AS due) AS clock
+ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND ended_at IS NULL DO NOTHING RETURNING id;
+
+-- name: insert_jobs (writes)
+-- Each subquery of `clock` runs once, and not for each row. Payloads have no line breaks, so one separates them.
+WITH clock AS (SELECT {now} AS now, {now} * CAST(:from_now AS bigint) + CAST(:due AS bigint) AS due)
+INSERT INTO {@jobs} (phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
+SELECT (SELECT CASE WHEN due <= now THEN 'ready' ELSE 'scheduled' END FROM clock),
+    (SELECT due FROM clock), (SELECT due FROM clock), (SELECT now FROM clock),
+    (SELECT now + CAST(:expires_in AS bigint) FROM clock), {copied_values}, payload
+FROM unnest(string_to_array(:payloads, chr(10))) WITH ORDINALITY AS given (payload, number) ORDER BY number
+RETURNING id;
+
+-- name: claim_fast (writes)
+-- ARRAY(…) is computed once. With IN or a join, the planner may run the locking subquery twice, or scan the table.
+-- The ctid saves a second index lookup. It misses a row that changed during the statement, as if that were locked.
 UPDATE {@jobs}
-SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
+    claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
 WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {ready_jobs} AND {wanted} AND {unhindered} {in_claim_order} {limit} {skip_locked}
+    SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    -- The rest is `not QueueSnapshot.needs_slow_path()`.
+    AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
+    AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
+    AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
+    AND NOT EXISTS (SELECT FROM {@vacancies} WHERE queue = :queue AND due_at <= {now})
+    AND NOT EXISTS (SELECT FROM {@gates} WHERE queue = :queue)
+    AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL
+        AND phase = (SELECT 'ready'))  -- the subquery hides jobs_ready from the planner, which leaves jobs_keyed
+    ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED
 ))
 RETURNING {job_columns};
 
--- name: job_as_json
--- One text, which leaves a borrowed connection's loaders nothing to reinterpret.
-CAST(json_build_array({job_columns}) AS text)
+-- name: lock_ready (locks)
+SELECT id, concurrency_key, concurrency_limit FROM {@jobs}
+WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    AND (expires_at IS NULL OR expires_at > :at)
+    AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
+        SELECT * FROM json_to_recordset(CAST(:excluded AS json)) AS excluded (key text, "limit" integer)))
+ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED;
 
--- name: unloaded_job_as_json
-CAST(json_build_array({job_columns_unloaded}) AS text)
+-- name: delete_claimed_batch (writes)
+-- ARRAY(…) and the ctid are as in claim_fast.
+DELETE FROM {@jobs}
+WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token FOR UPDATE SKIP LOCKED))
+RETURNING id, token;
 
--- name: command
--- A batch is a JSON object from "id/token" to that claim's command.
-(CAST(:batch AS jsonb) -> (id || '/' || token))
-
--- name: held_in_batch
-SELECT id, token FROM {@jobs} WHERE id {in_ids} AND {command} IS NOT NULL
-
--- name: settle_unlocked
+-- name: complete_batch (writes)
+-- :batch is {id: {token: command}}, where a command is null to delete, or else the parameters of set_state.
+-- Each row looks its command up. A join to the batch might be planned as a scan of the whole table.
 WITH held AS MATERIALIZED (
-    {held_in_batch} {skip_locked}
+    SELECT id, token, CAST(:batch AS jsonb) -> id::text -> token::text = 'null' AS deletes FROM {@jobs}
+    WHERE id {in_ids} AND CAST(:batch AS jsonb) -> id::text ? token::text FOR UPDATE SKIP LOCKED
 ), deleted AS (
-    DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM held WHERE {command} = '[]'))
-), moved AS (
-    UPDATE {@jobs}
-    SET (phase, attempts, run_at, last_error, result, ended_at, delete_at, claimed_at, worker_id) = (
-        SELECT
-            move ->> 0,
-            CAST(move ->> 1 AS integer),
-            COALESCE({now} + CAST(move ->> 2 AS bigint), run_at),
-            COALESCE(move ->> 3, last_error),
-            move ->> 4,
-            CASE WHEN ends THEN {now} END,
-            {now} + CAST(move ->> 5 AS bigint),
-            CASE WHEN ends THEN claimed_at END,
-            CASE WHEN ends THEN worker_id END
-        FROM (SELECT {command} AS move, {command} ->> 0 IN ('done', 'dead') AS ends OFFSET 0) AS given
-    ), claim_expires_at = NULL, token = 0
-    WHERE id = ANY (ARRAY(SELECT id FROM held WHERE {command} <> '[]'))
+    DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM held WHERE deletes))
+), updated AS (
+    UPDATE {@jobs} SET (phase, attempts, result, run_at, last_error, delete_at, ended_at, claimed_at, worker_id) = (
+        SELECT phase, attempts, result, COALESCE({now} + delay, run_at), COALESCE(error, last_error), {now} + keep_for,
+            CASE WHEN ends THEN {now} END, CASE WHEN ends THEN claimed_at END, CASE WHEN ends THEN worker_id END
+        FROM jsonb_to_record(CAST(:batch AS jsonb) -> id::text -> token::text)
+            AS command (phase text, attempts integer, result text, delay bigint, error text, keep_for bigint, ends boolean)
+    ), token = 0, claim_expires_at = NULL
+    WHERE id = ANY (ARRAY(SELECT id FROM held WHERE NOT deletes))
 )
 SELECT id, token FROM held;
 
--- name: extend_unlocked
-UPDATE {@jobs} SET claim_expires_at = GREATEST(claim_expires_at, {now} + CAST({command} AS bigint))
-WHERE id = ANY (ARRAY(SELECT id FROM ({held_in_batch} {skip_locked}) AS held))
+-- name: extend_lease_batch (writes)
+-- :batch is {id: {token: lease}}.
+UPDATE {@jobs}
+SET claim_expires_at = GREATEST(claim_expires_at, {now} + CAST(CAST(:batch AS jsonb) -> id::text -> token::text AS bigint))
+WHERE id = ANY (ARRAY(
+    SELECT id FROM {@jobs} WHERE id {in_ids} AND CAST(:batch AS jsonb) -> id::text ? token::text FOR UPDATE SKIP LOCKED
+))
 RETURNING id, token;
 
--- name: is_cluttered
+-- name: needs_vacuum (reads)
 -- A table that is large, or mostly alive, takes too long to vacuum this often, and is left to autovacuum.
 SELECT 1 FROM pg_catalog.pg_class
 WHERE relname = 'jobs' AND relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = CAST(:schema AS text))
@@ -61,16 +90,5 @@ WHERE relname = 'jobs' AND relnamespace = (SELECT oid FROM pg_catalog.pg_namespa
     AND pg_stat_get_dead_tuples(oid) > GREATEST(10000, pg_stat_get_live_tuples(oid) / 10)
     AND COALESCE(pg_stat_get_last_vacuum_time(oid) < statement_timestamp() - interval '5 seconds', TRUE);
 
--- name: vacuum
+-- name: vacuum (writes)
 VACUUM (SKIP_LOCKED) {@jobs};
-
--- name: insert_one
-INSERT INTO {@jobs} ({drafted_columns}, payload) VALUES ({drafted}, :payload)
-
--- name: insert_jobs
-INSERT INTO {@jobs} ({drafted_columns}, payload) SELECT {drafted}, value FROM {each_payload} RETURNING id + 0;
-
--- name: delete_unlocked
-DELETE FROM {@jobs}
-WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token {skip_locked}))
-RETURNING id, token;

@@ -1,2 +1,2 @@
--- name: notify
+-- name: notify (writes)
 SELECT 1 FROM pg_notify(:channel, :payload);

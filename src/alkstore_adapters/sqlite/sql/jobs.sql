@@ -1,25 +1,80 @@
--- name: take_unhindered
+-- A new id is above every job's, and above `job_id_floor`, which is the highest id that has been deleted.
+
+-- name: insert_plain_job (inserts)
+INSERT INTO {@jobs} (id, phase, run_at, first_run_at, created_at, {required_columns}, payload)
+VALUES ((SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) + 1 FROM {@meta}),
+    'ready', {now}, {now}, {now}, {required_values}, :payload)
+RETURNING id + 0;
+
+-- name: insert_job (inserts)
+INSERT INTO {@jobs} (id, phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
+VALUES ((SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) + 1 FROM {@meta}),
+    CASE WHEN {now} * :from_now + :due <= {now} THEN 'ready' ELSE 'scheduled' END,
+    {now} * :from_now + :due, {now} * :from_now + :due, {now}, {now} + :expires_in, {copied_values}, :payload)
+ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND ended_at IS NULL DO NOTHING RETURNING id + 0;
+
+-- name: next_job_id (locks)
+SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) + 1 FROM {@meta};
+
+-- name: insert_jobs (writes)
+-- The first id is a parameter. If this read the table, or had RETURNING, SQLite would copy each row to a temporary one.
+INSERT INTO {@jobs} (id, phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
+SELECT :first_id + key, CASE WHEN {now} * :from_now + :due <= {now} THEN 'ready' ELSE 'scheduled' END,
+    {now} * :from_now + :due, {now} * :from_now + :due, {now}, {now} + :expires_in, {copied_values}, value
+FROM json_each(:payloads);
+
+-- name: claim_fast (writes)
 UPDATE {@jobs}
-SET {claiming}, claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
-WHERE id IN (SELECT id FROM {ready_jobs} AND {wanted} {in_claim_order} {limit}) AND {unhindered}
+SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
+    claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+WHERE id IN (
+    SELECT id FROM {@jobs} {by jobs_ready}
+    WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint)
+)
+-- The rest is `not QueueSnapshot.needs_slow_path()`.
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_processing}
+    WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_expiring}
+    WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
+AND NOT EXISTS (SELECT 1 FROM {@vacancies} {by vacancies_due} WHERE queue = :queue AND due_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
+    WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
 RETURNING {job_columns};
 
--- name: job_as_json
--- One blob, which a borrowed connection's text factory and converters leave alone.
-CAST(json_array({job_columns}) AS BLOB)
+-- name: claim_one_fast (writes)
+-- claim_fast for one job. `id =` needs no temporary table, as `id IN` does, which saves a tenth of the time.
+UPDATE {@jobs}
+SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
+    claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+WHERE id = (
+    SELECT id FROM {@jobs} {by jobs_ready}
+    WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    ORDER BY priority DESC, run_at, id LIMIT 1
+)
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_processing}
+    WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_expiring}
+    WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
+AND NOT EXISTS (SELECT 1 FROM {@vacancies} {by vacancies_due} WHERE queue = :queue AND due_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
+    WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
+RETURNING {job_columns};
 
--- name: unloaded_job_as_json
-CAST(json_array({job_columns_unloaded}) AS BLOB)
+-- name: lock_ready (locks)
+SELECT id, concurrency_key, concurrency_limit FROM {@jobs} {by jobs_ready}
+WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    AND (expires_at IS NULL OR expires_at > :at)
+    AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
+        SELECT json_extract(value, '$.key'), json_extract(value, '$.limit') FROM json_each(:excluded)))
+ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 
--- name: keep_held
+-- name: delete_claimed_batch (writes)
+DELETE FROM {@jobs} WHERE id {in_ids} AND token = :token RETURNING id + 0, token + 0;
+
+-- name: extend_lease (writes)
 UPDATE {@jobs} SET claim_expires_at = max(claim_expires_at, {now} + :lease) WHERE id = :id AND token = :token;
-
--- name: last_id_given
-(SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) FROM {@meta})
-
--- name: insert_one
-INSERT INTO {@jobs} (id, {drafted_columns}, payload) VALUES ({last_id_given} + 1, {drafted}, :payload)
-
--- name: insert_jobs
-INSERT INTO {@jobs} (id, {drafted_columns}, payload)
-SELECT {last_id_given} + {payload_number}, {drafted}, value FROM {each_payload} RETURNING id + 0;

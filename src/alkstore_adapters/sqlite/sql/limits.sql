@@ -1,13 +1,9 @@
--- name: each_key
-json_each(:keys)
+-- name: lock_keys (locks)
+-- The one writer has every key.
+SELECT value FROM json_each(:keys);
 
--- name: lock_keys
--- The writer has them all.
-SELECT value FROM {each_key};
-
--- name: vacate
+-- name: insert_rechecks (writes)
 INSERT INTO {@vacancies} (queue, concurrency_key, job_id, token, due_at)
-SELECT
-    json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'), json_extract(value, '$[3]'),
-    COALESCE(json_extract(value, '$[4]'), {at_once})
-FROM json_each(:vacancies);
+SELECT json_extract(value, '$.queue'), json_extract(value, '$.key'), json_extract(value, '$.job_id'),
+    json_extract(value, '$.token'), json_extract(value, '$.due_at')
+FROM json_each(:rechecks);

@@ -4,14 +4,14 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 
-from alkstore_adapters.sqlite.substrate.errors import Unsuitable
-from alkstore_adapters.sqlite.substrate.file import Patience
+from alkstore_adapters.sqlite.substrate.errors import UnsupportedDatabase
+from alkstore_adapters.sqlite.substrate.file import Deadline
 
 _ADD_COLUMN = re.compile(r"^ALTER TABLE (\w+) ADD COLUMN (\w+)", re.MULTILINE)
 
 
 def bootstrap(
-    connection: sqlite3.Connection, pending: Callable[[sqlite3.Connection], Sequence[str]], patience: Patience
+    connection: sqlite3.Connection, pending: Callable[[sqlite3.Connection], Sequence[str]], deadline: Deadline
 ) -> None:
     """`pending` gives the scripts that the file still needs. If it raises, the file is left untouched."""
 
@@ -19,7 +19,7 @@ def bootstrap(
         needs_scripts = bool(pending(connection))
         (mode,) = connection.execute("PRAGMA journal_mode = WAL").fetchall()[0]
         if mode != "wal":
-            raise Unsuitable(f"the file stays in journal mode {mode!r}; WAL needs a local file system")
+            raise UnsupportedDatabase(f"the file stays in journal mode {mode!r}; WAL needs a local file system")
         if needs_scripts:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
@@ -27,7 +27,7 @@ def bootstrap(
                     for statement in _statements(script):
                         _apply(connection, statement)
 
-    patience.outwait(attempt)
+    deadline.retry_while_busy(attempt)
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -5,44 +5,57 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from alkstore_adapters.sqlite.substrate.errors import Contended, Gone, is_busy
-from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Patience
+from alkstore_adapters.sqlite.substrate.errors import DatabaseGone, LockTimeout, is_busy
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Deadline
 
 _READERS = 4
-_CHECK_PATIENCE_S = 0.05
+_CHECK_DEADLINE_S = 0.05
+Bind = Callable[[], tuple[str, Sequence[Any]]]
 
 
-class Slot:
+def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any]) -> Any:
+    """All of the rows or, if the statement returns none, how many it changed."""
+    cursor = connection.execute(sql, arguments)
+    return cursor.rowcount if cursor.description is None else cursor.fetchall()
+
+
+def insert_one(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any]) -> Any:
+    """Answers an INSERT that returns one id from the cursor, because RETURNING takes a sixth of its time."""
+    cursor = connection.execute(sql.rpartition(" RETURNING ")[0], arguments)
+    return [(cursor.lastrowid,)] if cursor.rowcount else []
+
+
+class LockedConnection:
     """A connection that is opened when first needed, and used by one holder at a time."""
 
     def __init__(self, file: DatabaseFile) -> None:
         self.lock = threading.Lock()
         self.connection: sqlite3.Connection | None = None
         self._file = file
-        self._retired = False
+        self._closed = False
 
-    def acquire(self, patience: Patience) -> None:
+    def acquire(self, deadline: Deadline) -> None:
         while not self.lock.acquire(False):
-            left = patience.left()
+            left = deadline.left()
             if left <= 0:
-                raise Contended("another thread of this store kept the connection")
-            if self.lock.acquire(timeout=min(left, _CHECK_PATIENCE_S)):
+                raise LockTimeout("another thread of this store kept the connection")
+            if self.lock.acquire(timeout=min(left, _CHECK_DEADLINE_S)):
                 return
 
     def release(self) -> None:
         self.lock.release()
-        if self._retired:
-            self.retire()
+        if self._closed:
+            self.close()
 
-    def execute(self, bind: Callable[[], tuple[str, Sequence[Any]]], patience: Patience) -> Any:
-        """All of the rows or, if the statement returns none, how many it changed. `bind` runs before each try."""
-        connection = self.connection or self._connect(patience)
+    def execute(self, bind: Bind, deadline: Deadline, run: Callable[..., Any] = _execute) -> Any:
+        """`bind` runs before each try."""
+        connection = self.connection or self._connect(deadline)
         try:
-            return _execute(connection, *bind())
+            return run(connection, *bind())
         except sqlite3.OperationalError as error:
             if connection.in_transaction or not is_busy(error):
                 raise
-        return patience.outwait(lambda: _execute(connection, *bind()))
+        return deadline.retry_while_busy(lambda: run(connection, *bind()))
 
     def disconnect(self) -> None:
         """For the lock's holder."""
@@ -60,35 +73,30 @@ class Slot:
         self.lock = threading.Lock()
         return connection
 
-    def retire(self) -> None:
-        """Close for good: now, or when the holder lets go."""
-        self._retired = True
+    def close(self) -> None:
+        """Close for good: now, or when the holder releases it."""
+        self._closed = True
         if self.lock.acquire(False):
             try:
                 self.disconnect()
             finally:
                 self.lock.release()
 
-    def _connect(self, patience: Patience) -> sqlite3.Connection:
-        if self._retired:
-            raise Gone("the connection is closed")
-        self.connection = self._file.connect(patience)
+    def _connect(self, deadline: Deadline) -> sqlite3.Connection:
+        if self._closed:
+            raise DatabaseGone("the connection is closed")
+        self.connection = self._file.connect(deadline)
         return self.connection
 
 
-def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any]) -> Any:
-    cursor = connection.execute(sql, arguments)
-    return cursor.rowcount if cursor.description is None else cursor.fetchall()
-
-
-class Writer(Slot):
+class Writer(LockedConnection):
     @property
     def in_transaction(self) -> bool:
         return self.connection is not None and self.connection.in_transaction
 
-    def begin(self, patience: Patience) -> None:
+    def begin(self, deadline: Deadline) -> None:
         # A deferred transaction that reads and then writes fails at once, however long it is willing to wait.
-        self.execute(lambda: ("BEGIN IMMEDIATE", ()), patience)
+        self.execute(lambda: ("BEGIN IMMEDIATE", ()), deadline)
 
     def commit(self) -> None:
         assert self.connection is not None
@@ -110,15 +118,15 @@ class Writer(Slot):
 
 class Readers:
     def __init__(self, file: DatabaseFile) -> None:
-        self.slots = [Slot(file) for _ in range(_READERS)]
+        self.connections = [LockedConnection(file) for _ in range(_READERS)]
 
-    def execute(self, bind: Callable[[], tuple[str, Sequence[Any]]], patience: Patience) -> Any:
+    def execute(self, bind: Bind, deadline: Deadline) -> Any:
         """No read stays open between calls, so none holds back the WAL's checkpoints."""
-        slot = next((slot for slot in self.slots if slot.lock.acquire(False)), None)
-        if slot is None:
-            slot = self.slots[threading.get_native_id() % _READERS]
-            slot.acquire(patience)
+        reader = next((reader for reader in self.connections if reader.lock.acquire(False)), None)
+        if reader is None:
+            reader = self.connections[threading.get_native_id() % _READERS]
+            reader.acquire(deadline)
         try:
-            return slot.execute(bind, patience)
+            return reader.execute(bind, deadline)
         finally:
-            slot.release()
+            reader.release()

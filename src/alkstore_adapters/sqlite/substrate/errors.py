@@ -7,15 +7,15 @@ class SubstrateError(Exception):
     pass
 
 
-class Unsuitable(SubstrateError):
+class UnsupportedDatabase(SubstrateError):
     """The SQLite library or the file cannot be used."""
 
 
-class Contended(SubstrateError):
+class LockTimeout(SubstrateError):
     """A lock did not come free in time."""
 
 
-class Gone(SubstrateError):
+class DatabaseGone(SubstrateError):
     """The file is no longer the one that was opened, or its connections are closed for good."""
 
 

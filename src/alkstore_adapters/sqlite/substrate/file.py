@@ -11,42 +11,42 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from alkstore_adapters.sqlite.substrate.errors import Gone, Unsuitable, is_busy
+from alkstore_adapters.sqlite.substrate.errors import DatabaseGone, UnsupportedDatabase, is_busy
 
 T = TypeVar("T")
 
-OLDEST_SQLITE = (3, 35)
+MIN_SQLITE = (3, 35)
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
 
 def check_library() -> None:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        raise Unsuitable(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
+    if sqlite3.sqlite_version_info < MIN_SQLITE:
+        raise UnsupportedDatabase(f"Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.35 or later")
     with closing(sqlite3.connect(":memory:")) as connection:
         try:
             connection.execute("SELECT value FROM json_each('[]')")
         except sqlite3.OperationalError as error:
-            raise Unsuitable(
+            raise UnsupportedDatabase(
                 f"Python has SQLite {sqlite3.sqlite_version}, built without JSON; upgrade it to 3.38 or later,"
                 " or build it with JSON1"
             ) from error
 
 
-class Patience:
-    """How long to outwait other writers. Another thread may `give_up` for the waiter."""
+class Deadline:
+    """How long to wait for other writers. Another thread may `expire` it, to end the wait."""
 
-    __slots__ = ("deadline",)
+    __slots__ = ("_at",)
 
     def __init__(self, seconds: float) -> None:
-        self.deadline = time.monotonic() + seconds
+        self._at = time.monotonic() + seconds
 
     def left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self._at - time.monotonic()
 
-    def give_up(self) -> None:
-        self.deadline = 0.0
+    def expire(self) -> None:
+        self._at = 0.0
 
-    def outwait(self, attempt: Callable[[], T]) -> T:
+    def retry_while_busy(self, attempt: Callable[[], T]) -> T:
         """Repeat an attempt while the database is locked.
 
         SQLite's own busy handler sleeps up to 100 ms at a time, which starves a writer among busy ones. It
@@ -70,10 +70,10 @@ class DatabaseFile:
         self._synchronous = synchronous
         self.identity: tuple[int, int] | None = None
 
-    def patience(self) -> Patience:
-        return Patience(self.busy_timeout_s)
+    def deadline(self) -> Deadline:
+        return Deadline(self.busy_timeout_s)
 
-    def connect(self, patience: Patience, *, create: bool = False) -> sqlite3.Connection:
+    def connect(self, deadline: Deadline, *, create: bool = False) -> sqlite3.Connection:
         """The first connection fixes the file's identity, and every later one must find the same."""
         if self.identity is not None:
             self.check_identity()
@@ -87,7 +87,7 @@ class DatabaseFile:
         )
         try:
             self.identity = self.identity or self.current_identity()
-            patience.outwait(lambda: connection.executescript(self._settings()))
+            deadline.retry_while_busy(lambda: connection.executescript(self._settings()))
         except BaseException:
             connection.close()
             raise
@@ -103,8 +103,8 @@ class DatabaseFile:
     def check_identity(self) -> None:
         current = self.current_identity()
         if current != self.identity:
-            fate = "deleted or moved" if current is None else "replaced"
-            raise Gone(f"the database file {self.path!r} was {fate}; open a new store")
+            change = "deleted or moved" if current is None else "replaced"
+            raise DatabaseGone(f"the database file {self.path!r} was {change}; open a new store")
 
     def _settings(self) -> str:
         # On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore both `fullfsync` pragmas.

@@ -5,9 +5,9 @@ import sqlite3
 import threading
 from typing import Protocol
 
-from alkstore_adapters.sqlite.substrate.activity import SLOW_POLL_S, Activity
-from alkstore_adapters.sqlite.substrate.errors import Gone, is_busy
-from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Patience
+from alkstore_adapters.sqlite.substrate.errors import DatabaseGone, is_busy
+from alkstore_adapters.sqlite.substrate.file import DatabaseFile, Deadline
+from alkstore_adapters.sqlite.substrate.wal_monitor import SLOW_POLL_S, WalMonitor
 
 log = logging.getLogger("alkstore")
 
@@ -18,7 +18,7 @@ class Observer(Protocol):
     """Called on the watcher's thread."""
 
     def is_waiting(self) -> bool: ...
-    def looked(self, connection: sqlite3.Connection, *, changed: bool) -> None: ...
+    def polled(self, connection: sqlite3.Connection, *, changed: bool) -> None: ...
     def died(self, reason: str) -> None: ...
 
 
@@ -29,24 +29,24 @@ class Watcher:
         self._observer = observer
         self._connection = connection
         self._version: int | None = None
-        self._activity = Activity(file.path)
-        self._attentive = False
+        self._monitor = WalMonitor(file.path)
+        self._polling = False
         self._stopping = False
         self.in_use = False
         self._thread = threading.Thread(target=self._run, name="alkstore-watcher", daemon=True)
         self._thread.start()
 
-    def attend(self) -> None:
+    def resume(self) -> None:
         """Call once `is_waiting` is true. While it is false, the watcher sleeps."""
-        if not self._attentive:
-            self.look_now()
+        if not self._polling:
+            self.poll_now()
 
-    def look_now(self) -> None:
-        self._activity.nudge()
+    def poll_now(self) -> None:
+        self._monitor.interrupt()
 
     def stop(self) -> None:
         self._stopping = True
-        self._activity.nudge()
+        self._monitor.interrupt()
         if self._thread is not threading.current_thread():
             self._thread.join()
 
@@ -59,44 +59,44 @@ class Watcher:
         try:
             self.run_poll_loop()
         except Exception as error:
-            reason = str(error) if isinstance(error, Gone) else f"the watcher failed: {error!r}"
+            reason = str(error) if isinstance(error, DatabaseGone) else f"the watcher failed: {error!r}"
             log.error("closing the store: %s", reason)
             self._observer.died(reason)
         finally:
             self._disconnect()
-            self._activity.close()
+            self._monitor.close()
 
     def run_poll_loop(self) -> None:
         backoff = _FIRST_RECONNECT_S
         while not self._stopping:
-            self._attentive = False  # first, so that a waiter who comes during the next line sends a nudge
+            self._polling = False  # first, so that a waiter who comes during the next line interrupts the sleep
             if not self._observer.is_waiting():
-                self._activity.idle()
+                self._monitor.idle()
                 continue
-            self._attentive = True
+            self._polling = True
             self._file.check_identity()
             self.in_use = True
             try:
-                changed = self._look()
+                changed = self._poll()
             except sqlite3.Error as error:
                 if not is_busy(error):
                     log.warning("the watcher will reconnect: %s", error)
                     self._disconnect()
                 self.in_use = False
-                self._activity.rest(backoff)
+                self._monitor.sleep(backoff)
                 backoff = min(backoff * 2, SLOW_POLL_S)
                 continue
             self.in_use = False
             backoff = _FIRST_RECONNECT_S
-            self._activity.wait(changed=changed)
+            self._monitor.wait(changed=changed)
 
-    def _look(self) -> bool:
+    def _poll(self) -> bool:
         if self._connection is None:
-            self._connection = self._file.connect(Patience(0))
+            self._connection = self._file.connect(Deadline(0))
         ((version,),) = self._connection.execute("PRAGMA data_version").fetchall()
         # The counter wraps, so only inequality means anything. A new connection counts as a change.
         changed = version != self._version
-        self._observer.looked(self._connection, changed=changed)
+        self._observer.polled(self._connection, changed=changed)
         self._version = version
         return bool(changed)
 
@@ -105,4 +105,4 @@ class Watcher:
             self._connection.close()
         self._connection = self._version = None
         self.in_use = False
-        self._activity.unwatch()
+        self._monitor.unwatch()

@@ -1,0 +1,1 @@
+"""The store's own connections to Postgres."""

@@ -1,0 +1,1 @@
+"""Wake-ups and notifications on Postgres, by NOTIFY and LISTEN."""
