@@ -32,6 +32,7 @@ from alkstore_domain.errors import (
     ReservedName,
     Timeout,
 )
+from alkstore_domain.jobs.history import Attempt, Reason
 from alkstore_domain.jobs.job import Job, JobState, QueueStats, Throttle
 from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts
 from alkstore_domain.notifications import Wake
@@ -52,6 +53,7 @@ __all__ = [
     "AsyncStore",
     "AsyncStream",
     "AsyncTransaction",
+    "Attempt",
     "Busy",
     "Claim",
     "ClaimLost",
@@ -77,6 +79,7 @@ __all__ = [
     "Queue",
     "QueueOpts",
     "QueueStats",
+    "Reason",
     "ReservedName",
     "Schedule",
     "Simulation",

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import attrs
 
 from alkstore_domain.errors import CodecError
-from alkstore_domain.jobs.envelope import task_name
 from alkstore_domain.jobs.job import Job, QueueStats, job_row
 from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
 from alkstore_domain.schedules import Schedule
@@ -18,7 +17,7 @@ View: TypeAlias = dict[str, Any]
 
 
 def job_view(job: Job[Any], *, preview: bool = False) -> View:
-    view = _properties(job, skip={"payload", "result"}) | {"task": task_name(job_row(job).payload)}
+    view = _properties(job, skip={"payload", "result"})
     if preview:
         return view | {"payload_preview": job_row(job).payload}
     return view | {"payload": _decoded(job, "payload"), "result": _decoded(job, "result")}

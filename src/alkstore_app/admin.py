@@ -13,7 +13,6 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.envelope import task_name
 from alkstore_domain.jobs.job import Job, JobState, page_request
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.monitoring import doctor
@@ -21,7 +20,6 @@ from alkstore_domain.monitoring.doctor import Finding, UnservedWork
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
 from alkstore_domain.schedules import Schedule, check_spec
 from alkstore_domain.units import MINUTE, Micros, to_datetime
-from alkstore_domain.worker.outcomes import UNKNOWN_TASK
 
 MAX_LOCKS = 1000
 _BATCH_JOBS = 5000
@@ -116,16 +114,16 @@ class Admin:
     def _unserved(self) -> Iterator[UnservedWork]:
         for name, stats in self.store.queues().items():
             if stats.ready and not stats.paused:
-                payloads = self._run(self._ports.admin.next_ready(name, _JOBS_SAMPLED))
-                for task in dict.fromkeys(map(task_name, payloads)) or [None]:
+                tasks = self._run(self._ports.admin.next_ready(name, _JOBS_SAMPLED))
+                for task in dict.fromkeys(tasks) or [None]:
                     yield UnservedWork(f"{stats.ready:,} ready job{'' if stats.ready == 1 else 's'}", name, task)
             if stats.scheduled and not stats.paused:
-                payloads = self._run(self._ports.admin.deferred(name, UNKNOWN_TASK, _JOBS_SAMPLED))
-                for task in dict.fromkeys(map(task_name, payloads)):
+                tasks = self._run(self._ports.admin.deferred(name, _JOBS_SAMPLED))
+                for task in dict.fromkeys(tasks):
                     yield UnservedWork("jobs that workers have put off", name, task)
         for schedule in self._run(self._ports.schedules.all()):
             if not schedule.paused:
-                yield UnservedWork(f"schedule {schedule.name!r}", schedule.job.queue, task_name(schedule.job.payload))
+                yield UnservedWork(f"schedule {schedule.name!r}", schedule.job.queue, schedule.job.task)
 
 
 def _batches(payloads: Iterable[str]) -> Iterator[list[str]]:

@@ -5,18 +5,20 @@ import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from alkstore_app.api.store import AsyncStore, Store
-from alkstore_app.execution.attempt import Attempt, Hook
+from alkstore_app.execution.attempt import BaseAttempt, Hook
 from alkstore_app.execution.bridge import LazyLoop, RunningLoop, aentered, call_in_context, entered
 from alkstore_app.execution.executor import aexecute, execute
 from alkstore_app.runtime.events import Stop
 from alkstore_app.tasks.current_job import context_for
 from alkstore_app.tasks.definition import TaskOpts, define_consumer, define_task
+from alkstore_app.tasks.propagation import Propagation
 from alkstore_app.tasks.provider import StoreProvider, Url, UrlSource
-from alkstore_app.tasks.registry import Registry
+from alkstore_app.tasks.registry import FailureHook, Registry
 from alkstore_app.tasks.task import Task
 from alkstore_app.worker.inline import InlineWorker
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
@@ -52,18 +54,27 @@ class BaseApp(ABC):
         *,
         lifespan: Hook | None = None,
         around: Hook | None = None,
+        on_failure: FailureHook | None = None,
+        propagate: Iterable[ContextVar[Any]] = (),
         **open_options: Unpack[OpenOpts],
     ) -> None:
         """It opens on first use. `url` may be a function, or left out for `$ALKSTORE_URL`.
 
         `lifespan` and `around` take no arguments and return a context manager, sync or async. The first is entered
         once in each worker process, and the second around each call of a handler.
+
+        `on_failure(job, exception)`, sync or async, is called after each failed attempt. Each variable in `propagate`
+        that is set at an enqueue goes into the job's `meta`, and is set again for its handler.
         """
         for label, hook in (("lifespan", lifespan), ("around", around)):
             if hook is not None and (not callable(hook) or hasattr(hook, "__exit__") or hasattr(hook, "__aexit__")):
                 raise InvalidArgument(f"{label} must be a function that returns a context manager; do not call it")
+        if on_failure is not None and not callable(on_failure):
+            raise InvalidArgument(f"on_failure must be a function, not {type(on_failure).__name__}")
         self._open_options = open_options
-        self._registry = Registry(StoreProvider(self._find_engine, url, open_options), lifespan, around)
+        self._registry = Registry(
+            StoreProvider(self._find_engine, url, open_options), lifespan, around, on_failure, Propagation(propagate)
+        )
 
     @property
     def store(self) -> Store:
@@ -167,8 +178,8 @@ class BaseApp(ABC):
         runtime, lifespan_context = self._registry.provider.runtime(), contextvars.copy_context()
         with LazyLoop() as loop, entered(self._registry.lifespan, lifespan_context, loop):
 
-            def invoke(attempt: Attempt) -> HandlerResult:
-                context = context_for(attempt, self._registry, lifespan_context)
+            def invoke(attempt: BaseAttempt) -> HandlerResult:
+                context = context_for(attempt, self._registry, self._registry.propagation.without(lifespan_context))
                 if attempt.is_async:
                     return loop.run(aexecute(attempt), context)
                 return execute(attempt, partial(call_in_context, attempt, context, loop))
@@ -178,8 +189,10 @@ class BaseApp(ABC):
     async def adrain(self, *, raise_errors: bool = True) -> int:
         """`drain`, with async handlers on this loop and sync ones on a thread."""
 
-        async def invoke(attempt: Attempt) -> HandlerResult:
-            context = context_for(attempt, self._registry, contextvars.copy_context())
+        async def invoke(attempt: BaseAttempt) -> HandlerResult:
+            context = context_for(
+                attempt, self._registry, self._registry.propagation.without(contextvars.copy_context())
+            )
             if attempt.is_async:
                 return await asyncio.shield(asyncio.create_task(aexecute(attempt), context=context))
             return await asyncio.to_thread(execute, attempt, partial(call_in_context, attempt, context, RunningLoop()))

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from alkstore_domain.jobs.job import Job
 
 MAX_ERROR_BYTES = 16 * 1024
+_MESSAGE_END_LENGTH = 1500
 
 
 class AlkstoreError(Exception):
@@ -102,7 +103,7 @@ def error_text(error: object) -> str:
     """Any error as text that both engines can store. This never raises, because every failure must be recordable."""
     try:
         if isinstance(error, BaseException):
-            text = "".join(traceback.format_exception(error)).rstrip()
+            text = _shortened(traceback.format_exception(error)).rstrip()
         else:
             text = str(error)
     except BaseException:  # even SystemExit, if that is what its __str__ or __notes__ raises
@@ -111,3 +112,16 @@ def error_text(error: object) -> str:
     # A traceback ends with what went wrong, so that is the end to keep.
     kept = encoded[-MAX_ERROR_BYTES:] if isinstance(error, BaseException) else encoded[:MAX_ERROR_BYTES]
     return kept.decode(errors="ignore")
+
+
+def error_type(error: object) -> str | None:
+    kind = type(error)
+    return error_text(f"{kind.__module__}.{kind.__qualname__}") if isinstance(error, BaseException) else None
+
+
+def _shortened(parts: list[str]) -> str:
+    """A long message loses its middle, so that the frames and the exception's type still fit."""
+    if sum(len(part.encode(errors="backslashreplace")) for part in parts) <= MAX_ERROR_BYTES:
+        return "".join(parts)
+    kept = _MESSAGE_END_LENGTH
+    return "".join(part if len(part) <= 2 * kept else f"{part[:kept]} [...] {part[-kept:]}" for part in parts)

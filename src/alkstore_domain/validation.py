@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from returns.result import Failure, Success
 
-from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.decisions import Decision, each, invalid
 from alkstore_domain.errors import InvalidName, ReservedName
 from alkstore_domain.units import DAY, MICROSECOND, SECOND, Micros, to_micros
 
@@ -49,6 +49,12 @@ def name(label: str, value: object) -> Decision[str]:
         return Success(text)
 
     return key(label, value).bind(unreserved)
+
+
+def names(label: str, each_label: str, values: object) -> Decision[list[str]]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return invalid(f"{label} must be a list of names, such as [{values!r}]")
+    return each(name(each_label, value) for value in values)
 
 
 def integer(label: str, value: object, low: int = -INT64_MAX - 1, high: int = INT64_MAX) -> Decision[int]:

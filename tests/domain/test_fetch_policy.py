@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alkstore_domain.jobs.transitions import LEASE_EXPIRED_ERROR, DeleteJob, Reason, SetState
+from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.transitions import DeleteJob, SetState
 from alkstore_domain.polling import MAX_POLL_S, PollBackoff
 from alkstore_domain.worker import fetch_policy
 from alkstore_domain.worker.fetch_policy import Fetch, FetchState, NextAction, QueuePoll
@@ -15,7 +16,7 @@ from tests.domain.rows import job_row
 HALF = 4 * 2**20  # of a batch
 EAGER, SLOW = PollBackoff(0.01), PollBackoff(1.0)
 NOW = 100.0
-JOB, RESCUED = job_row(id=1), job_row(id=2, attempts=2, last_error=LEASE_EXPIRED_ERROR)
+JOB, RESCUED = job_row(id=1), job_row(id=2, attempts=2, reason=Reason.LEASE_EXPIRED)
 
 
 def serving(*queues, **fields):
@@ -100,7 +101,7 @@ def test_a_burst_waits_for_a_queue_that_is_blocked_or_yet_to_be_polled():
 
 
 def test_of_a_batchs_rescued_jobs_only_the_first_is_started():
-    errors = [None, LEASE_EXPIRED_ERROR, "boom", LEASE_EXPIRED_ERROR]
+    errors = [None, "claim expired", "boom", "claim expired"]
     jobs = [job_row(id=n, last_error=error) for n, error in enumerate(errors)]
     assert fetch_policy.split_claimed(jobs) == (jobs[:3], jobs[3:])
     assert fetch_policy.split_claimed(jobs[:3]) == (jobs[:3], [])

@@ -4,8 +4,9 @@ import pytest
 
 from alkstore import CodecError, Fail, InvalidArgument, Snooze
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.jobs.envelope import envelope, open_envelope, task_name
-from alkstore_domain.jobs.transitions import DeleteJob, Reason
+from alkstore_domain.jobs.envelope import envelope, open_envelope, task_of
+from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.transitions import DeleteJob
 from alkstore_domain.units import DAY, SECOND
 from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay, for_delivery, for_task
 from tests.domain.rows import job_row
@@ -27,8 +28,8 @@ def test_any_other_payload_is_not_a_task(payload):
 
 
 def test_a_tasks_name_is_read_from_the_start_of_its_payload():
-    assert task_name('{"task":"say \\"hi\\"","kwargs":{"cut sh') == 'say "hi"'
-    assert task_name('["task"]') is None
+    assert task_of('{"task":"say \\"hi\\"","kwargs":{"cut sh') == 'say "hi"'
+    assert task_of('["task"]') is None
 
 
 def raised(error):

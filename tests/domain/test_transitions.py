@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from alkstore_domain.errors import DatabaseError, error_text
 from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import NO_TOKEN, STATE_OF, JobState
-from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Reason
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease
 from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
 from tests.domain.rows import job_row

@@ -3,11 +3,23 @@
 from collections.abc import Iterable
 
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.jobs.options import COPIED_FIELDS, QUEUE_FIELDS, NewJob
+from alkstore_domain.jobs.options import COPIED_FIELDS, NewJob
 
-OPTIONAL_FIELDS = [name for name in NewJob._fields if NewJob._field_defaults.get(name, ...) is None]
+# What most jobs leave unset.
+OPTIONAL_FIELDS = [name for name, default in NewJob._field_defaults.items() if default is None and name != "task"]
 # The table `schedules` has a column for each of these fields of a schedule's job, and for each of its own.
-SCHEDULE_JOB_FIELDS = ["queue", "priority", "expires_in", "payload", *QUEUE_FIELDS]
+# The job's other fields are JSON in the column `template`.
+SCHEDULE_JOB_FIELDS = [
+    "queue",
+    "priority",
+    "expires_in",
+    "payload",
+    "max_attempts",
+    "visibility_timeout",
+    "backoff_base",
+    "dead_retention",
+    "done_retention",
+]
 SCHEDULE_FIELDS = ["name", "spec", "tz", "catch_up", "next_fire_at", "paused"]
 
 
@@ -24,13 +36,14 @@ _COPIED = [name for name in COPIED_FIELDS if name != "payload"]  # a batch gives
 COLUMN_LISTS = {
     "job_columns": _job_columns(),
     "job_columns_no_payload": _job_columns(payload="''", result="NULL"),
-    # The whole job if :cut is NULL. Otherwise it has no result, and only that many characters of its payload.
+    # The whole job if :cut is NULL. Otherwise it has no result or history, and its payload is cut to that length.
     "job_columns_cut": _job_columns(
         payload="COALESCE(substr(payload, 1, CAST(:cut AS integer)), payload)",
         result="CASE WHEN CAST(:cut AS integer) IS NULL THEN result END",
+        history="CASE WHEN CAST(:cut AS integer) IS NULL THEN history END",
     ),
     "job_assignments": ", ".join(f"{n} = :{n}" for n in JobRow._fields if n not in ("id", "payload", "result")),
     **_columns_and_values("copied", _COPIED),
     **_columns_and_values("required", (name for name in _COPIED if name not in OPTIONAL_FIELDS)),
-    **_columns_and_values("schedule", SCHEDULE_FIELDS + SCHEDULE_JOB_FIELDS),
+    **_columns_and_values("schedule", [*SCHEDULE_FIELDS, "template", *SCHEDULE_JOB_FIELDS]),
 }

@@ -18,7 +18,7 @@ CODECS = _SINGLE_BYTE | _MULTIBYTE
 _NOT_IN_POSTGRES_EUC_JP = "\xa2\xa3\xa5\xac\u2016\u203e\u2212\u301c"
 _MAX_CHARACTER_BYTES = 3  # Python spells the Hangul that EUC_KR lacks as several characters
 # These parameters are only for people to read, so they are escaped. The last two are a worker's id.
-_LABELS = ("error", "last_error", "worker_id", "id")
+_LABELS = ("error", "last_error", "error_type", "task", "worker_id", "id")
 
 
 class Encoding:

@@ -7,6 +7,7 @@ from alkstore_app.api.claim import AsyncClaim, Claim, ack_all
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.services.jobs.queue import QueueService
 from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.history import Attempt
 from alkstore_domain.jobs.job import Job, JobState, QueueStats
 from alkstore_domain.jobs.options import EnqueueOpts
 from alkstore_domain.units import Duration
@@ -62,6 +63,10 @@ class Queue(BaseQueue[T, Runtime]):
     def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
         """The job, or `None` if this queue has none with that id."""
         return self._runtime.run(self._service.get(id), tx)
+
+    def history(self, id: int) -> list[Attempt]:
+        """The job's attempts that failed or lapsed, oldest first: the first, and the latest 24."""
+        return self._runtime.drive(self._service.history(id))
 
     def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
         """A page of jobs by id. For the next page, pass the last id as `after`."""
@@ -144,6 +149,10 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
     async def get_job(self, id: int, *, tx: object = None) -> Job[T] | None:
         """The job, or `None` if this queue has none with that id."""
         return await self._runtime.run(self._service.get(id), tx)
+
+    async def history(self, id: int) -> list[Attempt]:
+        """The job's attempts that failed or lapsed, oldest first: the first, and the latest 24."""
+        return await self._runtime.drive(self._service.history(id))
 
     async def jobs(self, *, state: JobState | str | None = None, after: int = 0, limit: int = 100) -> list[Job[T]]:
         """A page of jobs by id."""

@@ -23,9 +23,10 @@ Hook: TypeAlias = Callable[[], AbstractContextManager[Any] | AbstractAsyncContex
 RETURNED_NOTHING = HandlerResult("returned")
 
 
-class Attempt(ABC):
+class BaseAttempt(ABC):
     is_async = False
     around: Hook | None = None
+    meta: str | None = None
     time_limit_s: float | None = None
     deadline = math.inf
     # Whether the handler has acked in a transaction of its own.
@@ -70,11 +71,11 @@ class Attempt(ABC):
         return self.returned(value) if error is None else HandlerResult("raised", error=error)
 
 
-class JobAttempt(Attempt):
+class JobAttempt(BaseAttempt):
     """An attempt at a claimed job. Its lease is renewed from now until `stop_renewing`."""
 
     def __init__(self, row: JobRow, renewer: Renewer) -> None:
-        self.row = row
+        self.row, self.meta = row, row.meta
         self.claim_key = row.claim_key
         self._renewer = renewer
         self._renewal = renewer.keep(row, self.claim_lost)

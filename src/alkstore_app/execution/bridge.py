@@ -17,7 +17,7 @@ from contextvars import Context
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from alkstore_app.execution.attempt import Attempt, Hook
+from alkstore_app.execution.attempt import BaseAttempt, Hook
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class RunningLoop:
         return asyncio.run_coroutine_threadsafe(in_context(), self._loop).result()
 
 
-def call_in_context(attempt: Attempt, context: Context, loop: Loop, handler: partial[Any]) -> object:
+def call_in_context(attempt: BaseAttempt, context: Context, loop: Loop, handler: partial[Any]) -> object:
     """Call a sync handler inside its `around` hook. A coroutine that it returns is awaited on `loop`."""
     if attempt.around is None:
         return _call_to_the_end(attempt, handler, context, loop)
@@ -63,7 +63,7 @@ def call_in_context(attempt: Attempt, context: Context, loop: Loop, handler: par
     return None  # the hook has swallowed an exception
 
 
-def _call_to_the_end(attempt: Attempt, handler: partial[Any], context: Context, loop: Loop) -> object:
+def _call_to_the_end(attempt: BaseAttempt, handler: partial[Any], context: Context, loop: Loop) -> object:
     """A decorator's sync wrapper may return its async function's coroutine, or run it. Only the call shows which."""
     value = context.run(handler)
     if not inspect.iscoroutine(value):
@@ -75,7 +75,7 @@ def _call_to_the_end(attempt: Attempt, handler: partial[Any], context: Context, 
     return result
 
 
-async def _await(attempt: Attempt, coroutine: Coroutine[Any, Any, object]) -> tuple[object, BaseException | None]:
+async def _await(attempt: BaseAttempt, coroutine: Coroutine[Any, Any, object]) -> tuple[object, BaseException | None]:
     """The error is returned, because a task that raises SystemExit stops its loop."""
     try:
         with Interruptible(attempt) as should_start:
@@ -89,7 +89,7 @@ class Interruptible:
 
     __slots__ = ("_attempt", "_timer")
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: BaseAttempt) -> None:
         self._attempt = attempt
         self._timer: asyncio.TimerHandle | None = None
 
@@ -109,12 +109,12 @@ class Interruptible:
             self._timer.cancel()
 
 
-def _cancel(attempt: Attempt, task: asyncio.Task[Any]) -> None:
+def _cancel(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
     attempt.stop_observed = True
     task.cancel()
 
 
-def _expire(attempt: Attempt, task: asyncio.Task[Any]) -> None:
+def _expire(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
     attempt.deadline = 0.0  # a timer may fire a moment early
     task.cancel()
 

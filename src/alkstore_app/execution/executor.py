@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from alkstore_app.execution.attempt import Attempt, Completion, JobAttempt
+from alkstore_app.execution.attempt import BaseAttempt, Completion, JobAttempt
 from alkstore_app.execution.bridge import Interruptible, aentered
 from alkstore_app.runtime.events import Stop, StopEvent
 from alkstore_app.runtime.outage import retry_transient
@@ -15,13 +15,15 @@ from alkstore_domain.jobs import transitions
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.worker.outcomes import HandlerResult
 
-Started: TypeAlias = Callable[[Attempt], object]
+Started: TypeAlias = Callable[[BaseAttempt], object]
 
 STOPPED = StopEvent()
 STOPPED.set()
 
 
-def execute(attempt: Attempt, call: Callable[[partial[Any]], object], started: Started | None = None) -> HandlerResult:
+def execute(
+    attempt: BaseAttempt, call: Callable[[partial[Any]], object], started: Started | None = None
+) -> HandlerResult:
     """Run a sync handler on this thread, through `call`."""
     handler = _prepare(attempt, started)
     if isinstance(handler, HandlerResult):
@@ -33,7 +35,7 @@ def execute(attempt: Attempt, call: Callable[[partial[Any]], object], started: S
     return _ended(attempt, value, None)
 
 
-async def aexecute(attempt: Attempt, started: Started | None = None) -> HandlerResult:
+async def aexecute(attempt: BaseAttempt, started: Started | None = None) -> HandlerResult:
     """Run an async handler. A time limit or a request to stop cancels the current task."""
     handler = _prepare(attempt, started)
     if isinstance(handler, HandlerResult):
@@ -52,11 +54,12 @@ async def aexecute(attempt: Attempt, started: Started | None = None) -> HandlerR
 
 
 def run_inline(
-    ports: Ports, attempt: JobAttempt, invoke: Callable[[Attempt], object], stop: Stop | None = STOPPED
-) -> Procedure[Completion]:
+    ports: Ports, attempt: JobAttempt, invoke: Callable[[BaseAttempt], object], stop: Stop | None = STOPPED
+) -> Procedure[tuple[Completion, bool]]:
     """One attempt from its call to its write, for `drain` and the outbox. A worker writes in batches instead.
 
-    `invoke` is `execute` or `aexecute`. The write is repeated through an outage, until `stop` is set.
+    `invoke` is `execute` or `aexecute`. The write is repeated through an outage, until `stop` is set. The bool
+    says whether the claim was still held.
     """
 
     def call() -> Procedure[Completion]:
@@ -73,10 +76,10 @@ def run_inline(
         attempt.stop_renewing()
     completion = completion.as_written(transition)
     completion.finish(held=held)
-    return completion
+    return completion, held
 
 
-def _prepare(attempt: Attempt, started: Started | None) -> partial[Any] | HandlerResult:
+def _prepare(attempt: BaseAttempt, started: Started | None) -> partial[Any] | HandlerResult:
     try:
         handler = attempt.prepare()
         if attempt.time_limit_s is not None:
@@ -88,7 +91,7 @@ def _prepare(attempt: Attempt, started: Started | None) -> partial[Any] | Handle
     return handler
 
 
-def _ended(attempt: Attempt, value: object, raised: BaseException | None) -> HandlerResult:
+def _ended(attempt: BaseAttempt, value: object, raised: BaseException | None) -> HandlerResult:
     try:
         return attempt.ended(value, raised)
     except BaseException as error:

@@ -1,10 +1,12 @@
 """One log line for each attempt at a task."""
 
+import logging
 import traceback
 
 from alkstore_app.runtime.loggers import enable_loggers, worker_log
 from alkstore_domain.errors import error_text
-from alkstore_domain.jobs.transitions import DeleteJob, Reason, Transition
+from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
 from alkstore_domain.worker.outcomes import Fail, HandlerResult
@@ -24,14 +26,25 @@ def log_attempt(task: str, ended: HandlerResult, transition: Transition, *, held
         why = (transition.error or "")[:_MAX_SUMMARY_LENGTH] if ended.error is None else summary(ended.error)
         wait_s = (transition.delay or 0) / SECOND
         if outcome == "dead":
-            log.error("job %d %r: dead after attempt %d: %r", job.id, task, job.attempts, why)
+            log_error(
+                logging.ERROR, ended.error, "job %d %r: dead after attempt %d: %r", job.id, task, job.attempts, why
+            )
         elif outcome == "retried":
             line = "job %d %r: attempt %d of %d failed, retrying in %.1f s: %r"
-            log.warning(line, job.id, task, job.attempts, job.max_attempts, wait_s, why)
+            log_error(logging.WARNING, ended.error, line, job.id, task, job.attempts, job.max_attempts, wait_s, why)
         elif transition.reason is Reason.UNKNOWN_TASK:
             log.warning("job %d %r: released: %r", job.id, task, why)
         else:
             log.info("job %d %r: released for %.1f s", job.id, task, wait_s)
+
+
+def log_error(level: int, error: BaseException | None, line: str, *args: object) -> None:
+    try:
+        worker_log.log(
+            level, line, *args, exc_info=None if error is None else (type(error), error, error.__traceback__)
+        )
+    except BaseException:  # formatting the traceback calls the exception's own methods, which can raise anything
+        worker_log.log(level, line, *args)
 
 
 def summary(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from alkstore_app.execution.attempt import Attempt, JobAttempt
+from alkstore_app.execution.attempt import BaseAttempt, JobAttempt
 from alkstore_app.execution.executor import STOPPED, run_inline
 from alkstore_app.runtime.events import Stop
 from alkstore_app.runtime.loggers import log
@@ -36,7 +36,14 @@ class _Delivery(JobAttempt):
     def decide(self, ended: HandlerResult, draw: float) -> Transition:
         job = self.row
         if isinstance(ended.error, Exception):
-            log.warning("outbox %r: attempt %d at message %d failed: %r", job.queue, job.attempts, job.id, ended.error)
+            log.warning(
+                "outbox %r: attempt %d at message %d failed: %r",
+                job.queue,
+                job.attempts,
+                job.id,
+                ended.error,
+                exc_info=ended.error,
+            )
         elif ended.error is not None:  # a cancel or Ctrl-C, which is meant for the caller
             raise ended.error
         return outcomes.for_delivery(job, ended, draw)
@@ -51,7 +58,7 @@ class OutboxRelay:
     _queue: QueueService[Any]
     _renewer: Renewer
     _deliver: Callable[[JobRow], object]
-    _invoke: Callable[[Attempt], object]
+    _invoke: Callable[[BaseAttempt], object]
 
     def deliver_next(self, timeout_s: float = 0, stop: Stop | None = None, *, once: bool = True) -> Procedure[bool]:
         jobs = yield from self._queue.claim(1, None, timeout_s, stop)

@@ -1,8 +1,10 @@
 """What time alone makes necessary: rescuing lapsed claims, expiring jobs, and deleting old rows."""
 
+import itertools
 import logging
 from collections.abc import Callable, Container, Sequence
 from functools import partial
+from itertools import islice
 
 from alkstore_app.runtime.loggers import worker_log
 from alkstore_app.runtime.procedures import Procedure
@@ -10,6 +12,7 @@ from alkstore_app.services.jobs.complete import complete_skip_locked
 from alkstore_app.services.limits.concurrency import KeyedClaim
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH
+from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.job import STATE_OF, ClaimKey
 from alkstore_domain.jobs.transitions import SetState
 from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
@@ -19,6 +22,8 @@ from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.ports.wakeups import Topic
 
 MAINTAIN_EVERY_S = 10.0
+# So that one round of maintenance stays short after an upgrade.
+_BACKFILL_BATCHES = 100
 
 
 def rescue_lapsed(ports: Ports, queue: str, ours: Container[ClaimKey]) -> Op[int]:
@@ -60,8 +65,21 @@ def maintain(ports: Ports, ours: Container[ClaimKey] = ()) -> Procedure[int]:
     yield ports.workers.prune(WORKER_RETENTION, COUNTS_RETENTION)
     yield ports.locks.prune(EXPIRED_LOCK_RETENTION)
     changed += yield from in_batches(partial(ports.maintenance.prune, MAINTENANCE_BATCH))
+    yield from backfill(ports, _BACKFILL_BATCHES)
     yield ports.maintenance.vacuum()
     return changed
+
+
+def backfill(ports: Ports, batches: int | None = None) -> Procedure[int]:
+    """Store the tasks of the jobs that 1.0 wrote. Until then their payloads are parsed whenever they are read."""
+    examined = 0
+    for _ in islice(itertools.count(), batches):
+        payloads, through = yield ports.maintenance.unexamined(MAINTENANCE_BATCH)
+        if through is None:
+            break
+        yield ports.maintenance.record_examined({job_id: task_of(text) for job_id, text in payloads.items()}, through)
+        examined += len(payloads)
+    return examined
 
 
 def _recheck_keys(ports: Ports, queue: str) -> Op[int]:

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Coroutine, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from alkstore_app.app import BaseApp, registry_of
 from alkstore_app.execution.log import summary
@@ -21,7 +21,7 @@ from alkstore_app.runtime.loggers import enable_loggers, log, worker_log
 from alkstore_app.worker.options import WorkerOptions
 from alkstore_app.worker.signals import handle_stop_signals
 from alkstore_app.worker.worker import Worker
-from alkstore_domain.errors import AlkstoreError, InvalidArgument
+from alkstore_domain.errors import AlkstoreError, InvalidArgument, error_text
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.worker.supervision import EXIT_TIMEOUT_S, Message
 
@@ -109,7 +109,8 @@ def configure_logging(level: str) -> None:
     """An app that has set up logging keeps its handlers."""
     console = logging.StreamHandler()
     console.addFilter(_has_no_handler_of_its_own)
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s [%(process)d] %(message)s", level=level, handlers=[console])
+    console.setFormatter(_ConsoleFormatter("%(asctime)s %(levelname)-7s [%(process)d] %(message)s"))
+    logging.basicConfig(level=level, handlers=[console])
     log.setLevel(level)
     enable_loggers()
 
@@ -117,3 +118,11 @@ def configure_logging(level: str) -> None:
 def _has_no_handler_of_its_own(record: logging.LogRecord) -> bool:
     """Where the app has given our loggers a handler, the console would print each of their lines a second time."""
     return not any(logger.handlers for logger in (log, worker_log) if f"{record.name}.".startswith(f"{logger.name}."))
+
+
+class _ConsoleFormatter(logging.Formatter):
+    """A traceback holds users' text. Indented and escaped, it cannot pass for a log line or steer a terminal."""
+
+    def formatException(self, ei: Any) -> str:
+        lines = error_text(ei[1]).split("\n")
+        return "\n".join("    " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)

@@ -3,7 +3,7 @@
 from contextvars import Context, ContextVar
 from typing import Any
 
-from alkstore_app.execution.attempt import Attempt
+from alkstore_app.execution.attempt import BaseAttempt
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain.errors import ClaimLost, InvalidArgument
 from alkstore_domain.jobs.job import Job
@@ -16,7 +16,7 @@ _current: ContextVar["CurrentJob"] = ContextVar("alkstore_attempt")
 class CurrentJob:
     """What a handler can know and do about its own attempt."""
 
-    def __init__(self, attempt: Attempt, registry: Registry) -> None:
+    def __init__(self, attempt: BaseAttempt, registry: Registry) -> None:
         self._attempt = attempt
         self._registry = registry
 
@@ -63,8 +63,8 @@ def current_job() -> CurrentJob:
     return current
 
 
-def context_for(attempt: Attempt, registry: Registry, base: Context) -> Context:
+def context_for(attempt: BaseAttempt, registry: Registry, base: Context) -> Context:
     """Each handler runs in a copy of `base`, so that what it sets does not reach the next one."""
-    context = base.copy()
+    context = registry.propagation.restore(attempt.meta, base)
     context.run(_current.set, CurrentJob(attempt, registry))
     return context

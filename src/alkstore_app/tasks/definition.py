@@ -1,7 +1,7 @@
 """What the decorators record about a function."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Unpack, get_args, get_origin
 
@@ -28,6 +28,7 @@ class TaskOpts(QueueOpts, total=False):
     """Options of `@app.task`."""
 
     name: str | None
+    aliases: Sequence[str]
     queue: str
     time_limit_s: Duration | None
     priority: int | None
@@ -41,7 +42,8 @@ class TaskDefinition:
     name: str
     function: Callable[..., Any]
     is_async: bool
-    aliases: set[str]
+    aliases: list[str]
+    other_names: set[str]
     signature: TaskSignature
     template: NewJob
     time_limit_s: float | None
@@ -53,6 +55,7 @@ def define_task(
     function: Callable[..., Any],
     *,
     name: str | None = None,
+    aliases: Sequence[str] = (),
     queue: str = "default",
     time_limit_s: Duration | None = None,
     priority: int | None = None,
@@ -70,11 +73,14 @@ def define_task(
 
     validation.no_other_options(queue_options, TaskOpts.__optional_keys__)
     return Result.do(
-        TaskDefinition(task, function, is_async, aliases, signature, template, limit and limit / SECOND, periodic)
+        TaskDefinition(
+            task, function, is_async, old_names, other_names, signature, template, limit and limit / SECOND, periodic
+        )
         for is_async in _is_async(function)
         for task in validation.name("task name", naming.default_name(function) if name is None else name)
-        for aliases in [naming.aliases(function) if name is None else set[str]()]
-        for for_queue in options.for_queue(queue, queue_options, TASK_DEFAULTS)
+        for old_names in validation.names("aliases", "an alias", aliases)
+        for other_names in [naming.other_names(function) if name is None else set[str]()]
+        for for_queue in options.for_queue(queue, queue_options, TASK_DEFAULTS._replace(source="task", task=task))
         for template in options.for_enqueue(for_queue, {"priority": priority})
         for limit in validation.optional(validation.positive_duration, "time_limit_s", time_limit_s)
         for signature in TaskSignature(task, function).checked()

@@ -24,7 +24,7 @@ def default_name(function: Callable[..., Any]) -> str:
     return f"{module}.{qualname}"
 
 
-def aliases(function: Callable[..., Any]) -> set[str]:
+def other_names(function: Callable[..., Any]) -> set[str]:
     """Its default names in other processes: `shop/jobs.py` is `jobs` as a script, and `shop.jobs` when imported."""
     module = sys.modules.get(function.__module__)
     file = getattr(module, "__file__", None)

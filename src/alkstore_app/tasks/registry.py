@@ -1,6 +1,7 @@
 """Everything that an app knows: its handlers, its hooks and where its database is."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import cattrs
 from attrs import Factory, define
@@ -9,10 +10,14 @@ from alkstore_app.execution.attempt import Hook
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition
+from alkstore_app.tasks.propagation import Propagation
 from alkstore_app.tasks.provider import StoreProvider
 from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs.job import Job
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.values.codec import Codec
+
+FailureHook: TypeAlias = Callable[[Job[Any], BaseException], object]
 
 
 @define
@@ -20,24 +25,31 @@ class Registry:
     provider: StoreProvider
     lifespan: Hook | None
     around: Hook | None
+    on_failure: FailureHook | None
+    propagation: Propagation
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
-    # An alias that two tasks share finds neither.
-    _by_alias: dict[str, TaskDefinition | None] = Factory(dict)
+    # By name and by declared alias.
+    _by_name: dict[str, TaskDefinition] = Factory(dict)
+    # By the default names that a task has in other processes. One that two tasks share finds neither.
+    _by_other_name: dict[str, TaskDefinition | None] = Factory(dict)
 
     def add_task(self, task: TaskDefinition) -> None:
-        if self.tasks.setdefault(task.name, task) is not task:
-            raise InvalidArgument(f"there is already a task named {task.name!r}; give one of them another name=")
-        for alias in task.aliases:
-            self._by_alias[alias] = None if alias in self._by_alias else task
+        for name in (task.name, *task.aliases):
+            if name in self._by_name:
+                raise InvalidArgument(f"there is already a task named {name!r}; give one of them another name=")
+        self.tasks[task.name] = task
+        self._by_name |= dict.fromkeys((task.name, *task.aliases), task)
+        for name in task.other_names:
+            self._by_other_name[name] = None if name in self._by_other_name else task
 
     def find(self, name: str) -> TaskDefinition | None:
         """The task that runs a job of this name."""
-        return self.tasks.get(name) or self._by_alias.get(name)
+        return self._by_name.get(name) or self._by_other_name.get(name)
 
     def names(self) -> list[str]:
         """Every name that `find` knows."""
-        return sorted(filter(self.find, {*self.tasks, *self._by_alias}))
+        return sorted(filter(self.find, {*self._by_name, *self._by_other_name}))
 
     def add_consumer(self, consumer: ConsumerDefinition) -> None:
         if self.consumers.setdefault((consumer.stream, consumer.name), consumer) is not consumer:

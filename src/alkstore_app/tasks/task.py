@@ -12,11 +12,10 @@ from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, JobNotFound
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.envelope import open_envelope
-from alkstore_domain.jobs.job import Job, job_row
-from alkstore_domain.jobs.options import EnqueueOpts
+from alkstore_domain.jobs.history import Attempt
+from alkstore_domain.jobs.job import Job
+from alkstore_domain.jobs.options import EnqueueOpts, NewJob
 from alkstore_domain.units import Duration
-from alkstore_domain.values.codec import Codec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,6 +40,14 @@ class TaskHandle(Generic[R]):
     async def ajob(self) -> Job[Any] | None:
         """The job as it is now, or `None` if it is gone."""
         return await self._aqueue().get_job(self.id)
+
+    def history(self) -> list[Attempt]:
+        """The job's attempts that failed or lapsed, oldest first: the first, and the latest 24."""
+        return self._queue().history(self.id)
+
+    async def ahistory(self) -> list[Attempt]:
+        """The job's attempts that failed or lapsed, oldest first: the first, and the latest 24."""
+        return await self._aqueue().history(self.id)
 
     def cancel(self) -> bool:
         """Delete the job if it is pending or running, and return whether it was."""
@@ -72,9 +79,7 @@ class TaskHandle(Generic[R]):
         return self._registry.provider.async_store().queue(self._task.template.queue)
 
     def _check(self, job: Job[Any] | None) -> None:
-        # A payload that names no task passes here: a worker makes its job dead, and waiting reports that.
-        call = None if job is None else Codec[object]().decode(job_row(job).payload).bind(open_envelope).value_or(None)
-        name = None if call is None else call[0]
+        name = None if job is None else job.task
         if name is not None and self._registry.find(name) is not self._task:
             raise JobNotFound(f"job {self.id} is of task {name!r}, not of task {self._task.name!r}")
 
@@ -138,13 +143,16 @@ class Task(Generic[P, Called, R]):
 
     def _enqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime = self._registry.provider.runtime()
-        return self._handles(runtime.run(enqueue(runtime.ports, self._template.with_payloads(payloads)), self._tx))
+        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads)), self._tx))
 
     async def _aenqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime = self._registry.provider.async_runtime()
-        return self._handles(
-            await runtime.run(enqueue(runtime.ports, self._template.with_payloads(payloads)), self._tx)
-        )
+        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads)), self._tx))
+
+    def _new_jobs(self, payloads: list[str]) -> list[NewJob]:
+        inherited = self._registry.propagation.current()
+        template = unwrap(options.with_inherited_meta(self._template, inherited)) if inherited else self._template
+        return template.with_payloads(payloads)
 
     def _handles(self, ids: list[int]) -> list[TaskHandle[R]]:
         return [TaskHandle(self._registry, self._task, job_id) for job_id in ids]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from alkstore_app.execution.attempt import Attempt, Hook
+from alkstore_app.execution.attempt import BaseAttempt, Hook
 from alkstore_app.execution.log import summary
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.events import Stop
@@ -29,7 +29,7 @@ from alkstore_domain.worker.outcomes import Fail, HandlerResult
 _PAGE = 100
 
 
-class EventAttempt(Attempt):
+class EventAttempt(BaseAttempt):
     def __init__(self, consumer: ConsumerDefinition, around: Hook | None, event: StreamEvent[Any], saved: int) -> None:
         self.is_async, self.around = consumer.is_async, around
         self._call = partial(consumer.function, event)
@@ -56,9 +56,9 @@ class ConsumerRunner:
         registry: Registry,
         consumer: ConsumerDefinition,
         runtime: BaseRuntime,
-        invoke: Callable[[Attempt], object],
+        invoke: Callable[[BaseAttempt], object],
     ) -> None:
-        self.attempt: Attempt | None = None
+        self.attempt: BaseAttempt | None = None
         self.is_backing_off = False
         self.calls = 0
         self._registry = registry
@@ -158,7 +158,7 @@ class ConsumerRunner:
                     break
         return None
 
-    def _ack(self, attempt: Attempt) -> Procedure[bool]:
+    def _ack(self, attempt: BaseAttempt) -> Procedure[bool]:
         return bool((yield attempt.ack(self._ports, None)))
 
     def _report(self, offset: int, ended: HandlerResult, retry_in: Micros | None) -> None:

@@ -17,6 +17,7 @@ from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.services.jobs.complete import complete_skip_locked, write_or_fail
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.completions import Completions
+from alkstore_app.worker.failure_hook import FailureHookCall, failure_hook_call
 from alkstore_app.worker.options import WorkerOptions
 from alkstore_app.worker.poller import QueuePoller
 from alkstore_app.worker.pool import HandlerPool
@@ -59,10 +60,16 @@ class Dispatcher:
         self._outage = OutageBackoff("the worker")
         self._completions = Completions()
         self._failing_queues: set[str] = set()
+        # Each takes a slot, so that a slow `on_failure` slows the claims and its calls do not pile up.
+        self._hook_calls: set[FailureHookCall] = set()
 
     @property
     def running(self) -> int:
-        return len(self.held) - len(self._completions)
+        return len(self.held) - len(self._completions) + len(self._hook_calls)
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self.held or self._hook_calls)
 
     @property
     def problem(self) -> str | None:
@@ -88,7 +95,7 @@ class Dispatcher:
     def run(self, consumers_are_idle: Callable[[], bool]) -> None:
         """Until the worker is stopping and holds nothing, or a burst has run out of work."""
         try:
-            while self.held or not self._stop.is_set():
+            while self._is_busy or not self._stop.is_set():
                 try:
                     if not self._turn(consumers_are_idle):
                         return
@@ -110,9 +117,9 @@ class Dispatcher:
                 return True
         batch = completions.next_batch(now)
         # A job whose write failed keeps its slot, or a worker that can write nothing would run the whole queue.
-        busy = len(self.held) - len(batch) - completions.locked_count()
+        busy = len(self.held) + len(self._hook_calls) - len(batch) - completions.locked_count()
         free = 0 if self._stop.is_set() else self._options.concurrency - busy
-        may_exit = self._options.burst and not self.held
+        may_exit = self._options.burst and not self._is_busy
         action = fetch_policy.next_action(poller.current(), now, free=free, finished=len(batch), may_exit=may_exit)
         match action.kind:
             case "work":
@@ -121,7 +128,7 @@ class Dispatcher:
                 poller.state = fetch_policy.confirm_idle(poller.state)
             case "confirm idle":
                 self.event.wait(_CHECK_CONSUMERS_S)
-            case "wait" if self.held or not self._stop.is_set():
+            case "wait" if self._is_busy or not self._stop.is_set():
                 self.event.wait(self._runtime.until_clock_may_move(min(action.wait_s, completions.retry_in_s(now))))
         return action.kind != "exit"
 
@@ -195,4 +202,11 @@ class Dispatcher:
             if outcome is not None:
                 self.totals[attempt.row.queue, outcome] += 1
             completion.finish(held=held)
+            if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
+                self._hook_calls.add(call)
+                self._pool.start([call], self._hook_returned)
         self._poller.state = fetch_policy.after_written(self._poller.state, self.held)
+
+    def _hook_returned(self, call: FailureHookCall, _: HandlerResult) -> None:
+        self._hook_calls.discard(call)
+        self.event.set()

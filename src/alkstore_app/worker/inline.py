@@ -1,15 +1,17 @@
 """`app.drain()`: a worker for tests. It runs one thing at a time, and never sleeps."""
 
 from collections.abc import Callable
+from functools import partial
 
-from alkstore_app.execution.attempt import Attempt
+from alkstore_app.execution.attempt import BaseAttempt
 from alkstore_app.execution.executor import run_inline
 from alkstore_app.runtime import entropy
-from alkstore_app.runtime.procedures import NotYet, Procedure, Undo
+from alkstore_app.runtime.procedures import Call, NotYet, Procedure, Undo
 from alkstore_app.runtime.runtime import BaseRuntime
 from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.consumer import ConsumerRunner
+from alkstore_app.worker.failure_hook import failure_hook_call
 from alkstore_app.worker.task_attempt import TaskAttempt
 from alkstore_domain.errors import Timeout
 from alkstore_domain.jobs.claim import ClaimRequest
@@ -19,7 +21,7 @@ from alkstore_domain.worker.outcomes import Fail, HandlerResult, Snooze
 
 class InlineWorker:
     def __init__(
-        self, registry: Registry, runtime: BaseRuntime, invoke: Callable[[Attempt], object], *, raise_errors: bool
+        self, registry: Registry, runtime: BaseRuntime, invoke: Callable[[BaseAttempt], object], *, raise_errors: bool
     ) -> None:
         self._registry = registry
         self._runtime = runtime
@@ -71,12 +73,14 @@ class InlineWorker:
             return
         self._tried.add(job.id)
         attempt = TaskAttempt(self._registry, job, self._runtime.renewer)
-        completion = yield from run_inline(self._ports, attempt, self._invoke)
+        completion, held = yield from run_inline(self._ports, attempt, self._invoke)
+        if held and (hook := failure_hook_call(self._registry, completion)) is not None:
+            yield Call(partial(self._invoke, hook))
         self._ran += completion.ended.kind != "unknown task"
         self._raise(completion.ended)
 
     def _raise(self, ended: HandlerResult) -> None:
         error = Timeout("the task timed out") if ended.kind == "timed out" else ended.error
-        is_failure = error is not None and not isinstance(error, Snooze | Fail)
+        is_failure = ended.kind != "unknown task" and not isinstance(error, Snooze | Fail)
         if error is not None and (isinstance(error, KeyboardInterrupt) or (is_failure and self._raise_errors)):
             raise error

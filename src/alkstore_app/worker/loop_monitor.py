@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from alkstore_app.execution.attempt import BaseAttempt
 from alkstore_app.runtime.loggers import worker_log as log
 from alkstore_app.worker.task_attempt import TaskAttempt
 
@@ -16,7 +17,7 @@ _BLOCKED_AFTER_S = 0.5
 class LoopMonitor:
     """Make it on the loop. It probes the loop from a thread, while `running` has an async job."""
 
-    def __init__(self, running: Mapping[asyncio.Task[Any], TaskAttempt]) -> None:
+    def __init__(self, running: Mapping[asyncio.Task[Any], BaseAttempt]) -> None:
         self._running = running
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
@@ -51,7 +52,9 @@ class LoopMonitor:
         log.warning(
             "%s is blocking the event loop, in %s at %s:%s. Other async jobs wait, and may time out;"
             " make it a sync task, or use asyncio.to_thread",
-            f"asyncio task {task.get_name()!r}" if attempt is None else f"job {attempt.row.id} {attempt.name!r}",
+            f"job {attempt.row.id} {attempt.name!r}"
+            if isinstance(attempt, TaskAttempt)
+            else f"asyncio task {task.get_name()!r}",
             frame.f_code.co_qualname,
             frame.f_code.co_filename,
             frame.f_lineno,

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from returns.result import Result
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision, each, invalid
+from alkstore_domain.decisions import Decision
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.units import SECOND, Duration
 from alkstore_domain.worker.supervision import Message
@@ -26,11 +26,9 @@ class WorkerOptions(NamedTuple):
 def worker_options(
     queues: Iterable[str] | None, concurrency: int, grace: Duration, burst: bool
 ) -> Decision[WorkerOptions]:
-    if isinstance(queues, str):
-        return invalid(f"queues must be a list of names, such as [{queues!r}]")
     return Result.do(
         WorkerOptions(tuple(dict.fromkeys(names)), slots, micros / SECOND, burst)
-        for names in each(validation.name("queue name", name) for name in queues or ())
+        for names in validation.names("queues", "queue name", () if queues is None else queues)
         for slots in validation.integer("concurrency", concurrency, 1, _MAX_CONCURRENCY)
         for micros in validation.nonnegative_duration("grace", grace)
     )

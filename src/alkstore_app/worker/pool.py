@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from alkstore_app.execution.attempt import Attempt
+from alkstore_app.execution.attempt import BaseAttempt
 from alkstore_app.execution.bridge import RunningLoop, call_in_context
 from alkstore_app.execution.executor import aexecute, execute
 from alkstore_app.tasks.current_job import context_for
@@ -21,7 +21,8 @@ from alkstore_domain.values.codec import to_text
 from alkstore_domain.worker.outcomes import HandlerResult
 from alkstore_domain.worker.supervision import JobEnded, JobStarted
 
-Finished: TypeAlias = Callable[[TaskAttempt, HandlerResult], None]
+A = TypeVar("A", bound=BaseAttempt)
+Finished: TypeAlias = Callable[[Any, HandlerResult], None]
 
 
 class HandlerPool:
@@ -32,16 +33,18 @@ class HandlerPool:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._loop_for_threads = RunningLoop()
-        self._context_for = partial(context_for, registry=registry, base=contextvars.copy_context())
+        self._context_for = partial(
+            context_for, registry=registry, base=registry.propagation.without(contextvars.copy_context())
+        )
         self._supervisor = supervisor
         self._crashed = crashed
-        self._tasks: dict[asyncio.Task[HandlerResult], TaskAttempt] = {}
+        self._tasks: dict[asyncio.Task[HandlerResult], BaseAttempt] = {}
         self._monitor = LoopMonitor(self._tasks)
-        self._for_threads: SimpleQueue[tuple[TaskAttempt, Finished] | None] = SimpleQueue()
+        self._for_threads: SimpleQueue[tuple[BaseAttempt, Finished] | None] = SimpleQueue()
         self._threads = 0
-        self._on_threads: set[TaskAttempt] = set()
+        self._on_threads: set[BaseAttempt] = set()
 
-    def start(self, attempts: Sequence[TaskAttempt], finished: Finished) -> None:
+    def start(self, attempts: Sequence[A], finished: Callable[[A, HandlerResult], None]) -> None:
         """For the dispatcher's thread. A whole batch reaches the loop in one call."""
         if on_loop := [attempt for attempt in attempts if attempt.is_async]:
             self._loop.call_soon_threadsafe(self._make_tasks, on_loop, finished)
@@ -54,7 +57,7 @@ class HandlerPool:
                     threading.Thread(target=self._work, name="alkstore-handler", daemon=True).start()
                 self._for_threads.put((attempt, finished))
 
-    def invoke(self, attempt: Attempt) -> HandlerResult:
+    def invoke(self, attempt: BaseAttempt) -> HandlerResult:
         """Run a handler, and wait for it. Not for the loop's own thread."""
         context = self._context_for(attempt)
         if attempt.is_async:
@@ -76,7 +79,7 @@ class HandlerPool:
         except BaseException as error:
             self._crashed(error)
 
-    def _make_tasks(self, attempts: Sequence[TaskAttempt], finished: Finished) -> None:
+    def _make_tasks(self, attempts: Sequence[BaseAttempt], finished: Finished) -> None:
         self._monitor.start()
         for attempt in attempts:
             # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
@@ -84,7 +87,7 @@ class HandlerPool:
             task.add_done_callback(partial(self._task_ended, attempt, finished))
             self._tasks[task] = attempt
 
-    def _task_ended(self, attempt: TaskAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
+    def _task_ended(self, attempt: BaseAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
         del self._tasks[task]
         try:
             # A task ends as cancelled only if the cancel came before its handler began, or as it returned.
@@ -92,12 +95,12 @@ class HandlerPool:
         except BaseException as error:
             self._crashed(error)
 
-    def _started(self, attempt: Attempt) -> None:
+    def _started(self, attempt: BaseAttempt) -> None:
         if self._supervisor is not None and isinstance(attempt, TaskAttempt) and attempt.time_limit_s is not None:
             without_arguments = attempt.row._replace(payload=to_text(envelope(attempt.name, {})))
             self._supervisor.send(JobStarted(without_arguments, attempt.time_limit_s))
 
-    def _ended(self, attempt: TaskAttempt, ended: HandlerResult, finished: Finished) -> None:
-        if self._supervisor is not None and attempt.time_limit_s is not None:
+    def _ended(self, attempt: BaseAttempt, ended: HandlerResult, finished: Finished) -> None:
+        if self._supervisor is not None and attempt.time_limit_s is not None and isinstance(attempt, TaskAttempt):
             self._supervisor.send(JobEnded(attempt.claim_key))
         finished(attempt, ended)

@@ -1,5 +1,6 @@
 """An attempt at a task's job."""
 
+import contextvars
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from alkstore_app.services.jobs.complete import complete
 from alkstore_app.tasks.definition import TaskDefinition, warn_if_unresolvable
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain.errors import CodecError
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.envelope import open_envelope
 from alkstore_domain.jobs.job import Job, JobRow
@@ -44,6 +46,8 @@ class TaskAttempt(JobAttempt):
     def prepare(self) -> partial[Any] | HandlerResult:
         if (task := self._task) is None:
             return self._refusal
+        if self.row.source == "task" and (misfit := task.signature.argument_error(self._kwargs)) is not None:
+            return HandlerResult("unknown task", error=CodecError(misfit))  # another version of the task accepted them
         if not task.has_run:
             task.has_run = True
             warn_if_unresolvable(f"the result of task {task.name!r}", task.signature.result_type)
@@ -69,7 +73,11 @@ class TaskAttempt(JobAttempt):
         return outcomes.for_task(self.row, self.name, ended, draw)
 
     def report(self, ended: HandlerResult, transition: Transition, *, held: bool) -> None:
-        log_attempt(self.name, ended, transition, held=held, acked=self.acked)
+        write = partial(log_attempt, self.name, ended, transition, held=held, acked=self.acked)
+        if self.meta is None:
+            write()
+        else:
+            self._registry.propagation.restore(self.meta, contextvars.copy_context()).run(write)
 
     def _encode(self, result: object) -> Decision[str]:
         assert self._task is not None

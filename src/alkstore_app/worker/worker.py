@@ -23,8 +23,7 @@ from alkstore_app.worker.maintenance import MaintenanceLoop
 from alkstore_app.worker.options import SupervisorLink, WorkerOptions
 from alkstore_app.worker.pool import HandlerPool
 from alkstore_app.worker.signals import on_stop_signal
-from alkstore_domain.errors import AlkstoreError, Closed, DatabaseError
-from alkstore_domain.jobs.envelope import envelope
+from alkstore_domain.errors import Closed, DatabaseError
 from alkstore_domain.worker.outcomes import HandlerResult
 from alkstore_domain.worker.supervision import STOP_TIMEOUT_S, WorkerStatus
 
@@ -75,12 +74,11 @@ class Worker:
     def _prepare(self) -> Procedure[ScheduleService]:
         scheduler = yield from self._registry.register_schedules(self._runtime.ports)
         served = self._queues()
-        for schedule in (yield scheduler.all()):
+        for schedule in (yield self._runtime.ports.schedules.all()):
             task = self._registry.tasks.get(schedule.name)
             is_declared = task is not None and task.schedule is not None
-            with suppress(AlkstoreError):
-                if not is_declared and schedule.queue in served and schedule.payload == envelope(schedule.name, {}):
-                    log.warning("schedule %r still fires, but no task declares it; unschedule it", schedule.name)
+            if not is_declared and schedule.job.queue in served and schedule.job.task == schedule.name:
+                log.warning("schedule %r still fires, but no task declares it; unschedule it", schedule.name)
         if self._options.burst:
             yield from scheduler.tick()
         return scheduler

@@ -1,15 +1,13 @@
 """The payload of a task's job: `{"task": name, "kwargs": {...}}`."""
 
-import json
-import re
 from typing import TypeAlias
 
 from returns.result import Failure, Success
 
+from alkstore_domain import validation
 from alkstore_domain.decisions import Decision
 from alkstore_domain.errors import CodecError
-
-_TASK_NAME = re.compile(r'\{"task":("(?:[^"\\]|\\.)*")')
+from alkstore_domain.values.codec import Codec
 
 TaskCall: TypeAlias = tuple[str, dict[str, object]]
 
@@ -26,7 +24,14 @@ def open_envelope(payload: object) -> Decision[TaskCall]:
     return Failure(CodecError('the payload is not a task: it must be {"task": name, "kwargs": {...}}'))
 
 
-def task_name(payload: str) -> str | None:
-    """Reads only the start of the payload, which is all that a preview has."""
-    match = _TASK_NAME.match(payload)
-    return None if match is None else str(json.loads(match[1]))
+def may_be_envelope(payload: str) -> bool:
+    """A quick test, which spares plain jobs the parsing."""
+    return '"kwargs":' in payload
+
+
+def task_of(payload: str) -> str | None:
+    """The task of a job that did not come from `task.enqueue`. `{"task": "buy milk"}` is a plain job."""
+    plain = Codec[object]().decode(payload).value_or(None) if may_be_envelope(payload) else None
+    if not isinstance(plain, dict) or not isinstance(plain.get("kwargs"), dict):
+        return None
+    return validation.key("task", plain.get("task")).value_or(None)

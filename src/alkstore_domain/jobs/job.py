@@ -9,6 +9,9 @@ from returns.result import Result, Success
 
 from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, invalid, unwrap
+from alkstore_domain.jobs.envelope import task_of
+from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.meta import Scalar, read_meta
 from alkstore_domain.units import SECOND, Micros, to_datetime, to_optional_datetime
 from alkstore_domain.values.codec import Codec
 
@@ -37,6 +40,10 @@ STATE_OF: dict[Phase, JobState] = {
 }
 
 ENDED: tuple[Phase, ...] = ("done", "dead")
+
+# What wrote a job: `task.enqueue`, which checked its arguments; a queue handle, which takes any payload; or 1.0. A job
+# of 1.0 has no source, and no stored task, until maintenance has read its payload.
+Source: TypeAlias = Literal["task", "queue", "1.0"]
 
 # One claim on one job: the job's id and the claim's token.
 ClaimKey: TypeAlias = tuple[int, int]
@@ -86,6 +93,12 @@ class JobRow(NamedTuple):
     concurrency_limit: int | None
     worker_id: str | None
     last_error: str | None
+    source: Source | None
+    task: str | None
+    meta: str | None
+    reason: str | None
+    error_type: str | None
+    history: str | None
     result: str | None
     payload: str
 
@@ -96,6 +109,10 @@ class JobRow(NamedTuple):
     @property
     def state(self) -> JobState:
         return STATE_OF[self.phase]
+
+    @property
+    def task_name(self) -> str | None:
+        return task_of(self.payload) if self.source is None else self.task
 
     def retention(self, phase: Phase) -> Micros | None:
         """How long the job is kept once it is in `phase`. `None` is for ever."""
@@ -123,6 +140,16 @@ class Job(Generic[T]):
     @property
     def queue(self) -> str:
         return self._row.queue
+
+    @property
+    def task(self) -> str | None:
+        """The task's name, or `None` for a plain job."""
+        return self._row.task_name
+
+    @property
+    def meta(self) -> dict[str, Scalar]:
+        """What was given as `meta=`, and the app's propagated context variables."""
+        return read_meta(self._row.meta)
 
     @property
     def payload(self) -> T:
@@ -205,6 +232,16 @@ class Job(Generic[T]):
     @property
     def last_error(self) -> str | None:
         return self._row.last_error
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why the last attempt, or the job, ended badly."""
+        return None if self._row.reason is None or self._row.phase == "done" else Reason(self._row.reason)
+
+    @property
+    def error_type(self) -> str | None:
+        """The dotted class name of the exception in `last_error`, if it was one."""
+        return self._row.error_type
 
     @property
     def died_at(self) -> datetime | None:

@@ -1,6 +1,6 @@
 """From the options that users give to the job that is written."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
@@ -10,7 +10,9 @@ from returns.result import Failure, Result, Success
 from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, invalid
 from alkstore_domain.formulas import resolve_option, resolve_run_at
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.envelope import may_be_envelope, task_of
+from alkstore_domain.jobs.job import JobRow, Source
+from alkstore_domain.jobs.meta import Scalar, encode_meta, read_meta
 from alkstore_domain.units import DAY, SECOND, Duration, Micros, When
 from alkstore_domain.validation import INT32_MAX, Check
 
@@ -36,6 +38,7 @@ class EnqueueOpts(TypedDict, total=False):
     unique_key: str | None
     concurrency_key: str | None
     concurrency_limit: int | None
+    meta: Mapping[str, Scalar] | None
 
 
 class NewJob(NamedTuple):
@@ -54,9 +57,14 @@ class NewJob(NamedTuple):
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
     scheduled_for: Micros | None = None
+    source: Source = "queue"
+    task: str | None = None
+    meta: str | None = None
     payload: str = "null"  # last, so that `job[:-1]` is what the jobs of one call have in common
 
-    def with_payloads(self, payloads: Iterable[str]) -> "list[NewJob]":
+    def with_payloads(self, payloads: Sequence[str]) -> "list[NewJob]":
+        if self.source == "queue" and any(map(may_be_envelope, payloads)):
+            return [self._replace(task=task_of(payload), payload=payload) for payload in payloads]
         shared, make = self[:-1], tuple.__new__  # several times faster than `_replace`
         return [make(NewJob, (*shared, payload)) for payload in payloads]
 
@@ -82,9 +90,8 @@ _OPTIONS: dict[str, tuple[str, Check[object]]] = {
     "unique_key": ("unique_key", validation.name),
     "concurrency_key": ("concurrency_key", validation.name),
     "concurrency_limit": ("concurrency_limit", validation.positive_integer),
+    "meta": ("meta", encode_meta),
 }
-# The fields of `NewJob` that a queue's options set.
-QUEUE_FIELDS = tuple(_OPTIONS[option][0] for option in QueueOpts.__annotations__)
 
 
 def for_queue(name: str, options: QueueOpts, defaults: NewJob = QUEUE_DEFAULTS) -> Decision[NewJob]:
@@ -106,6 +113,11 @@ def for_outbox(name: str, options: QueueOpts) -> Decision[NewJob]:
 def for_enqueue(template: NewJob, options: EnqueueOpts) -> Decision[NewJob]:
     validation.no_other_options(options, EnqueueOpts.__optional_keys__)
     return _apply(template, options).bind(_check_combination)
+
+
+def with_inherited_meta(job: NewJob, inherited: Mapping[str, object]) -> Decision[NewJob]:
+    """What the caller gave as `meta=` wins."""
+    return encode_meta("meta", {**inherited, **read_meta(job.meta)}).map(lambda meta: job._replace(meta=meta))
 
 
 def _apply(job: NewJob, options: Mapping[str, object]) -> Decision[NewJob]:

@@ -18,32 +18,20 @@ Invariants:
 """
 
 from collections.abc import Callable
-from enum import StrEnum
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from alkstore_domain.errors import DatabaseError, error_text
+from alkstore_domain.errors import DatabaseError, error_text, error_type
 from alkstore_domain.formulas import backoff
+from alkstore_domain.jobs.history import Attempt, Reason, with_attempt
 from alkstore_domain.jobs.job import ENDED, NO_TOKEN, JobRow, JobState, Phase
-from alkstore_domain.units import Micros
+from alkstore_domain.units import Micros, to_datetime
 
-LEASE_EXPIRED_ERROR = "claim expired"
+# Workers of 1.0 know a rescued job by this text, so it cannot change.
+_LEASE_EXPIRED_ERROR = "claim expired"
 # A database's error may quote the whole row that it refused.
 _MAX_CAUSE_LENGTH = 500
-
-
-class Reason(StrEnum):
-    """Why a job changes."""
-
-    DONE = "done"
-    FAILED = "failed"
-    TIMED_OUT = "timed_out"
-    LEASE_EXPIRED = "lease_expired"
-    EXPIRED = "expired"
-    UNKNOWN_TASK = "unknown_task"
-    RELEASED = "released"
-    CANCELLED = "cancelled"
 
 
 @frozen
@@ -66,6 +54,33 @@ class SetState:
     delay: Micros | None = None
     error: str | None = None
     result: str | None = None
+    error_type: str | None = None
+    # Set by `with_history`. `None` keeps the job's own.
+    history: str | None = None
+
+    @property
+    def job_reason(self) -> str | None:
+        """What the job's `reason` becomes. An attempt that never ran says nothing new about the job."""
+        if self.reason is Reason.RELEASED and self.delay is None:
+            return self.job.reason
+        return None if self.error is None else self.reason.value
+
+    @property
+    def job_error_type(self) -> str | None:
+        """It describes `last_error`, so it changes when that does."""
+        return self.job.error_type if self.error is None else self.error_type
+
+    @property
+    def fails_attempt(self) -> bool:
+        return self.error is not None and self.job.phase == "processing" and self.attempts == self.job.attempts
+
+    def with_history(self, now: Micros) -> "SetState":
+        job = self.job
+        if not self.fails_attempt or job.claimed_at is None or self.error is None:
+            return self
+        began, ended = to_datetime(job.claimed_at), to_datetime(now)
+        attempt = Attempt(job.attempts, job.worker_id, began, ended, self.reason, self.error_type, self.error)
+        return evolve(self, history=with_attempt(job.history, attempt))
 
     @property
     def ends(self) -> bool:
@@ -83,6 +98,9 @@ class SetState:
             attempts=self.attempts,
             run_at=job.run_at if self.delay is None else now + self.delay,
             last_error=job.last_error if self.error is None else self.error,
+            reason=self.job_reason,
+            error_type=self.job_error_type,
+            history=job.history if self.history is None else self.history,
             result=self.result,
             ended_at=now if self.ends else None,
             claimed_at=job.claimed_at if self.ends else None,
@@ -113,17 +131,19 @@ def ack(job: JobRow, result: str | None = None) -> Transition:
 
 def retry(job: JobRow, error: object, delay: Micros | None, draw: float, reason: Reason = Reason.FAILED) -> SetState:
     wait = backoff(job.backoff_base, job.attempts, draw) if delay is None else delay
-    return _again(job, reason, error_text(error), wait)
+    return evolve(_again(job, reason, error_text(error), wait), error_type=error_type(error))
 
 
-def fail(job: JobRow, error: object, reason: Reason = Reason.FAILED) -> SetState:
-    return SetState(job, reason, "dead", job.attempts, error=error_text(error))
+def fail(job: JobRow, error: object, reason: Reason = Reason.FAILED, *, raised: object = None) -> SetState:
+    """`raised` is the exception, where `error` is only its message."""
+    kind = error_type(error if raised is None else raised)
+    return SetState(job, reason, "dead", job.attempts, error=error_text(error), error_type=kind)
 
 
 def refused(job: JobRow, error: DatabaseError) -> SetState:
     """For a job whose transition the database refuses. The text is ASCII, which any database can store."""
     cause = str(error).encode("ascii", "backslashreplace").decode()[:_MAX_CAUSE_LENGTH]
-    return fail(job, f"the job ran, but the database refused its outcome: {cause}")
+    return fail(job, f"the job ran, but the database refused its outcome: {cause}", raised=error)
 
 
 def release(job: JobRow, delay: Micros = 0, note: str | None = None, reason: Reason = Reason.RELEASED) -> SetState:
@@ -141,11 +161,11 @@ def heartbeat(job: JobRow, lease: Micros | None = None) -> ExtendLease:
 
 def rescue(job: JobRow) -> SetState:
     """For a job whose claim has lapsed. It keeps its place in the queue."""
-    return _again(job, Reason.LEASE_EXPIRED, LEASE_EXPIRED_ERROR, None)
+    return _again(job, Reason.LEASE_EXPIRED, _LEASE_EXPIRED_ERROR, None)
 
 
 def was_rescued(job: JobRow) -> bool:
-    return job.last_error == LEASE_EXPIRED_ERROR
+    return job.reason == Reason.LEASE_EXPIRED
 
 
 def expire(job: JobRow) -> SetState:
@@ -169,8 +189,13 @@ def purge(state: JobState, job: JobRow, now: Micros) -> Edit:
 def requeue(job: JobRow, now: Micros) -> Edit:
     if job.phase != "dead":
         return None
-    fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None)
+    fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None, reason=None)
     return fresh._replace(phase="ready", attempts=0, run_at=now, first_run_at=now)
+
+
+def run_now(job: JobRow, now: Micros) -> Edit:
+    """For a pending job that is not yet due."""
+    return job._replace(phase="ready", run_at=now) if job.phase == "scheduled" and job.run_at > now else None
 
 
 def needs_unique_key(job: JobRow, edit: Edit) -> bool:

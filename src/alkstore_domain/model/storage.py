@@ -38,7 +38,7 @@ def complete(state: State, transition: Transition, now: Micros) -> tuple[State, 
         return release_slot(state, transition.job), False
     if isinstance(transition, DeleteJob):
         return state.without_job(job.id), True
-    return state.with_job(transition.apply(job, now)), True
+    return state.with_job(transition.with_history(now).apply(job, now)), True
 
 
 def release_slot(state: State, claim: JobRow) -> State:

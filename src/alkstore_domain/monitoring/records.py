@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import frozen
 
-from alkstore_domain.jobs.transitions import Reason, SetState, Transition
+from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.transitions import SetState, Transition
 from alkstore_domain.streams import ConsumerStats
 from alkstore_domain.units import DAY, MINUTE, SECOND, Micros
 

@@ -1,6 +1,6 @@
 """The storage of jobs. A method named `lock…` needs an `ATOMIC` operation. It returns jobs without payloads."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot
@@ -90,6 +90,11 @@ class JobMaintenance(Protocol):
 
     def prune(self, limit: int) -> Op[int]:
         """Delete jobs that are past their retention."""
+
+    def unexamined(self, limit: int) -> Op[tuple[dict[int, str], int | None]]:
+        """The payloads of the next jobs that 1.0 wrote, by id; and the id that this reached, or `None` at the end."""
+
+    def record_examined(self, tasks: Mapping[int, str | None], through: int) -> Op[None]: ...
 
     def vacuum(self) -> Op[None]:
         """Clear away dead rows, if they are slowing claims."""

@@ -30,11 +30,11 @@ class AdminQueries(Protocol):
     def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
         """A page of jobs whose payloads are cut short, and which have no results."""
 
-    def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
-        """The starts of the payloads of the jobs that are next to be claimed."""
+    def next_ready(self, queue: str, limit: int) -> Op[list[str | None]]:
+        """The tasks of the jobs that are next to be claimed."""
 
-    def deferred(self, queue: str, note: str, limit: int) -> Op[list[str]]:
-        """The starts of the payloads of the next scheduled jobs, if their last error starts with `note`."""
+    def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
+        """The tasks of those of the next scheduled jobs that wait for a worker that knows them."""
 
     def locks(self, limit: int) -> Op[list[LockRecord]]: ...
     def stream_names(self) -> Op[list[str]]: ...

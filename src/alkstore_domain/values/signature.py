@@ -62,7 +62,7 @@ class TaskSignature:
 
     @refusing
     def decode_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
-        if (error := self._argument_error(kwargs)) is not None:
+        if (error := self.argument_error(kwargs)) is not None:
             raise CodecError(error)
         return self._convert(converter, kwargs, Codec.from_plain)
 
@@ -72,12 +72,12 @@ class TaskSignature:
         given = {**dict(zip(self._positional, args, strict=False)), **kwargs}
         if len(given) != len(args) + len(kwargs):
             raise InvalidArgument(f"task {self._task!r} was given too many arguments, or one of them twice")
-        if (error := self._argument_error(given)) is not None:
+        if (error := self.argument_error(given)) is not None:
             meant = (given.keys() - self._named) & {"tx", *EnqueueOpts.__optional_keys__}
             raise InvalidArgument(f"{error}; write .using({min(meant)}=...).enqueue(...)" if meant else error)
         return to_text(envelope(self._task, self._convert(converter, given, Codec.to_plain)))
 
-    def _argument_error(self, kwargs: Mapping[str, object]) -> str | None:
+    def argument_error(self, kwargs: Mapping[str, object]) -> str | None:
         if kwargs.keys() == self._named:
             return None
         if missing := self.required - kwargs.keys():

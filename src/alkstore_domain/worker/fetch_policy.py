@@ -126,7 +126,7 @@ def batch_size(transitions: Iterable[Transition]) -> int:
     count = size = 0
     for transition in transitions:
         if type(transition) is SetState:
-            size += len(transition.result or "") + len(transition.error or "")
+            size += sum(len(text or "") for text in (transition.result, transition.error, transition.job.history))
         if count and size > MAX_BATCH_BYTES:
             break
         count += 1

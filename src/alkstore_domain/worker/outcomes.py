@@ -5,15 +5,14 @@ from typing import Literal, NamedTuple
 
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import AlkstoreError
+from alkstore_domain.errors import AlkstoreError, Timeout
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS
-from alkstore_domain.jobs.transitions import Reason, Transition
+from alkstore_domain.jobs.transitions import SetState, Transition
 from alkstore_domain.units import DAY, SECOND, Duration, Micros
-
-UNKNOWN_TASK = "unknown task"
 
 _UNKNOWN_TASK_DELAY: Micros = 30 * SECOND
 _UNKNOWN_TASK_TIMEOUT: Micros = DAY
@@ -40,6 +39,7 @@ class HandlerResult(NamedTuple):
     """How one call of a handler ended.
 
     - `invalid`: its arguments could not be decoded, or its result encoded. Another attempt would do no better.
+    - `unknown task`: this worker has no such task, or, as `error` then says, one with other parameters.
     - `interrupted`: it gave up because the worker asked it to stop.
     """
 
@@ -56,26 +56,35 @@ def for_task(job: JobRow, task: str, ended: HandlerResult, draw: float) -> Trans
             released = validation.duration("delay", delay).map(partial(transitions.release, job))
             return released.value_or(None) or transitions.fail(job, error)
         case HandlerResult("raised", error=Fail(reason=reason) as error):
-            return transitions.fail(job, reason if error.__cause__ is None else error)
+            return transitions.fail(job, reason if error.__cause__ is None else error, raised=error)
         case HandlerResult("raised", error=error):
             return transitions.retry(job, error, None, draw)
         case HandlerResult("invalid", error=error):
-            return transitions.fail(job, str(error) if isinstance(error, AlkstoreError) else error)
+            return transitions.fail(job, str(error) if isinstance(error, AlkstoreError) else error, raised=error)
         case HandlerResult("timed out"):
             return transitions.retry(job, "timed out", None, draw, Reason.TIMED_OUT)
         case HandlerResult("interrupted"):
             return transitions.unclaim(job)
         case _:
-            return _wait_for_a_newer_worker(job, task)
+            return _wait_for_a_newer_worker(job, f"{task!r}" if ended.error is None else f"{task!r} ({ended.error})")
 
 
 def _wait_for_a_newer_worker(job: JobRow, task: str) -> Transition:
     assert job.claimed_at is not None
     if job.claimed_at - job.first_run_at >= _UNKNOWN_TASK_TIMEOUT:
-        error = f"{UNKNOWN_TASK} {task!r}: no worker has known it for 24 hours"
+        error = f"unknown task {task}: no worker has known it for 24 hours"
         return transitions.fail(job, error, Reason.UNKNOWN_TASK)
-    note = f"{UNKNOWN_TASK} {task!r}: waiting for a worker that has it"
+    note = f"unknown task {task}: waiting for a worker that has it"
     return transitions.release(job, _UNKNOWN_TASK_DELAY, note, Reason.UNKNOWN_TASK)
+
+
+def failure(ended: HandlerResult, transition: Transition) -> BaseException | None:
+    """The exception for `on_failure`, if the attempt failed."""
+    if not isinstance(transition, SetState) or not transition.fails_attempt:
+        return None
+    if ended.kind == "timed out":
+        return Timeout("the task timed out")
+    return AlkstoreError(transition.error) if ended.error is None else ended.error
 
 
 def for_delivery(job: JobRow, ended: HandlerResult, draw: float) -> Transition:

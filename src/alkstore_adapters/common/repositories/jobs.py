@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -15,9 +15,10 @@ from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
+from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
-from alkstore_domain.jobs.transitions import LEASE_EXPIRED_ERROR, DeleteJob, ExtendLease, SetState, Transition
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
@@ -108,8 +109,8 @@ class SqlJobClaims(Repository):
 
 def _claim_params(request: ClaimRequest) -> Params:
     queue, n, worker_id, token, skip_rescued = request
-    unless_error = LEASE_EXPIRED_ERROR if skip_rescued else None
-    return {"queue": queue, "n": n, "worker_id": worker_id, "token": token, "unless_error": unless_error}
+    unless = Reason.LEASE_EXPIRED.value if skip_rescued else None
+    return {"queue": queue, "n": n, "worker_id": worker_id, "token": token, "unless_reason": unless}
 
 
 def _in_claim_order(rows: Rows) -> list[JobRow]:
@@ -145,6 +146,9 @@ def set_state_params(change: SetState) -> Params:
         "attempts": change.attempts,
         "delay": change.delay,
         "error": change.error,
+        "reason": change.job_reason,
+        "error_type": change.job_error_type,
+        "history": change.history,
         "result": change.result,
         "keep_for": change.keep_for,
         "ends": int(change.ends),  # sqlite3 is slow to bind a bool
@@ -173,6 +177,20 @@ class SqlJobMaintenance(Repository):
         yield ATOMIC
         due = column((yield self._sql["lock_past_retention"](n=limit)))
         return int((yield self._sql["delete_jobs"](ids=to_json(due))))
+
+    def unexamined(self, limit: int) -> Op[tuple[dict[int, str], int | None]]:
+        rows = yield self._sql["next_to_examine"](n=limit)
+        return {job_id: payload for job_id, payload in rows if payload is not None}, rows[-1][0] if rows else None
+
+    def record_examined(self, tasks: Mapping[int, str | None], through: int) -> Op[None]:
+        yield ATOMIC
+        by_task: dict[str | None, list[int]] = {}
+        for job_id, task in tasks.items():
+            by_task.setdefault(task, []).append(job_id)
+        for task, ids in by_task.items():
+            locked = column((yield self._sql["lock_unexamined"](ids=to_json(ids))))
+            yield self._sql["set_task"](ids=to_json(locked), task=task)
+        yield self._sql["set_examined_through"](id=through)
 
 
 def read_page(

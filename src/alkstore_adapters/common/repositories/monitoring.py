@@ -7,6 +7,8 @@ from alkstore_adapters.common.queries import Query, Template
 from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any
 from alkstore_adapters.common.repositories.jobs import read_page
 from alkstore_adapters.common.repositories.limits import to_control
+from alkstore_domain.jobs.envelope import task_of
+from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
 from alkstore_domain.ports.runner import ATOMIC, Op
@@ -74,12 +76,13 @@ class SqlAdminQueries(Repository):
     def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
         return read_page(self._sql, queue, state, after, limit, cut=_PREVIEW_LENGTH)
 
-    def next_ready(self, queue: str, limit: int) -> Op[list[str]]:
-        return column((yield self._sql["next_ready"](queue=queue, n=limit)))
+    def next_ready(self, queue: str, limit: int) -> Op[list[str | None]]:
+        rows = yield self._sql["next_ready"](queue=queue, n=limit)
+        return [task or task_of(payload or "") for task, payload in rows]
 
-    def deferred(self, queue: str, note: str, limit: int) -> Op[list[str]]:
+    def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
         rows = yield self._sql["next_scheduled"](queue=queue, n=limit)
-        return [payload for payload, error in rows if error is not None and error.startswith(note)]
+        return [task or task_of(payload or "") for task, payload, reason in rows if reason == Reason.UNKNOWN_TASK]
 
     def locks(self, limit: int) -> Op[list[LockRecord]]:
         return list(map(LockRecord._make, (yield self._sql["all_locks"](n=limit))))

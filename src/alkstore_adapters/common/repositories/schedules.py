@@ -1,10 +1,12 @@
 """Schedules."""
 
+import json
 from typing import Any
 
 from alkstore_adapters.common.columns import SCHEDULE_FIELDS, SCHEDULE_JOB_FIELDS
 from alkstore_adapters.common.queries import Params
-from alkstore_adapters.common.repositories.base import Repository
+from alkstore_adapters.common.repositories.base import Repository, to_json
+from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.schedules import ScheduleRow
@@ -40,10 +42,14 @@ class SqlSchedules(Repository):
 
 
 def _schedule(row: tuple[Any, ...]) -> ScheduleRow:
-    name, spec, tz, catch_up, next_fire_at, paused, *job_values = row
-    job = NewJob(**dict(zip(SCHEDULE_JOB_FIELDS, job_values, strict=True)))
-    return ScheduleRow(name, spec, tz, catch_up, job, next_fire_at, bool(paused))
+    name, spec, tz, catch_up, next_fire_at, paused, template, *job_values = row
+    fields = {field: value for field, value in json.loads(template or "{}").items() if field in NewJob._fields}
+    job = NewJob(**fields | dict(zip(SCHEDULE_JOB_FIELDS, job_values, strict=True)))
+    # The task is not in the template, since 1.0 may have replaced the payload and left the template as it was.
+    return ScheduleRow(name, spec, tz, catch_up, job._replace(task=task_of(job.payload)), next_fire_at, bool(paused))
 
 
 def _params(schedule: ScheduleRow) -> Params:
-    return schedule.job._asdict() | {name: getattr(schedule, name) for name in SCHEDULE_FIELDS}
+    job, elsewhere = schedule.job._asdict(), ("due", "task", *SCHEDULE_JOB_FIELDS)
+    template = to_json({field: value for field, value in job.items() if value is not None and field not in elsewhere})
+    return job | {name: getattr(schedule, name) for name in SCHEDULE_FIELDS} | {"template": template}

@@ -52,7 +52,8 @@ DELETE FROM {@jobs} WHERE id = :id AND token = :token;
 UPDATE {@jobs} SET
     phase = :phase, attempts = :attempts, result = :result, token = 0, claim_expires_at = NULL,
     run_at = COALESCE({now} + CAST(:delay AS bigint), run_at),
-    last_error = COALESCE(:error, last_error),
+    last_error = COALESCE(:error, last_error), reason = :reason, error_type = :error_type,
+    history = COALESCE(:history, history),
     delete_at = {now} + CAST(:keep_for AS bigint),
     ended_at = CASE WHEN CAST(:ends AS integer) = 1 THEN {now} END,
     claimed_at = CASE WHEN CAST(:ends AS integer) = 1 THEN claimed_at END,
@@ -93,6 +94,20 @@ SELECT EXISTS (SELECT 1 FROM {@jobs} {by jobs_retained} WHERE delete_at <= {now}
 -- name: lock_past_retention (locks)
 SELECT id FROM {@jobs} {by jobs_retained} WHERE delete_at <= {now}
 ORDER BY delete_at LIMIT CAST(:n AS bigint) {skip_locked};
+
+-- name: next_to_examine (reads)
+-- An index of the jobs that have no source would cost every other job a little, so this reads on from a stored id.
+SELECT id, CASE WHEN source IS NULL THEN payload END FROM {@jobs}
+WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:n AS bigint);
+
+-- name: lock_unexamined (locks)
+SELECT id FROM {@jobs} WHERE id {in_ids} AND source IS NULL {skip_locked};
+
+-- name: set_task (writes)
+UPDATE {@jobs} SET source = '1.0', task = :task WHERE id {in_ids};
+
+-- name: set_examined_through (writes)
+UPDATE {@meta} SET examined_through = :id WHERE COALESCE(examined_through, 0) < :id;
 
 -- name: get_job (reads)
 SELECT CAST({json_array}({job_columns}) AS {raw}) FROM {@jobs} WHERE id = :id AND queue = :queue;

@@ -65,11 +65,11 @@ SELECT name FROM names WHERE name <> '' UNION SELECT queue FROM {@gates};
 SELECT queue FROM {@jobs} WHERE id = :id;
 
 -- name: next_ready (reads)
-SELECT substr(payload, 1, 2000) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+SELECT task, CASE WHEN source IS NULL THEN payload END FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 
 -- name: next_scheduled (reads)
-SELECT substr(payload, 1, 2000), substr(last_error, 1, 100) FROM {@jobs} {by jobs_scheduled}
+SELECT task, CASE WHEN source IS NULL THEN payload END, reason FROM {@jobs} {by jobs_scheduled}
 WHERE queue = :queue AND phase = 'scheduled' ORDER BY run_at LIMIT CAST(:n AS bigint);
 
 -- name: all_locks (reads)

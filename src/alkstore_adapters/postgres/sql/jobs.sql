@@ -26,7 +26,7 @@ UPDATE {@jobs}
 SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
     claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
 WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     -- The rest is `not QueueSnapshot.needs_slow_path()`.
     AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
     AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
@@ -41,7 +41,7 @@ RETURNING {job_columns};
 
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs}
-WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     AND (expires_at IS NULL OR expires_at > :at)
     AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
         SELECT * FROM json_to_recordset(CAST(:excluded AS json)) AS excluded (key text, "limit" integer)))
@@ -62,11 +62,15 @@ WITH held AS MATERIALIZED (
 ), deleted AS (
     DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM held WHERE deletes))
 ), updated AS (
-    UPDATE {@jobs} SET (phase, attempts, result, run_at, last_error, delete_at, ended_at, claimed_at, worker_id) = (
-        SELECT phase, attempts, result, COALESCE({now} + delay, run_at), COALESCE(error, last_error), {now} + keep_for,
+    UPDATE {@jobs} AS job SET (
+        phase, attempts, result, reason, error_type, history, run_at, last_error, delete_at, ended_at, claimed_at, worker_id
+    ) = (
+        SELECT phase, attempts, result, reason, error_type, COALESCE(command.history, job.history),
+            COALESCE({now} + delay, run_at), COALESCE(error, last_error), {now} + keep_for,
             CASE WHEN ends THEN {now} END, CASE WHEN ends THEN claimed_at END, CASE WHEN ends THEN worker_id END
         FROM jsonb_to_record(CAST(:batch AS jsonb) -> id::text -> token::text)
-            AS command (phase text, attempts integer, result text, delay bigint, error text, keep_for bigint, ends boolean)
+            AS command (phase text, attempts integer, result text, reason text, error_type text, history text,
+                delay bigint, error text, keep_for bigint, ends boolean)
     ), token = 0, claim_expires_at = NULL
     WHERE id = ANY (ARRAY(SELECT id FROM held WHERE NOT deletes))
 )

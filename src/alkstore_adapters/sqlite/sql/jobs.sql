@@ -29,7 +29,7 @@ SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :
     claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
 WHERE id IN (
     SELECT id FROM {@jobs} {by jobs_ready}
-    WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint)
 )
 -- The rest is `not QueueSnapshot.needs_slow_path()`.
@@ -51,7 +51,7 @@ SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :
     claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
 WHERE id = (
     SELECT id FROM {@jobs} {by jobs_ready}
-    WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+    WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     ORDER BY priority DESC, run_at, id LIMIT 1
 )
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_scheduled} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
@@ -67,7 +67,7 @@ RETURNING {job_columns};
 
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs} {by jobs_ready}
-WHERE queue = :queue AND phase = 'ready' AND COALESCE(last_error <> :unless_error, TRUE)
+WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     AND (expires_at IS NULL OR expires_at > :at)
     AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
         SELECT json_extract(value, '$.key'), json_extract(value, '$.limit') FROM json_each(:excluded)))

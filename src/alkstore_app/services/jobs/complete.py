@@ -21,6 +21,8 @@ T = TypeVar("T")
 def complete(ports: Ports, transition: Transition) -> Op[bool]:
     """Returns whether the claim was still held."""
     job = transition.job
+    if type(transition) is SetState and transition.fails_attempt:
+        transition = transition.with_history((yield from ports.now()))
     if job.concurrency_key is not None:
         yield ATOMIC
     held = yield from ports.completions.complete(transition)
@@ -32,6 +34,9 @@ def complete(ports: Ports, transition: Transition) -> Op[bool]:
 
 
 def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchResult]:
+    if any(type(each) is SetState and each.fails_attempt for each in batch):
+        now = yield from ports.now()
+        batch = [each.with_history(now) if isinstance(each, SetState) else each for each in batch]
     keyed = [transition.job for transition in batch if transition.job.concurrency_key is not None]
     if keyed:
         yield ATOMIC

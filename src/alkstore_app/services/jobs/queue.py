@@ -17,7 +17,8 @@ from alkstore_domain.decisions import Decision, both, unwrap
 from alkstore_domain.errors import Duplicate, JobFailed, JobNotFound, Timeout
 from alkstore_domain.jobs import options, transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, claim_request
-from alkstore_domain.jobs.job import ENDED, Job, JobRow, JobState, QueueStats, job_state, page_request
+from alkstore_domain.jobs.history import Attempt, read_history
+from alkstore_domain.jobs.job import ENDED, Job, JobRow, JobState, QueueStats, job_row, job_state, page_request
 from alkstore_domain.jobs.options import EnqueueOpts, NewJob
 from alkstore_domain.jobs.transitions import Editor
 from alkstore_domain.limits.rate_limit import rate_limit
@@ -67,6 +68,10 @@ class QueueService(Generic[T]):
     def _get(self, job_id: int) -> Op[Job[T] | None]:
         row = yield from self.ports.jobs.get(self.name, job_id)
         return None if row is None else Job(row, self.codec)
+
+    def history(self, job_id: int) -> Procedure[list[Attempt]]:
+        job = yield self.get(job_id)
+        return [] if job is None else read_history(job_row(job).history)
 
     def page(self, state: JobState | str | None, after: int, limit: int) -> Procedure[list[Job[T]]]:
         rows = yield self.ports.jobs.page(self.name, *unwrap(page_request(state, after, limit)))
