@@ -5,6 +5,7 @@ import typing as _typing
 from alkstore._app import App
 from alkstore._open import aopen, open
 from alkstore_app.api.claim import AsyncClaim, Claim
+from alkstore_app.api.found_jobs import AsyncFoundJobs, FoundJobs
 from alkstore_app.api.listener import AsyncListener, Listener
 from alkstore_app.api.lock import AsyncLock, Lock
 from alkstore_app.api.outbox import AsyncOutbox, Outbox
@@ -35,6 +36,7 @@ from alkstore_domain.errors import (
 from alkstore_domain.jobs.history import Attempt, Reason
 from alkstore_domain.jobs.job import Job, JobState, QueueStats, Throttle
 from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts
+from alkstore_domain.jobs.search import FindOpts
 from alkstore_domain.notifications import Wake
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.store.settings import OpenOpts
@@ -46,6 +48,7 @@ __all__ = [
     "AlkstoreError",
     "App",
     "AsyncClaim",
+    "AsyncFoundJobs",
     "AsyncListener",
     "AsyncLock",
     "AsyncOutbox",
@@ -64,6 +67,8 @@ __all__ = [
     "DatabaseError",
     "EnqueueOpts",
     "Fail",
+    "FindOpts",
+    "FoundJobs",
     "InvalidArgument",
     "InvalidName",
     "Job",

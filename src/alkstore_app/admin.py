@@ -1,5 +1,6 @@
 """What the command line and the dashboard need, beyond what programs use."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
@@ -7,7 +8,11 @@ from alkstore_app.api.queue import Queue, service_of
 from alkstore_app.api.store import Store, runtime_of
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.zones import find_zone
+from alkstore_app.services.jobs import bulk, search
+from alkstore_app.services.jobs.bulk import Action
 from alkstore_app.services.jobs.enqueue import enqueue
+from alkstore_app.services.jobs.scan import Scan
+from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
@@ -15,6 +20,7 @@ from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options
 from alkstore_domain.jobs.job import Job, JobState, page_request
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
+from alkstore_domain.jobs.search import JobFilter
 from alkstore_domain.monitoring import doctor
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
@@ -33,6 +39,7 @@ class Admin:
         self.store = store
         runtime = runtime_of(store)
         self._run, self._ports, self._codec = runtime.run, runtime.ports, runtime.codec()
+        self._drive = runtime.drive
 
     def now(self) -> Micros:
         return self._run(self._ports.now())
@@ -57,6 +64,51 @@ class Admin:
         """Jobs whose payloads are cut short, so that a page is small whatever they hold."""
         page = self._ports.admin.previews(self.queue(queue).name, *unwrap(page_request(state, after, limit)))
         return [Job(row, self._codec) for row in self._run(page)]
+
+    def search(
+        self,
+        wanted: JobFilter,
+        before: int | None = None,
+        limit: int = 50,
+        budget_s: float = math.inf,
+        *,
+        after: int | None = None,
+    ) -> SearchPage:
+        """The matches just below the id `before`, or just above `after`. It gives what it has when the time is up."""
+        low = 1 if after is None else unwrap(validation.integer("after", after)) + 1
+        high = validation.INT64_MAX if before is None else unwrap(validation.integer("before", before)) - 1
+        scan = Scan(self._ports, wanted, low, high, newest_first=after is None)
+        page_size = unwrap(validation.positive_integer("limit", limit))
+        return self._drive(search.read_page(scan, self._codec, page_size, budget_s))
+
+    def dead_groups(self, wanted: JobFilter, budget_s: float = math.inf) -> DeadGroups:
+        """The dead jobs that match the rest of the filter, counted by queue, task and error type."""
+        return self._drive(search.dead_groups(self._ports, wanted, budget_s))
+
+    def last_job_id(self) -> int:
+        """Pass it as `through`, so that a change spares the jobs that came after the count that a person approved."""
+        return self._run(self._ports.jobs.last_id())
+
+    def count_matches(self, wanted: JobFilter, budget_s: float = math.inf) -> Tally:
+        return self._drive(search.count(Scan(self._ports, wanted), budget_s))
+
+    def count_changes(
+        self, wanted: JobFilter, action: Action, through: int | None = None, budget_s: float = math.inf
+    ) -> Tally:
+        """How many of the matches `change_all` would try to change."""
+        last = unwrap(validation.optional(validation.integer, "through", through))
+        return self._drive(bulk.count_changes(self._ports, wanted, action, last, budget_s))
+
+    def change_all(self, wanted: JobFilter, action: Action, through: int | None = None) -> int:
+        last = unwrap(validation.optional(validation.integer, "through", through))
+        return self._drive(bulk.change_all(self._ports, wanted, action, last))
+
+    def unique_key_holder(self, job: Job[Any]) -> int | None:
+        """The id of the live job that has this job's unique key, and so keeps it from being requeued."""
+        if job.unique_key is None:
+            return None
+        holder = self._run(self._ports.inserts.find_duplicate(job.queue, job.unique_key))
+        return None if holder is None else holder.id
 
     def enqueue_encoded(
         self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]

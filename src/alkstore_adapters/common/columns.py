@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import KEY_FIELDS, JobRow
 from alkstore_domain.jobs.options import COPIED_FIELDS, NewJob
 
 # What most jobs leave unset.
@@ -42,6 +42,7 @@ COLUMN_LISTS = {
         result="CASE WHEN CAST(:cut AS integer) IS NULL THEN result END",
         history="CASE WHEN CAST(:cut AS integer) IS NULL THEN history END",
     ),
+    "job_keys": " || ".join(f"COALESCE({name}, '')" for name in KEY_FIELDS),
     "job_assignments": ", ".join(f"{n} = :{n}" for n in JobRow._fields if n not in ("id", "payload", "result")),
     **_columns_and_values("copied", _COPIED),
     **_columns_and_values("required", (name for name in _COPIED if name not in OPTIONAL_FIELDS)),

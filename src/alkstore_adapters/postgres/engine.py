@@ -41,6 +41,8 @@ DIALECT = Dialect(
         "json_array": "json_build_array",
         "raw": "text",
         "greatest": "GREATEST",
+        "position": "strpos",
+        "size": "octet_length",
         "bytewise": 'COLLATE "C"',
     },
 )

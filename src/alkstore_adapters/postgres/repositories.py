@@ -16,6 +16,7 @@ from alkstore_adapters.common.repositories.base import Repository, chunks, colum
 from alkstore_adapters.common.repositories.locks import SqlLocks
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
+from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.wakeups.notifier import channel
@@ -43,6 +44,7 @@ def make_ports(sql: Queries, schema: str, encoding: Encoding) -> Ports:
         claims=jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"]),
         completions=PostgresJobCompletions(sql, encoding),
         jobs=jobs.SqlJobs(sql),
+        search=SqlJobSearch(sql),
         maintenance=PostgresJobMaintenance(sql, schema),
         concurrency=limits.SqlConcurrencyKeys(sql),
         controls=limits.SqlQueueControls(sql),

@@ -36,6 +36,8 @@ DIALECT = Dialect(
         "json_array": "json_array",
         "raw": "BLOB",
         "greatest": "max",
+        "position": "instr",
+        "size": "length",
         "bytewise": "",
     },
 )

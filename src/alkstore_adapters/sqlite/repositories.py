@@ -18,6 +18,7 @@ from alkstore_adapters.common.repositories.base import Repository, delete_if_any
 from alkstore_adapters.common.repositories.locks import SqlLocks
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
+from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.locks import LockLease
@@ -43,6 +44,7 @@ def make_ports(sql: Queries, path: str) -> Ports:
         claims=jobs.SqlJobClaims(sql, claim_one=sql["claim_one_fast"]),
         completions=SqliteJobCompletions(sql),
         jobs=jobs.SqlJobs(sql),
+        search=SqlJobSearch(sql),
         maintenance=SqliteJobMaintenance(sql),
         concurrency=limits.SqlConcurrencyKeys(sql),
         controls=limits.SqlQueueControls(sql),

@@ -3,6 +3,7 @@
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
 
+from alkstore_app.api.found_jobs import AsyncFoundJobs, FoundJobs
 from alkstore_app.api.listener import AsyncListener, Listener
 from alkstore_app.api.lock import AsyncLock, Lock, aholding, holding
 from alkstore_app.api.outbox import AsyncOutbox, Outbox
@@ -23,6 +24,7 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs.job import QueueStats
 from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts, for_outbox, for_queue
+from alkstore_domain.jobs.search import FindOpts, JobFilter, job_filter
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import Duration
 
@@ -46,6 +48,10 @@ class _BaseStore(Generic[S]):
 
     def _stream(self, name: str, type_: object) -> StreamService[Any]:
         return StreamService(self._ports, unwrap(validation.name("stream name", name)), self._runtime.codec(type_))
+
+    def _filter(self, filters: FindOpts) -> JobFilter:
+        validation.no_other_options(filters, FindOpts.__optional_keys__)
+        return unwrap(job_filter(**filters, codec=self._runtime.codec()))
 
     def _target(self, queue: str | AnyQueue) -> QueueService[Any]:
         return service_of(queue) if isinstance(queue, Queue | AsyncQueue) else self._queue(queue, None, {})
@@ -83,6 +89,10 @@ class Store(_BaseStore[Runtime]):
     def queues(self) -> dict[str, QueueStats]:
         """The stats of every queue that holds a job, or is paused or throttled, by name."""
         return self._runtime.run(all_stats(self._ports))
+
+    def find_jobs(self, **filters: Unpack[FindOpts]) -> FoundJobs:
+        """The jobs that match every filter, to count, read or change. This call does no I/O."""
+        return FoundJobs(self._filter(filters), self._runtime)
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> Outbox[T]: ...
@@ -198,6 +208,10 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     async def queues(self) -> dict[str, QueueStats]:
         """The stats of every queue that holds a job, or is paused or throttled, by name."""
         return await self._runtime.run(all_stats(self._ports))
+
+    def find_jobs(self, **filters: Unpack[FindOpts]) -> AsyncFoundJobs:
+        """The jobs that match every filter, to count, read or change. This call does no I/O."""
+        return AsyncFoundJobs(self._filter(filters), self._runtime)
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> AsyncOutbox[T]: ...

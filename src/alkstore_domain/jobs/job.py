@@ -50,6 +50,9 @@ ClaimKey: TypeAlias = tuple[int, int]
 
 NO_TOKEN = 0
 
+# The fields of `JobRow` that `find_jobs(key=...)` searches.
+KEY_FIELDS = ("unique_key", "concurrency_key")
+
 
 def job_state(label: str, value: object) -> Decision[JobState]:
     if value not in list(JobState):
@@ -113,6 +116,10 @@ class JobRow(NamedTuple):
     @property
     def task_name(self) -> str | None:
         return task_of(self.payload) if self.source is None else self.task
+
+    @property
+    def all_keys(self) -> list[str | None]:
+        return [getattr(self, name) for name in KEY_FIELDS]
 
     def retention(self, phase: Phase) -> Micros | None:
         """How long the job is kept once it is in `phase`. `None` is for ever."""

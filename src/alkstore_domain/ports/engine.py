@@ -13,6 +13,7 @@ from alkstore_domain.ports.monitoring import AdminQueries, Introspection, Worker
 from alkstore_domain.ports.notifications import Notifier, Subscriptions
 from alkstore_domain.ports.runner import AsyncRunner, Op, Runner
 from alkstore_domain.ports.schedules import Schedules
+from alkstore_domain.ports.search import JobSearch
 from alkstore_domain.ports.streams import Events, Offsets
 from alkstore_domain.ports.wakeups import Wakeups
 from alkstore_domain.store.identity import DatabaseIdentity
@@ -30,6 +31,7 @@ class Ports:
     claims: JobClaims
     completions: JobCompletions
     jobs: Jobs
+    search: JobSearch
     maintenance: JobMaintenance
     concurrency: ConcurrencyKeys
     controls: QueueControls
