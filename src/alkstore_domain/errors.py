@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from alkstore_domain.jobs.job import Job
 
 MAX_ERROR_BYTES = 16 * 1024
-_MESSAGE_END_LENGTH = 1500
+_MESSAGE_END_BYTES = 1500
 
 
 class AlkstoreError(Exception):
@@ -103,12 +103,11 @@ def error_text(error: object) -> str:
     """Any error as text that both engines can store. This never raises, because every failure must be recordable."""
     try:
         if isinstance(error, BaseException):
-            text = _shortened(traceback.format_exception(error)).rstrip()
+            encoded = _shortened([_escaped(part) for part in traceback.format_exception(error)]).rstrip()
         else:
-            text = str(error)
+            encoded = _escaped(str(error))
     except BaseException:  # even SystemExit, if that is what its __str__ or __notes__ raises
-        text = f"<unprintable {type(error).__name__}>"
-    encoded = str.replace(text, "\0", "\\x00").encode(errors="backslashreplace")
+        encoded = _escaped(f"<unprintable {type(error).__name__}>")
     # A traceback ends with what went wrong, so that is the end to keep.
     kept = encoded[-MAX_ERROR_BYTES:] if isinstance(error, BaseException) else encoded[:MAX_ERROR_BYTES]
     return kept.decode(errors="ignore")
@@ -119,9 +118,13 @@ def error_type(error: object) -> str | None:
     return error_text(f"{kind.__module__}.{kind.__qualname__}") if isinstance(error, BaseException) else None
 
 
-def _shortened(parts: list[str]) -> str:
+def _escaped(text: str) -> bytes:
+    return str.replace(text, "\0", "\\x00").encode(errors="backslashreplace")
+
+
+def _shortened(parts: list[bytes]) -> bytes:
     """A long message loses its middle, so that the frames and the exception's type still fit."""
-    if sum(len(part.encode(errors="backslashreplace")) for part in parts) <= MAX_ERROR_BYTES:
-        return "".join(parts)
-    kept = _MESSAGE_END_LENGTH
-    return "".join(part if len(part) <= 2 * kept else f"{part[:kept]} [...] {part[-kept:]}" for part in parts)
+    if sum(map(len, parts)) <= MAX_ERROR_BYTES:
+        return b"".join(parts)
+    kept = _MESSAGE_END_BYTES
+    return b"".join(part if len(part) <= 2 * kept else part[:kept] + b" [...] " + part[-kept:] for part in parts)

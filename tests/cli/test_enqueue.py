@@ -34,6 +34,16 @@ def test_one_payload_with_every_option(cli, open_store):
     assert cli.ok("enqueue", "mail", 2, "--unique-key", "u") == f"Enqueued job {job_id}.\n"
 
 
+def test_meta_goes_on_every_job_and_bad_meta_on_none(cli, live_store, tmp_path):
+    path, queue = tmp_path / "jobs.jsonl", live_store.queue("mail")
+    path.write_text('1\n{"kwargs": {}, "task": "send"}\n')
+    for bad in ("request=r1", "[1]", '{"a": [1]}', '{"a": NaN}', json.dumps({"a": "x" * 8192})):
+        assert "meta" in cli.error(2, "enqueue", "mail", "--file", path, "--meta", bad)
+    cli.ok("enqueue", "mail", "--file", path, "--meta", '{"request": "Zoë", "n": 1}')
+    meta = {"request": "Zoë", "n": 1}
+    assert [(job.task, job.meta) for job in queue.jobs()] == [(None, meta), ("send", meta)]
+
+
 def test_lines_are_read_however_they_were_saved(cli, live_store, tmp_path):
     path, queue = tmp_path / "jobs.jsonl", live_store.queue("mail")
     for content in SAVED:

@@ -101,8 +101,8 @@ def test_a_burst_waits_for_a_queue_that_is_blocked_or_yet_to_be_polled():
 
 
 def test_of_a_batchs_rescued_jobs_only_the_first_is_started():
-    errors = [None, "claim expired", "boom", "claim expired"]
-    jobs = [job_row(id=n, last_error=error) for n, error in enumerate(errors)]
+    reasons = [None, "lease_expired", "failed", "lease_expired"]
+    jobs = [job_row(id=n, reason=reason, last_error="claim expired") for n, reason in enumerate(reasons)]
     assert fetch_policy.split_claimed(jobs) == (jobs[:3], jobs[3:])
     assert fetch_policy.split_claimed(jobs[:3]) == (jobs[:3], [])
 

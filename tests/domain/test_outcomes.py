@@ -27,8 +27,10 @@ def test_any_other_payload_is_not_a_task(payload):
         unwrap(open_envelope(payload))
 
 
-def test_a_tasks_name_is_read_from_the_start_of_its_payload():
-    assert task_of('{"task":"say \\"hi\\"","kwargs":{"cut sh') == 'say "hi"'
+def test_a_tasks_name_is_read_from_the_whole_of_its_payload():
+    assert task_of('{"kwargs":{},"task":"say \\"hi\\""}') == 'say "hi"'
+    assert task_of('{"task":"send","kwargs":{"cut sh') is None
+    assert task_of('{"task":"buy milk"}') is None
     assert task_of('["task"]') is None
 
 

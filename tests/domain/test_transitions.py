@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from alkstore_domain.errors import DatabaseError, error_text
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.history import Reason, read_history
 from alkstore_domain.jobs.job import NO_TOKEN, STATE_OF, JobState
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease
 from alkstore_domain.monitoring.records import attempt_outcome
@@ -28,8 +28,10 @@ ENDED = UNCLAIMED | {"ended_at": NOW}
 
 
 def case(name, job, decide, reason, counted_as, **changes):
-    """`changes` are all of the fields that change. `counted_as` is what the worker's metrics make of it."""
+    """`changes` are the fields that change, and a new error brings its reason. `counted_as` is the metrics' outcome."""
     common = ENDED if changes["phase"] in ("done", "dead") else PENDING
+    if "last_error" in changes:
+        changes["reason"] = reason
     return pytest.param(job, decide, reason, counted_as, common | changes, id=name)
 
 
@@ -109,6 +111,24 @@ def test_a_transition_has_its_reason_and_changes_only_its_fields(job, decide, re
     transition = decide(job)
     assert (transition.job, transition.reason, attempt_outcome(transition)) == (job, reason, counted_as)
     assert transition.apply(job, NOW) == job._replace(**changes)
+
+
+def test_only_an_attempt_that_is_used_up_enters_the_history():
+    def numbers(transition):
+        return [attempt.number for attempt in read_history(transition.with_history(NOW).history)]
+
+    failures = transitions.fail(LAST, "no"), retry(0)(LAST), retry(0)(FIRST), transitions.rescue(FIRST)
+    assert list(map(numbers, failures)) == [[3], [3], [1], [1]]
+    expired = transitions.expire(FIRST._replace(phase="ready"))
+    others = transitions.ack(FIRST), transitions.release(FIRST, note="later"), transitions.unclaim(FIRST), expired
+    assert list(map(numbers, others)) == [[]] * 4
+
+
+def test_an_attempt_that_never_ran_leaves_the_reason_and_the_error_type():
+    job = FIRST._replace(reason="lease_expired", error_type="builtins.KeyError")
+    unclaimed, snoozed = (decide(job).apply(job, NOW) for decide in (transitions.unclaim, transitions.release))
+    assert (unclaimed.reason, unclaimed.error_type) == ("lease_expired", "builtins.KeyError")
+    assert (snoozed.reason, snoozed.error_type) == (None, "builtins.KeyError")
 
 
 def test_an_ack_deletes_a_job_that_is_not_to_be_kept():

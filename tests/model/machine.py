@@ -49,6 +49,7 @@ ENQUEUE_OPTIONS = {
     "expires": (0, *SECONDS),
     "max_attempts": (1, 4),
     "unique_key": ("u", "v"),
+    "meta": ({}, {"request": "é", "n": 1}),
     "concurrency_key": ("k", "k", "l"),
     "concurrency_limit": (None, 1, 2, 3),  # in every enqueue that has a key, and in no other
 }
@@ -130,7 +131,7 @@ class StoreMachine(RuleBasedStateMachine):
         payloads = list(range(self.pick(1, 1, 2, 4)))
         self.world.do_in(
             self.pick(*TX),
-            model.Enqueue(new_job(name, queue_options, opts).with_payloads(map(json.dumps, payloads))),
+            model.Enqueue(new_job(name, queue_options, opts).with_payloads([json.dumps(n) for n in payloads])),
             lambda real, tx: real.learn(real.store.queue(name, **queue_options).enqueue_many(payloads, tx=tx, **opts)),
         )
 

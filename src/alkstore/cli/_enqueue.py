@@ -41,6 +41,7 @@ def enqueue(
     unique_key: str | None = None,
     concurrency_key: str | None = None,
     concurrency_limit: int | None = None,
+    meta: Annotated[str | None, typer.Option(help="A JSON object of labels, for each job.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add one job, or one for each line of a file: all of them or none."""
@@ -58,6 +59,7 @@ def enqueue(
         unique_key=unique_key,
         concurrency_key=concurrency_key,
         concurrency_limit=concurrency_limit,
+        meta=None if meta is None else json.loads(_encode(meta, "--meta")),
     )
     # Before connecting, which creates a database that is missing.
     template = for_queue("any", {"done_retention_s": done_retention})

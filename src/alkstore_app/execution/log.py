@@ -9,7 +9,7 @@ from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
-from alkstore_domain.worker.outcomes import Fail, HandlerResult
+from alkstore_domain.worker.outcomes import Fail, HandlerResult, failure
 
 _MAX_SUMMARY_LENGTH = 300
 
@@ -24,14 +24,12 @@ def log_attempt(task: str, ended: HandlerResult, transition: Transition, *, held
         log.info("job %d %r: done", job.id, task)
     else:
         why = (transition.error or "")[:_MAX_SUMMARY_LENGTH] if ended.error is None else summary(ended.error)
-        wait_s = (transition.delay or 0) / SECOND
+        wait_s, error = (transition.delay or 0) / SECOND, failure(ended, transition)
         if outcome == "dead":
-            log_error(
-                logging.ERROR, ended.error, "job %d %r: dead after attempt %d: %r", job.id, task, job.attempts, why
-            )
+            log_error(logging.ERROR, error, "job %d %r: dead after attempt %d: %r", job.id, task, job.attempts, why)
         elif outcome == "retried":
             line = "job %d %r: attempt %d of %d failed, retrying in %.1f s: %r"
-            log_error(logging.WARNING, ended.error, line, job.id, task, job.attempts, job.max_attempts, wait_s, why)
+            log_error(logging.WARNING, error, line, job.id, task, job.attempts, job.max_attempts, wait_s, why)
         elif transition.reason is Reason.UNKNOWN_TASK:
             log.warning("job %d %r: released: %r", job.id, task, why)
         else:

@@ -1,7 +1,7 @@
 """Context variables that travel from an enqueue to its handler, in the job's `meta`."""
 
-from collections.abc import Iterable
-from contextvars import Context, ContextVar
+from collections.abc import Callable, Iterable
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from alkstore_domain.errors import InvalidArgument
@@ -39,3 +39,10 @@ class Propagation:
                 if name in self._variables:
                     context.run(self._variables[name].set, value)
         return context
+
+    def run(self, meta: str | None, call: Callable[[], None]) -> None:
+        """Make the call with a job's variables set, and no others."""
+        if self._variables:
+            self.restore(meta, self.without(copy_context())).run(call)
+        else:
+            call()

@@ -61,15 +61,15 @@ class Dispatcher:
         self._completions = Completions()
         self._failing_queues: set[str] = set()
         # Each takes a slot, so that a slow `on_failure` slows the claims and its calls do not pile up.
-        self._hook_calls: set[FailureHookCall] = set()
+        self.hook_calls: set[FailureHookCall] = set()
 
     @property
     def running(self) -> int:
-        return len(self.held) - len(self._completions) + len(self._hook_calls)
+        return len(self.held) - len(self._completions) + len(self.hook_calls)
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self.held or self._hook_calls)
+        return bool(self.held or self.hook_calls)
 
     @property
     def problem(self) -> str | None:
@@ -117,7 +117,7 @@ class Dispatcher:
                 return True
         batch = completions.next_batch(now)
         # A job whose write failed keeps its slot, or a worker that can write nothing would run the whole queue.
-        busy = len(self.held) + len(self._hook_calls) - len(batch) - completions.locked_count()
+        busy = len(self.held) + len(self.hook_calls) - len(batch) - completions.locked_count()
         free = 0 if self._stop.is_set() else self._options.concurrency - busy
         may_exit = self._options.burst and not self._is_busy
         action = fetch_policy.next_action(poller.current(), now, free=free, finished=len(batch), may_exit=may_exit)
@@ -203,10 +203,10 @@ class Dispatcher:
                 self.totals[attempt.row.queue, outcome] += 1
             completion.finish(held=held)
             if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
-                self._hook_calls.add(call)
+                self.hook_calls.add(call)
                 self._pool.start([call], self._hook_returned)
         self._poller.state = fetch_policy.after_written(self._poller.state, self.held)
 
     def _hook_returned(self, call: FailureHookCall, _: HandlerResult) -> None:
-        self._hook_calls.discard(call)
+        self.hook_calls.discard(call)
         self.event.set()

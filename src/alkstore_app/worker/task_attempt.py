@@ -1,6 +1,5 @@
 """An attempt at a task's job."""
 
-import contextvars
 from functools import partial
 from typing import Any
 
@@ -74,10 +73,7 @@ class TaskAttempt(JobAttempt):
 
     def report(self, ended: HandlerResult, transition: Transition, *, held: bool) -> None:
         write = partial(log_attempt, self.name, ended, transition, held=held, acked=self.acked)
-        if self.meta is None:
-            write()
-        else:
-            self._registry.propagation.restore(self.meta, contextvars.copy_context()).run(write)
+        self._registry.propagation.run(self.meta, write)
 
     def _encode(self, result: object) -> Decision[str]:
         assert self._task is not None

@@ -24,6 +24,7 @@ from alkstore_app.worker.options import SupervisorLink, WorkerOptions
 from alkstore_app.worker.pool import HandlerPool
 from alkstore_app.worker.signals import on_stop_signal
 from alkstore_domain.errors import Closed, DatabaseError
+from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.worker.outcomes import HandlerResult
 from alkstore_domain.worker.supervision import STOP_TIMEOUT_S, WorkerStatus
 
@@ -42,6 +43,7 @@ class Worker:
         self._registry = registry
         self._options = options
         self._supervisor = supervisor
+        self._timed_out: list[JobRow] = []
         self._stopping = StopEvent()
         self._closing = threading.Event()
         self._event = AsyncAutoResetEvent()
@@ -79,6 +81,10 @@ class Worker:
             is_declared = task is not None and task.schedule is not None
             if not is_declared and schedule.job.queue in served and schedule.job.task == schedule.name:
                 log.warning("schedule %r still fires, but no task declares it; unschedule it", schedule.name)
+        # The supervisor keeps these jobs without their arguments, which `on_failure` needs.
+        for job in () if self._supervisor is None else self._supervisor.timed_out:
+            stored = yield self._runtime.ports.jobs.get(job.queue, job.id)
+            self._timed_out.append(job if stored is None else job._replace(payload=stored.payload))
         if self._options.burst:
             yield from scheduler.tick()
         return scheduler
@@ -114,7 +120,7 @@ class Worker:
         self._maintenance = MaintenanceLoop(runtime, dispatcher, self._heartbeat)
         self._consumers = [ConsumerRunner(registry, each, runtime, pool.invoke) for each in registry.consumers.values()]
         if self._supervisor is not None:
-            for job in self._supervisor.timed_out:
+            for job in self._timed_out:
                 dispatcher.finished(dispatcher.adopt(job), HandlerResult("timed out"))
             self._supervisor.send("ready")
         line = "worker %s serves %r, %d at a time, in %r"
@@ -141,8 +147,8 @@ class Worker:
         log.info("worker %s has stopped claiming", self._heartbeat.record.id)
         began = time.monotonic()
         await self._wait_while(lambda: time.monotonic() < began + self._grace_s)
-        for held in self._dispatcher.held.copy().values():
-            held.request_stop()
+        for running in (*self._dispatcher.held.copy().values(), *self._dispatcher.hook_calls.copy()):
+            running.request_stop()
         for consumer in self._consumers:
             if (attempt := consumer.attempt) is not None:
                 attempt.request_stop()

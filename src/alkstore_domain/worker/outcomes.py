@@ -79,7 +79,7 @@ def _wait_for_a_newer_worker(job: JobRow, task: str) -> Transition:
 
 
 def failure(ended: HandlerResult, transition: Transition) -> BaseException | None:
-    """The exception for `on_failure`, if the attempt failed."""
+    """The exception for `on_failure` and the log, if the attempt failed."""
     if not isinstance(transition, SetState) or not transition.fails_attempt:
         return None
     if ended.kind == "timed out":

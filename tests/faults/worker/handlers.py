@@ -34,7 +34,12 @@ def lifespan():
     journal.note("down")
 
 
-app = alkstore.App(SETUP["url"], lifespan=lifespan, **SETUP["options"])
+def note_time_limits(job, error):
+    if job.reason == "timed_out":
+        journal.note("on_failure", [job.state, job.payload])
+
+
+app = alkstore.App(SETUP["url"], lifespan=lifespan, on_failure=note_time_limits, **SETUP["options"])
 
 
 def task(function=None, **options):

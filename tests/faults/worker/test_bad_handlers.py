@@ -97,4 +97,6 @@ def test_the_process_of_a_stuck_handler_is_replaced_before_the_retry(rig, task):
     assert (job.state, job.last_error) == ("dead", "timed out")
     assert rig.has_ended(second.pid)
     logged(worker, f"job {job_id} is stuck")
+    assert [attempt.reason for attempt in rig.queue.history(job_id)] == ["timed_out"] * 2
+    assert rig.noted("on_failure", ["dead", call(task, key="job")])
     rig.assert_jobs_are_worked()

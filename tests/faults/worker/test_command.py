@@ -72,7 +72,7 @@ def test_it_holds_no_more_jobs_than_it_can_run(rig, api):
         rig.journal.open_gate(f"gate-{finished}")
 
 
-def test_each_outcome_is_one_line_with_the_users_text_escaped(rig):
+def test_each_outcome_is_one_line_and_an_indented_traceback_with_the_users_text_escaped(rig):
     text = "one\ntwo\r\x1b[2J\u2028\u202e"
     expected = {
         rig.enqueue(call("sync_echo", key=1), **NEVER_LAPSES): "INFO .*: done",
@@ -87,7 +87,10 @@ def test_each_outcome_is_one_line_with_the_users_text_escaped(rig):
 
     assert worker.wait() == 0
     lines = worker.log.removesuffix("\n").split("\n")
-    assert all(line.isprintable() and re.match(r"\d{4}-", line) for line in lines)
+    assert all(line.isprintable() and re.match(r"\d{4}-|    ", line) for line in lines)
+    tracebacks = [line for line in lines if line.startswith(" ")]
+    assert sum(line.endswith("in end_with") for line in tracebacks) == 3
+    assert tracebacks.count(r"    two\r\x1b[2J\u2028\u202e") == 3
     for job_id, pattern in expected.items():
         [line] = [line for line in lines if f" job {job_id} " in line]
         assert re.search(pattern, line)

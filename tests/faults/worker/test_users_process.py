@@ -36,6 +36,11 @@ def test_a_signal_ends_a_tasks_child_process_and_not_the_worker(rig, start, numb
     assert [note.what for note in rig.journal.notes() if note.what in ("up", "down")] == ["up", "down"]
 
 
+def assert_logged_once(worker):
+    assert worker.log.count("dead after attempt 1: 'ValueError: the card was declined'") == 1
+    assert worker.log.count("Traceback (most recent call last)") == 1
+
+
 @pytest.mark.parametrize("configured", ["root", "ours", "neither"])
 def test_a_failure_is_logged_once_however_the_app_sets_up_logging(rig, start, monkeypatch, configured):
     monkeypatch.setenv("APP_LOGGING", configured)
@@ -44,7 +49,7 @@ def test_a_failure_is_logged_once_however_the_app_sets_up_logging(rig, start, mo
 
     rig.settled(job_id)
     assert worker.stop() == 0
-    assert worker.log.count("the card was declined") == 1
+    assert_logged_once(worker)
 
 
 def test_a_failure_is_logged_when_a_handler_sets_up_logging(rig, start):
@@ -53,4 +58,4 @@ def test_a_failure_is_logged_when_a_handler_sets_up_logging(rig, start):
 
     rig.settled(job_id)
     assert worker.stop() == 0
-    assert worker.log.count("the card was declined") == 1
+    assert_logged_once(worker)
