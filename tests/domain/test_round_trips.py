@@ -200,3 +200,9 @@ def counting(function, calls):
         function(*args, **kwargs)
 
     return counted
+
+
+def test_a_dict_whose_keys_name_no_fields_is_not_taken_for_a_model():
+    lenient = pydantic.create_model("Lenient", day=(date, date.min))
+    with pytest.raises(CodecError, match="dict would come back as Lenient"):
+        unwrap(Codec(type=dict[Fraction, int] | lenient).encode({Fraction(1, 2): 1}))
