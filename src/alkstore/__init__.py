@@ -42,7 +42,7 @@ from alkstore_domain.schedules import Schedule
 from alkstore_domain.store.settings import OpenOpts
 from alkstore_domain.streams import ConsumerStats, StreamEvent
 from alkstore_domain.values.converter import make_converter
-from alkstore_domain.worker.outcomes import Fail, Snooze
+from alkstore_domain.worker.outcomes import Fail, Retry, Snooze
 
 __all__ = [
     "AlkstoreError",
@@ -86,6 +86,7 @@ __all__ = [
     "QueueStats",
     "Reason",
     "ReservedName",
+    "Retry",
     "Schedule",
     "Simulation",
     "Snooze",

@@ -117,7 +117,7 @@ class Admin:
         template = unwrap(options.for_enqueue(service_of(queue).template, opts))
         with self.store.transaction() as tx:
             for batch in _batches(payloads):
-                added(self._run(enqueue(self._ports, template.with_payloads(batch)), tx))
+                added(self._run(enqueue(self._ports, template.with_payloads(batch), tx), tx))
 
     def counts(self, queue: str, minutes: int) -> dict[Micros, OutcomeCounts]:
         """Every minute up to this one, oldest first."""

@@ -15,7 +15,7 @@ from alkstore_app.execution.bridge import LazyLoop, RunningLoop, aentered, call_
 from alkstore_app.execution.executor import aexecute, execute
 from alkstore_app.runtime.events import Stop
 from alkstore_app.tasks.current_job import context_for
-from alkstore_app.tasks.definition import TaskOpts, define_consumer, define_task
+from alkstore_app.tasks.definition import TaskOpts, define_consumer, define_outbox, define_task
 from alkstore_app.tasks.propagation import Propagation
 from alkstore_app.tasks.provider import StoreProvider, Url, UrlSource
 from alkstore_app.tasks.registry import FailureHook, Registry
@@ -129,6 +129,15 @@ class BaseApp(ABC):
 
         return declare
 
+    def outbox(self, name: str) -> Callable[[F], F]:
+        """Declare `deliver(claim)` for the outbox of this name. Workers then deliver its messages."""
+
+        def declare(function: F) -> F:
+            self._registry.add_outbox(unwrap(define_outbox(function, name)))
+            return function
+
+        return declare
+
     def run_worker(
         self,
         *,
@@ -173,7 +182,11 @@ class BaseApp(ABC):
     def drain(self, *, raise_errors: bool = True) -> int:
         """For tests: tick, then run each ready job and event once, and those they add. Returns how many ran."""
         tasks, consumers = self._registry.tasks.values(), self._registry.consumers.values()
-        if any(task.is_async for task in tasks) or any(consumer.is_async for consumer in consumers):
+        if (
+            any(task.is_async for task in tasks)
+            or any(each.is_async for each in consumers)
+            or any(each.is_async for each in self._registry.outboxes.values())
+        ):
             _refuse_running_loop("drain")
         runtime, lifespan_context = self._registry.provider.runtime(), contextvars.copy_context()
         with LazyLoop() as loop, entered(self._registry.lifespan, lifespan_context, loop):

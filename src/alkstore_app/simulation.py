@@ -16,6 +16,7 @@ from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.options import NewJob, QueueOpts
 from alkstore_domain.limits.rate_limit import RateLimit, rate_limit
 from alkstore_domain.model import jobs as model
+from alkstore_domain.model.claims import ClaimJobs
 from alkstore_domain.model.state import EMPTY, Command
 from alkstore_domain.units import SECOND, Duration, Micros
 from alkstore_domain.validation import MAX_DURATION
@@ -169,7 +170,7 @@ class _Simulator:
         idle = scenario.workers - len(self._running)
         if not idle or not self._pending:
             return math.inf
-        claims = self._step(model.ClaimJobs(_QUEUE, idle))
+        claims = self._step(ClaimJobs(_QUEUE, idle))
         self._pending -= len(claims)
         for claim in claims:
             if claim.attempts == 1:

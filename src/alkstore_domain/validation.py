@@ -51,16 +51,20 @@ def name(label: str, value: object) -> Decision[str]:
     return key(label, value).bind(unreserved)
 
 
-def names(label: str, each_label: str, values: object) -> Decision[list[str]]:
+def names(label: str, each_label: str, values: object, check: Check[str] = name) -> Decision[list[str]]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         return invalid(f"{label} must be a list of names, such as [{values!r}]")
-    return each(name(each_label, value) for value in values)
+    return each(check(each_label, value) for value in values)
 
 
 def integer(label: str, value: object, low: int = -INT64_MAX - 1, high: int = INT64_MAX) -> Decision[int]:
     if not isinstance(value, int) or isinstance(value, bool):
         return invalid(f"{label} must be an int, not {type(value).__name__}")
     return Success(int(value)) if low <= value <= high else invalid(f"{label} must be from {low} to {high}")
+
+
+def boolean(label: str, value: object) -> Decision[bool]:
+    return Success(value) if isinstance(value, bool) else invalid(f"{label} must be True or False, not {value!r}")
 
 
 def positive_integer(label: str, value: object) -> Decision[int]:

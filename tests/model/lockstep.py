@@ -55,8 +55,22 @@ class Replica:
 
 
 def visible(rows):
-    """The model parks no job and draws other tokens, so those two fields are compared loosely."""
-    return [row._replace(phase=row.state, token=bool(row.token)) for row in rows]
+    """The model parks no job for a slot and draws other tokens, so those fields are compared loosely."""
+    return [
+        row._replace(phase=row.state, token=bool(row.token), blocked=row.sequence_key and row.blocked) for row in rows
+    ]
+
+
+def check(replica, what, got, expected):
+    assert got == expected, f"{replica.name} differs from the model {difference(got, expected)}, on {what}"
+
+
+def difference(got, expected):
+    if isinstance(got, list | tuple) and isinstance(expected, list | tuple) and len(got) == len(expected):
+        names = getattr(got, "_fields", range(len(got)))
+        name, *pair = next(each for each in zip(names, got, expected, strict=True) if each[1] != each[2])
+        return f"in {name} {difference(*pair)}"
+    return f"with {got!r} and not {expected!r}"
 
 
 class _RollBack(Exception):
@@ -102,4 +116,4 @@ class Lockstep:
 
     def agree(self, what, expected, real):
         for replica in self.replicas:
-            assert real(replica) == expected, f"{replica.name} differs from the model on {what}"
+            check(replica, what, real(replica), expected)

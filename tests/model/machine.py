@@ -18,17 +18,21 @@ from alkstore_app.runtime import entropy
 from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.runtime.zones import find_zone
 from alkstore_app.services.jobs.claim import try_claim
+from alkstore_app.services.jobs.edit import edit_jobs
 from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_domain import schedules, streams
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.jobs import options, transitions
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import JobState
+from alkstore_domain.jobs.options import KeyOpts
 from alkstore_domain.limits.rate_limit import rate_limit
 from alkstore_domain.model import jobs as model
 from alkstore_domain.model import locks as lock_model
 from alkstore_domain.model import schedules as schedule_model
+from alkstore_domain.model import storage
 from alkstore_domain.model import streams as stream_model
+from alkstore_domain.model.claims import ClaimJobs
 from alkstore_domain.units import SECOND
 from tests.model.lockstep import Lockstep, visible
 
@@ -39,6 +43,7 @@ QUEUE_OPTIONS = (
     {"visibility_timeout_s": 2, "max_attempts": 2, "backoff_base_s": 1},
     {"visibility_timeout_s": 5, "done_retention_s": 2, "dead_letter_retention_s": 5, "backoff_base_s": 2},
     {"visibility_timeout_s": 1, "max_attempts": 1, "done_retention_s": 60},
+    {"visibility_timeout_s": 2, "max_attempts": 4, "retry_delays": [0, 2], "dead_letter_retention_s": 1},
     {},
 )
 # About one enqueue in three gives each option.
@@ -51,8 +56,25 @@ ENQUEUE_OPTIONS = {
     "unique_key": ("u", "v"),
     "meta": ({}, {"request": "é", "n": 1}),
     "concurrency_key": ("k", "k", "l"),
-    "concurrency_limit": (None, 1, 2, 3),  # in every enqueue that has a key, and in no other
+    "order_key": ("k", "k", "o"),
+    "debounce_key": ("k", "d"),
+    "fair_key": ("f", "g", "h", "é"),
 }
+# Each is in every enqueue that has its key, and in no other.
+DEPENDENT_OPTIONS = {
+    "concurrency_limit": ("concurrency_key", (None, 1, 2, 3)),
+    "skip_if_dead": ("order_key", (None, True)),
+    "max_delay": ("debounce_key", (None, 1, 5)),
+    "fair_weight": ("fair_key", (None, None, 0.5, 2, 3)),
+}
+# Each run uses one of these. The model parks no job for a concurrency slot, so it sees keys in the ring of fair keys
+# that the engines do not. Where a run has both kinds of key, its jobs therefore share one fair key.
+MIXES = (
+    {"fair_key": None},
+    {"concurrency_key": None},
+    {"concurrency_key": None, "order_key": None, "debounce_key": None},
+    {"fair_key": "f"},
+)
 SPECS = ("@every 2s", "@every 1h", "30 2 * * *", "*/20 * * * *", "*/2 * * * * *")
 TX = ("none", "none", "commit", "rollback")
 STEPS_PER_RULE = 10
@@ -89,6 +111,7 @@ class StoreMachine(RuleBasedStateMachine):
         super().__init__()
         self.world = Lockstep(stores, dials)
         self.salt = salt  # Hypothesis likes some seeds, and would repeat their runs in every round
+        self.mix = MIXES[salt % len(MIXES)]
         self.claims = []
         self.locks = []
 
@@ -119,10 +142,14 @@ class StoreMachine(RuleBasedStateMachine):
     # Enqueueing
 
     def some_enqueue_options(self):
-        chosen = {option: self.maybe(*values) for option, values in ENQUEUE_OPTIONS.items()}
+        chosen = {option: self.maybe(*values) for option, values in ENQUEUE_OPTIONS.items()} | self.mix
         if chosen["run_at"] is not None:
             chosen["run_at"] = self.world.dials.now() + timedelta(seconds=chosen["run_at"])
-        chosen["concurrency_limit"] = chosen["concurrency_key"] and self.pick(*ENQUEUE_OPTIONS["concurrency_limit"])
+        for pair in options.CONFLICTS:
+            if all(chosen[option] is not None for option in pair):
+                chosen[self.pick(*pair)] = None
+        for option, (key, values) in DEPENDENT_OPTIONS.items():
+            chosen[option] = chosen[key] and self.pick(*values)
         return chosen
 
     @weight(13)
@@ -167,18 +194,21 @@ class StoreMachine(RuleBasedStateMachine):
             real.queues[name]._service._last_claim_found_work = expect_work
             return real.queues[name].claim_batch(n, worker_id=worker)
 
-        self.claim_with(model.ClaimJobs(name, n, worker), take)
+        self.claim_with(ClaimJobs(name, n, worker), take)
 
     @weight(4)
     def claim_skipping_rescued_jobs(self):
         name, n = self.pick(*QUEUES), self.pick(1, 2, 5)
+        after_rescues, _ = storage.end_overdue(self.world.state, name, self.world.dials.micros)
+        if any(job.concurrency_key and transitions.was_rescued(job) for job in after_rescues.jobs_of(name)):
+            return  # the engines keep a free slot for such a job, and leave the others parked
 
         def take(real, expect_work):
             queue, request = real.queues[name], ClaimRequest(name, n, "w", entropy.new_token(), skip_rescued=True)
             rows = real.run(try_claim, request, expect_work)
             return [] if isinstance(rows, NotYet) else [Claim(row, queue._service, queue._runtime) for row in rows]
 
-        self.claim_with(model.ClaimJobs(name, n, "w", skip_rescued=True), take)
+        self.claim_with(ClaimJobs(name, n, "w", skip_rescued=True), take)
 
     # Using a claim
 
@@ -244,6 +274,12 @@ class StoreMachine(RuleBasedStateMachine):
         job_id = self.pick(self.some_job_id(), *dead)
         command = model.EditJobs(name, [job_id], transitions.requeue)
         self.world.do(command, lambda real: real.queues[name].requeue(real.real_id(job_id)))
+
+    @weight(2)
+    def run_now(self):
+        name, job_id = self.pick(*QUEUES), self.some_job_id()
+        command = model.EditJobs(name, [job_id], transitions.run_now)
+        self.world.do(command, lambda real: real.run(edit_jobs, name, [real.real_id(job_id)], transitions.run_now))
 
     @weight(3)
     def purge(self):
@@ -398,6 +434,9 @@ class StoreMachine(RuleBasedStateMachine):
     def schedule(self):
         name, spec, tz = self.pick("n", "o"), self.pick(*SPECS), self.pick("UTC", "Europe/Berlin")
         catch_up, opts = self.pick(1, 3), {"priority": self.maybe(1), "expires": self.maybe(*SECONDS)}
+        opts |= {
+            option: value for option, value in self.some_enqueue_options().items() if option in KeyOpts.__annotations__
+        }
         defined = unwrap(schedules.define(name, spec, tz, zone(tz), catch_up, new_job("b", {}, opts)))
         self.world.do(
             schedule_model.Register(defined, zone),

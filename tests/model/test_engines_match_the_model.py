@@ -3,7 +3,7 @@ import os
 import pytest
 
 from alkstore import EnqueueOpts, QueueOpts
-from tests.model.machine import ENQUEUE_OPTIONS, QUEUE_OPTIONS
+from tests.model.machine import DEPENDENT_OPTIONS, ENQUEUE_OPTIONS, QUEUE_OPTIONS
 
 SHARDS = 2
 STEPS = int(os.environ.get("ALKSTORE_MODEL_STEPS", 5000))
@@ -18,5 +18,5 @@ def test_sqlite_and_postgres_do_what_the_model_does(run_machine, sqlite_database
 
 
 def test_the_machine_tries_every_job_option():
-    assert set(ENQUEUE_OPTIONS) == set(EnqueueOpts.__annotations__)
+    assert {*ENQUEUE_OPTIONS, *DEPENDENT_OPTIONS} == set(EnqueueOpts.__annotations__)
     assert set().union(*QUEUE_OPTIONS) == set(QueueOpts.__annotations__)

@@ -13,6 +13,7 @@ from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import ENDED, JobRow
 from alkstore_domain.jobs.options import TASK_DEFAULTS
 from alkstore_domain.model import jobs as model
+from alkstore_domain.model.claims import ClaimJobs
 from alkstore_domain.model.state import EMPTY
 from alkstore_domain.units import SECOND
 from alkstore_domain.worker import fetch_policy, outcomes, supervision
@@ -87,7 +88,7 @@ class Process:
 
     def claim(self, fetch):
         fleet, queue = self.fleet, fetch.poll.queue
-        claimed = fleet.apply(model.ClaimJobs(queue, fetch.n, skip_rescued=fetch.skip_rescued))
+        claimed = fleet.apply(ClaimJobs(queue, fetch.n, skip_rescued=fetch.skip_rescued))
         if not claimed:
             snapshot = model.snapshot(fleet.store, queue, fleet.now)
             due_in_s = None if snapshot.wait() is None else snapshot.wait() / SECOND

@@ -1,9 +1,10 @@
 """Emptying a store between tests."""
 
 from collections.abc import Coroutine
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from alkstore_app.api.store import AsyncStore, Store, runtime_of
+from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 
 
 @overload
@@ -12,6 +13,6 @@ def reset(store: Store) -> None: ...
 def reset(store: AsyncStore) -> Coroutine[Any, Any, None]: ...
 def reset(store: Store | AsyncStore) -> Coroutine[Any, Any, None] | None:
     """Delete everything in alkstore's tables, and nothing in yours. For an `AsyncStore`, await it."""
-    if isinstance(store, Store):
-        return runtime_of(store).run(runtime_of(store).ports.admin.wipe())
-    return runtime_of(store).run(runtime_of(store).ports.admin.wipe())
+    runtime: Runtime | AsyncRuntime = runtime_of(cast(Store, store))
+    runtime.ports.fairness.forget_turns()
+    return runtime.run(runtime.ports.admin.wipe())

@@ -1,6 +1,6 @@
 """What Postgres does differently from the common repositories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -13,6 +13,7 @@ from alkstore_adapters.common.execution import NO_TRANSACTION, WHICH_CONNECTION
 from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories import jobs, limits
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
+from alkstore_adapters.common.repositories.keys import SqlFairness, SqlSequences
 from alkstore_adapters.common.repositories.locks import SqlLocks
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
@@ -47,6 +48,8 @@ def make_ports(sql: Queries, schema: str, encoding: Encoding) -> Ports:
         search=SqlJobSearch(sql),
         maintenance=PostgresJobMaintenance(sql, schema),
         concurrency=limits.SqlConcurrencyKeys(sql),
+        sequences=PostgresSequences(sql),
+        fairness=PostgresFairness(sql),
         controls=limits.SqlQueueControls(sql),
         rate_limits=limits.SqlRateLimits(sql),
         events=PostgresEvents(sql, _pack),
@@ -111,6 +114,19 @@ class PostgresJobMaintenance(_InSchema, jobs.SqlJobMaintenance):
         yield NO_TRANSACTION
         if (yield self._sql["needs_vacuum"](schema=self._schema)):
             yield self._sql["vacuum"]()
+
+
+class PostgresSequences(SqlSequences):
+    def lock_debounce_key(self, queue: str, key: str) -> Op[None]:
+        yield self._sql["wait_for_key"](queue=queue, key=key)
+
+    def _pause(self) -> Op[None]:
+        yield self._sql["pause_briefly"]()
+
+
+class PostgresFairness(SqlFairness):
+    def _lock_keyed(self, counts: Mapping[str, int], params: Params) -> Op[Rows]:
+        return list((yield self._sql["lock_ready_by_fair_key"](counts=to_json(counts), **params)))
 
 
 class PostgresEvents(SqlEvents):

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
@@ -12,9 +12,10 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from attrs import frozen
 
 from alkstore_adapters.common.execution import WHICH_CONNECTION
-from alkstore_adapters.common.queries import Params, Queries
+from alkstore_adapters.common.queries import Params, Queries, Statement
 from alkstore_adapters.common.repositories import jobs, limits
 from alkstore_adapters.common.repositories.base import Repository, delete_if_any, to_json
+from alkstore_adapters.common.repositories.keys import SqlFairness, SqlSequences
 from alkstore_adapters.common.repositories.locks import SqlLocks
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
@@ -47,6 +48,8 @@ def make_ports(sql: Queries, path: str) -> Ports:
         search=SqlJobSearch(sql),
         maintenance=SqliteJobMaintenance(sql),
         concurrency=limits.SqlConcurrencyKeys(sql),
+        sequences=SqlSequences(sql),
+        fairness=SqliteFairness(sql),
         controls=limits.SqlQueueControls(sql),
         rate_limits=limits.SqlRateLimits(sql),
         events=SqlEvents(sql, to_json),
@@ -98,6 +101,14 @@ class SqliteJobMaintenance(jobs.SqlJobMaintenance):
     def vacuum(self) -> Op[None]:
         """A delete frees its space at once, so nothing is left to clear."""
         yield from ()
+
+
+class SqliteFairness(SqlFairness):
+    def _lock_keyed(self, counts: Mapping[str, int], params: Params) -> Op[Rows]:
+        rows = []
+        for key, count in counts.items():
+            rows += yield Statement(self._sql["lock_ready_by_fair_key"], params | {"key": key, "n": count})
+        return rows
 
 
 class SqliteNotifier(Repository):

@@ -34,11 +34,11 @@ class Queue(BaseQueue[T, Runtime]):
 
     def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
         """Add a job, and return its id. With `tx=`, it commits or rolls back with that transaction."""
-        return self._runtime.run(self._service.enqueue((payload,), options), tx)[0]
+        return self._runtime.run(self._service.enqueue((payload,), options, tx), tx)[0]
 
     def enqueue_many(self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]) -> list[int]:
         """Add all of the jobs or none, and return their ids in order."""
-        return self._runtime.run(self._service.enqueue(payloads, options), tx)
+        return self._runtime.run(self._service.enqueue(payloads, options, tx), tx)
 
     def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> Claim[T] | None:
         """Take the next job, waiting up to `timeout` for one. `None` waits for ever."""
@@ -114,13 +114,13 @@ class AsyncQueue(BaseQueue[T, AsyncRuntime]):
 
     async def enqueue(self, payload: T, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> int:
         """Add a job, and return its id."""
-        return (await self._runtime.run(self._service.enqueue((payload,), options), tx))[0]
+        return (await self._runtime.run(self._service.enqueue((payload,), options, tx), tx))[0]
 
     async def enqueue_many(
         self, payloads: Iterable[T], *, tx: object = None, **options: Unpack[EnqueueOpts]
     ) -> list[int]:
         """Add all of the jobs or none, and return their ids in order."""
-        return await self._runtime.run(self._service.enqueue(payloads, options), tx)
+        return await self._runtime.run(self._service.enqueue(payloads, options, tx), tx)
 
     async def claim(self, *, worker_id: str | None = None, timeout: Duration | None = 0) -> AsyncClaim[T] | None:
         """Take the next job, waiting up to `timeout` for one."""

@@ -1,7 +1,7 @@
 """The store: what `alkstore.open` returns, and where every handle comes from."""
 
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, overload
+from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, cast, overload
 
 from alkstore_app.api.found_jobs import AsyncFoundJobs, FoundJobs
 from alkstore_app.api.listener import AsyncListener, Listener
@@ -23,7 +23,7 @@ from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs.job import QueueStats
-from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts, for_outbox, for_queue
+from alkstore_domain.jobs.options import EnqueueOpts, KeyOpts, QueueOpts, for_outbox, for_queue
 from alkstore_domain.jobs.search import FindOpts, JobFilter, job_filter
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import Duration
@@ -140,9 +140,11 @@ class Store(_BaseStore[Runtime]):
         priority: int | None = None,
         expires: Duration | None = None,
         max_attempts: int | None = None,
+        **keys: Unpack[KeyOpts],
     ) -> Schedule:
         """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`. Replaces a schedule of this name."""
-        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
+        validation.no_other_options(keys, KeyOpts.__optional_keys__)
+        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts) | cast(EnqueueOpts, keys)
         return self._runtime.run(
             self._scheduler.schedule(name, spec, tz, catch_up, self._target(queue), payload, options)
         )
@@ -261,9 +263,11 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
         priority: int | None = None,
         expires: Duration | None = None,
         max_attempts: int | None = None,
+        **keys: Unpack[KeyOpts],
     ) -> Schedule:
         """Enqueue `payload` at each boundary of `spec`: cron, or `@every 5m`."""
-        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts)
+        validation.no_other_options(keys, KeyOpts.__optional_keys__)
+        options = EnqueueOpts(priority=priority, expires=expires, max_attempts=max_attempts) | cast(EnqueueOpts, keys)
         return await self._runtime.run(
             self._scheduler.schedule(name, spec, tz, catch_up, self._target(queue), payload, options)
         )

@@ -74,6 +74,8 @@ class BaseAttempt(ABC):
 class JobAttempt(BaseAttempt):
     """An attempt at a claimed job. Its lease is renewed from now until `stop_renewing`."""
 
+    name = "?"
+
     def __init__(self, row: JobRow, renewer: Renewer) -> None:
         self.row, self.meta = row, row.meta
         self.claim_key = row.claim_key

@@ -9,7 +9,7 @@ from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
-from alkstore_domain.worker.outcomes import Fail, HandlerResult, failure
+from alkstore_domain.worker.outcomes import Fail, HandlerResult, Retry, failure
 
 _MAX_SUMMARY_LENGTH = 300
 
@@ -46,8 +46,8 @@ def log_error(level: int, error: BaseException | None, line: str, *args: object)
 
 
 def summary(error: BaseException) -> str:
-    """The exception's type and message. Those of a `Fail`'s cause follow, since they say what went wrong."""
-    cause = error.__cause__ if isinstance(error, Fail) else None
+    """The exception's type and message. For `Fail` and `Retry` those of the cause follow."""
+    cause = error.__cause__ if isinstance(error, Fail | Retry) else None
     return _describe(error) if cause is None else f"{_describe(error)}, caused by {_describe(cause)}"
 
 

@@ -9,12 +9,13 @@ from itertools import islice
 from alkstore_app.runtime.loggers import worker_log
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.jobs.complete import complete_skip_locked
-from alkstore_app.services.limits.concurrency import KeyedClaim
+from alkstore_app.services.limits.concurrency import KeyedClaim, add_rechecks
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH
 from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.job import STATE_OF, ClaimKey
 from alkstore_domain.jobs.transitions import SetState
+from alkstore_domain.limits.concurrency import KeyRecheck
 from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
 from alkstore_domain.monitoring.records import COUNTS_RETENTION, WORKER_RETENTION
 from alkstore_domain.ports.engine import Ports
@@ -58,6 +59,7 @@ def maintain(ports: Ports, ours: Container[ClaimKey] = ()) -> Procedure[int]:
     for queue in (yield ports.maintenance.overdue_queues()):
         changed += yield from in_batches(partial(rescue_lapsed, ports, queue, ours))
         changed += yield from in_batches(partial(expire_overdue, ports, queue))
+    yield _recheck_stalled_sequences(ports)
     for queue in (yield ports.concurrency.queues_with_rechecks()):
         yield from in_batches(partial(_recheck_keys, ports, queue))
     yield from in_batches(partial(ports.rate_limits.prune, MAINTENANCE_BATCH))
@@ -80,6 +82,12 @@ def backfill(ports: Ports, batches: int | None = None) -> Procedure[int]:
         yield ports.maintenance.record_examined({job_id: task_of(text) for job_id, text in payloads.items()}, through)
         examined += len(payloads)
     return examined
+
+
+def _recheck_stalled_sequences(ports: Ports) -> Op[None]:
+    """A process of 1.0 can delete a sequence's job, or its recheck, and tell no one. This finds such keys in time."""
+    stalled = yield from ports.sequences.next_stalled(MAINTENANCE_BATCH)
+    yield from add_rechecks(ports, [KeyRecheck(queue, key, 0) for queue, key in stalled])
 
 
 def _recheck_keys(ports: Ports, queue: str) -> Op[int]:

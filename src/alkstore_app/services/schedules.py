@@ -24,6 +24,8 @@ from alkstore_domain.values.codec import Codec
 
 _TOPIC = Topic("schedules", "")
 _FIRE_BATCH = 20
+# A tick fires many schedules in one transaction. If it waited at debounce keys, two schedulers could deadlock.
+_SHARED_TRANSACTION = object()
 
 
 def define_schedule(name: str, spec: str, tz: str, catch_up: int, job: NewJob) -> Decision[ScheduleRow]:
@@ -109,17 +111,17 @@ class ScheduleService:
         yield ATOMIC
         due = yield from self._schedules.lock_due(after_name, _FIRE_BATCH)
         now = yield from self._ports.now()
-        fired = 0
+        fired: list[int] = []
         for stored in due:
             match find_zone(stored.tz).bind(partial(schedules.fire, stored, now=now)):
                 case Success(tick):
-                    fired += len((yield from enqueue(self._ports, tick.jobs)))
+                    yield from enqueue(self._ports, tick.jobs, _SHARED_TRANSACTION, fired)
                     yield from self._schedules.update(tick.schedule)
                 case Failure(error) if stored.name not in self._logged:
                     # This host may lack the zone, for example, and another scheduler may have it.
                     self._logged.add(stored.name)
                     log.error("cannot fire schedule %r: %s", stored.name, error)
-        return fired, due[-1].name if len(due) == _FIRE_BATCH else None
+        return len(fired), due[-1].name if len(due) == _FIRE_BATCH else None
 
 
 def _name(name: str) -> str:

@@ -9,7 +9,7 @@ from attrs import Factory, define
 from alkstore_app.execution.attempt import Hook
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.schedules import ScheduleService
-from alkstore_app.tasks.definition import ConsumerDefinition, TaskDefinition
+from alkstore_app.tasks.definition import ConsumerDefinition, OutboxDefinition, TaskDefinition
 from alkstore_app.tasks.propagation import Propagation
 from alkstore_app.tasks.provider import StoreProvider
 from alkstore_domain.errors import InvalidArgument
@@ -29,6 +29,7 @@ class Registry:
     propagation: Propagation
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
+    outboxes: dict[str, OutboxDefinition] = Factory(dict)  # by queue
     # By name and by declared alias.
     _by_name: dict[str, TaskDefinition] = Factory(dict)
     # By the default names that a task has in other processes. One that two tasks share finds neither.
@@ -55,8 +56,12 @@ class Registry:
         if self.consumers.setdefault((consumer.stream, consumer.name), consumer) is not consumer:
             raise InvalidArgument(f"stream {consumer.stream!r} already has a consumer named {consumer.name!r}")
 
+    def add_outbox(self, outbox: OutboxDefinition) -> None:
+        if self.outboxes.setdefault(outbox.template.queue, outbox) is not outbox:
+            raise InvalidArgument(f"outbox {outbox.name!r} already has a function that delivers it")
+
     def queues(self) -> list[str]:
-        return sorted({task.template.queue for task in self.tasks.values()}) or ["default"]
+        return [*(sorted({task.template.queue for task in self.tasks.values()}) or ["default"]), *self.outboxes]
 
     @property
     def converter(self) -> cattrs.BaseConverter:

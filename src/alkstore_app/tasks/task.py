@@ -100,7 +100,7 @@ class Task(Generic[P, Called, R]):
         self._task = task
         self._tx = tx
         self._options = opts or {}
-        self._template = unwrap(options.for_enqueue(task.template, opts)) if opts else task.template
+        self._template = unwrap(options.over_defaults(task.base, task.defaults, opts)) if opts else task.template
 
     @property
     def name(self) -> str:
@@ -143,11 +143,11 @@ class Task(Generic[P, Called, R]):
 
     def _enqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime = self._registry.provider.runtime()
-        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads)), self._tx))
+        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
 
     async def _aenqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime = self._registry.provider.async_runtime()
-        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads)), self._tx))
+        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
 
     def _new_jobs(self, payloads: list[str]) -> list[NewJob]:
         inherited = self._registry.propagation.current()

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from alkstore_app.execution.attempt import Completion
+from alkstore_app.execution.attempt import Completion, JobAttempt
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.events import AutoResetEvent, Stop
 from alkstore_app.runtime.outage import OutageBackoff
@@ -19,9 +19,9 @@ from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.completions import Completions
 from alkstore_app.worker.failure_hook import FailureHookCall, failure_hook_call
 from alkstore_app.worker.options import WorkerOptions
+from alkstore_app.worker.outbox_attempt import attempt_at
 from alkstore_app.worker.poller import QueuePoller
 from alkstore_app.worker.pool import HandlerPool
-from alkstore_app.worker.task_attempt import TaskAttempt
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import ClaimKey, JobRow
@@ -46,7 +46,7 @@ class Dispatcher:
         worker_id: str,
     ) -> None:
         # From a job's claim until its transition is written.
-        self.held: dict[ClaimKey, TaskAttempt] = {}
+        self.held: dict[ClaimKey, JobAttempt] = {}
         self.event = AutoResetEvent()
         self.totals: Counter[tuple[str, AttemptOutcome]] = Counter()
         self._turned_at = time.monotonic()
@@ -82,12 +82,12 @@ class Dispatcher:
             return f"its dispatcher has been in one call for {silent_s:.0f} s"
         return None
 
-    def adopt(self, job: JobRow) -> TaskAttempt:
-        attempt = TaskAttempt(self._registry, job, self._runtime.renewer)
+    def adopt(self, job: JobRow) -> JobAttempt:
+        attempt = attempt_at(self._registry, job, self._runtime.renewer)
         self.held[attempt.claim_key] = attempt
         return attempt
 
-    def finished(self, attempt: TaskAttempt, ended: HandlerResult) -> None:
+    def finished(self, attempt: JobAttempt, ended: HandlerResult) -> None:
         """For any thread."""
         self._completions.add(attempt.completion(ended))
         self.event.set()

@@ -12,11 +12,11 @@ from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.consumer import ConsumerRunner
 from alkstore_app.worker.failure_hook import failure_hook_call
-from alkstore_app.worker.task_attempt import TaskAttempt
+from alkstore_app.worker.outbox_attempt import attempt_at
 from alkstore_domain.errors import Timeout
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.worker.outcomes import Fail, HandlerResult, Snooze
+from alkstore_domain.worker.outcomes import Fail, HandlerResult, Retry, Snooze
 
 
 class InlineWorker:
@@ -72,7 +72,7 @@ class InlineWorker:
             self._set_aside.append(job)
             return
         self._tried.add(job.id)
-        attempt = TaskAttempt(self._registry, job, self._runtime.renewer)
+        attempt = attempt_at(self._registry, job, self._runtime.renewer)
         completion, held = yield from run_inline(self._ports, attempt, self._invoke)
         if held and (hook := failure_hook_call(self._registry, completion)) is not None:
             yield Call(partial(self._invoke, hook))
@@ -81,6 +81,6 @@ class InlineWorker:
 
     def _raise(self, ended: HandlerResult) -> None:
         error = Timeout("the task timed out") if ended.kind == "timed out" else ended.error
-        is_failure = ended.kind != "unknown task" and not isinstance(error, Snooze | Fail)
+        is_failure = ended.kind != "unknown task" and not isinstance(error, Snooze | Fail | Retry)
         if error is not None and (isinstance(error, KeyboardInterrupt) or (is_failure and self._raise_errors)):
             raise error

@@ -6,9 +6,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from alkstore_app.execution.attempt import BaseAttempt
+from alkstore_app.execution.attempt import BaseAttempt, JobAttempt
 from alkstore_app.runtime.loggers import worker_log as log
-from alkstore_app.worker.task_attempt import TaskAttempt
 
 _PROBE_EVERY_S = 0.25
 _BLOCKED_AFTER_S = 0.5
@@ -53,7 +52,7 @@ class LoopMonitor:
             "%s is blocking the event loop, in %s at %s:%s. Other async jobs wait, and may time out;"
             " make it a sync task, or use asyncio.to_thread",
             f"job {attempt.row.id} {attempt.name!r}"
-            if isinstance(attempt, TaskAttempt)
+            if isinstance(attempt, JobAttempt)
             else f"asyncio task {task.get_name()!r}",
             frame.f_code.co_qualname,
             frame.f_code.co_filename,

@@ -8,6 +8,7 @@ from returns.result import Result
 from alkstore_domain import validation
 from alkstore_domain.decisions import Decision
 from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import OUTBOX_PREFIX
 from alkstore_domain.units import SECOND, Duration
 from alkstore_domain.worker.supervision import Message
 
@@ -28,7 +29,7 @@ def worker_options(
 ) -> Decision[WorkerOptions]:
     return Result.do(
         WorkerOptions(tuple(dict.fromkeys(names)), slots, micros / SECOND, burst)
-        for names in validation.names("queues", "queue name", () if queues is None else queues)
+        for names in validation.names("queues", "queue name", () if queues is None else queues, _served_queue)
         for slots in validation.integer("concurrency", concurrency, 1, _MAX_CONCURRENCY)
         for micros in validation.nonnegative_duration("grace", grace)
     )
@@ -39,3 +40,8 @@ class SupervisorLink(Protocol):
 
     def send(self, message: Message) -> None:
         """For any thread."""
+
+
+def _served_queue(label: str, name: object) -> Decision[str]:
+    """An outbox's queue has a reserved name, as `store.queues()` shows it."""
+    return (validation.key if str(name).startswith(OUTBOX_PREFIX) else validation.name)(label, name)

@@ -25,7 +25,6 @@ from alkstore_domain.worker.outcomes import HandlerResult
 
 
 class TaskAttempt(JobAttempt):
-    name = "?"
     _task: TaskDefinition | None = None
     _refusal = HandlerResult("unknown task")
 
@@ -69,7 +68,7 @@ class TaskAttempt(JobAttempt):
         return Job(self.row, self._registry.codec())
 
     def decide(self, ended: HandlerResult, draw: float) -> Transition:
-        return outcomes.for_task(self.row, self.name, ended, draw)
+        return outcomes.for_task(self.row, self.name, ended, draw, None if self._task is None else self._task.retry_on)
 
     def report(self, ended: HandlerResult, transition: Transition, *, held: bool) -> None:
         write = partial(log_attempt, self.name, ended, transition, held=held, acked=self.acked)

@@ -50,6 +50,8 @@ class QueueSnapshot(NamedTuple):
     next_expiry: Micros | None
     next_recheck: Micros | None
     has_keyed_ready: bool
+    # The highest priority among the ready jobs, if any of them has a fair key.
+    fair_priority: int | None
     control: QueueControl
 
     def is_due(self, instant: Micros | None) -> bool:
@@ -57,8 +59,11 @@ class QueueSnapshot(NamedTuple):
 
     def needs_slow_path(self) -> bool:
         """Whether a claim must do more than take the first ready jobs. The SQL `claim_fast` tests the same."""
-        timers = (self.next_run_at, self.next_deadline, self.next_expiry, self.next_recheck)
-        return self.has_keyed_ready or self.control != UNRESTRICTED or any(map(self.is_due, timers))
+        has_keys = self.has_keyed_ready or self.fair_priority is not None
+        return has_keys or self.control != UNRESTRICTED or self.has_maintenance()
+
+    def has_maintenance(self) -> bool:
+        return any(map(self.is_due, (self.next_run_at, self.next_deadline, self.next_expiry, self.next_recheck)))
 
     def wait(self) -> Micros | None:
         """How long until a claim could find something to do. `None` if only a commit can change that."""
@@ -74,5 +79,9 @@ class QueueSnapshot(NamedTuple):
         return work_in is not None and work_in <= 0 and not self.control.paused
 
     def _work_in(self) -> Micros | None:
-        instants = (self.now if self.has_ready else None, self.next_run_at, self.next_recheck)
+        instants = (
+            self.now if self.has_ready or self.fair_priority is not None else None,
+            self.next_run_at,
+            self.next_recheck,
+        )
         return min((instant - self.now for instant in instants if instant is not None), default=None)

@@ -1,8 +1,9 @@
 """A job as it is stored, and as users read it."""
 
+import json
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from attrs import field, frozen
 from returns.result import Result, Success
@@ -11,6 +12,7 @@ from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, invalid, unwrap
 from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.keys import DEBOUNCE_PREFIX, ORDER_PREFIX, UNIT_WEIGHT, given_key
 from alkstore_domain.jobs.meta import Scalar, read_meta
 from alkstore_domain.units import SECOND, Micros, to_datetime, to_optional_datetime
 from alkstore_domain.values.codec import Codec
@@ -27,7 +29,8 @@ class JobState(StrEnum):
     DEAD = "dead"
 
 
-# The stored state. It splits "pending" in three, so that the index that claims read holds only claimable jobs.
+# The stored state. It splits "pending" in three, so that the index that plain claims read holds only their jobs.
+# A job is parked while it waits for a concurrency slot or for its sequence, and when it is claimed by its fair key.
 Phase: TypeAlias = Literal["ready", "scheduled", "parked", "processing", "done", "dead"]
 
 STATE_OF: dict[Phase, JobState] = {
@@ -69,6 +72,19 @@ def page_request(state: object, after: int, limit: int) -> Decision[tuple[JobSta
     )
 
 
+class _Keyed(Protocol):
+    @property
+    def blocked(self) -> bool | None: ...
+    @property
+    def fair_key(self) -> str | None: ...
+
+
+def pending_phase(job: _Keyed, *, is_due: bool) -> Phase:
+    if job.blocked or (is_due and job.fair_key is not None):
+        return "parked"
+    return "ready" if is_due else "scheduled"
+
+
 class JobRow(NamedTuple):
     """A stored job. The fields are its columns."""
 
@@ -94,6 +110,13 @@ class JobRow(NamedTuple):
     unique_key: str | None
     concurrency_key: str | None
     concurrency_limit: int | None
+    sequence_key: str | None
+    halts: bool | None
+    # Whether a parked job waits for its sequence or, if it has a fair key, for a concurrency slot.
+    blocked: bool | None
+    fair_key: str | None
+    fair_weight: int | None
+    retry_delays: str | None
     worker_id: str | None
     last_error: str | None
     source: Source | None
@@ -119,11 +142,32 @@ class JobRow(NamedTuple):
 
     @property
     def all_keys(self) -> list[str | None]:
-        return [getattr(self, name) for name in KEY_FIELDS]
+        return [getattr(self, name) for name in KEY_FIELDS] + [
+            given_key(prefix, self.sequence_key) for prefix in (ORDER_PREFIX, DEBOUNCE_PREFIX)
+        ]
+
+    @property
+    def limit_key(self) -> str | None:
+        """The key whose other jobs may be waiting for this one."""
+        return self.concurrency_key or self.sequence_key
+
+    @property
+    def is_halting(self) -> bool:
+        return self.phase == "dead" and bool(self.halts)
+
+    @property
+    def has_started(self) -> bool:
+        """A job that snoozed has its attempt back, but it is no longer due when it first was."""
+        return self.attempts > 0 or self.history is not None or self.run_at != self.first_run_at
+
+    def due_at(self, run_at: Micros, now: Micros) -> "JobRow":
+        return self._replace(phase=pending_phase(self, is_due=run_at <= now), run_at=run_at)
 
     def retention(self, phase: Phase) -> Micros | None:
-        """How long the job is kept once it is in `phase`. `None` is for ever."""
-        return self.done_retention if phase == "done" else self.dead_retention if phase == "dead" else None
+        """How long the job is kept once it is in `phase`. `None` is for ever, as for a job that halts its key."""
+        if phase == "done":
+            return self.done_retention
+        return self.dead_retention if phase == "dead" and not self.halts else None
 
     @property
     def delete_at(self) -> Micros | None:
@@ -209,6 +253,32 @@ class Job(Generic[T]):
         return self._row.concurrency_limit
 
     @property
+    def order_key(self) -> str | None:
+        return given_key(ORDER_PREFIX, self._row.sequence_key)
+
+    @property
+    def skip_if_dead(self) -> bool:
+        return self.order_key is not None and not self._row.halts
+
+    @property
+    def debounce_key(self) -> str | None:
+        return given_key(DEBOUNCE_PREFIX, self._row.sequence_key)
+
+    @property
+    def fair_key(self) -> str | None:
+        return self._row.fair_key
+
+    @property
+    def fair_weight(self) -> float:
+        return (self._row.fair_weight or UNIT_WEIGHT) / UNIT_WEIGHT
+
+    @property
+    def retry_delays(self) -> list[float] | None:
+        """In seconds."""
+        stored = self._row.retry_delays
+        return None if stored is None else [micros / SECOND for micros in json.loads(stored)]
+
+    @property
     def created_at(self) -> datetime:
         return to_datetime(self._row.created_at)
 
@@ -281,7 +351,10 @@ class Throttle:
 
 @frozen
 class QueueStats:
-    """How many jobs a queue holds. `ready` counts the pending jobs that are due, `scheduled` the others."""
+    """How many jobs a queue holds. `ready` counts the pending jobs that are due, `scheduled` the others.
+
+    `halted_keys` counts the order keys that a dead job holds up.
+    """
 
     name: str
     ready: int = 0
@@ -292,3 +365,4 @@ class QueueStats:
     oldest_ready_age_s: float | None = None
     paused: bool = False
     throttle: Throttle | None = None
+    halted_keys: int = 0

@@ -1,20 +1,23 @@
 """From the options that users give to the job that is written."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 from returns.result import Failure, Result, Success
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision, invalid
+from alkstore_domain.decisions import Decision, each, invalid
 from alkstore_domain.formulas import resolve_option, resolve_run_at
 from alkstore_domain.jobs.envelope import may_be_envelope, task_of
 from alkstore_domain.jobs.job import JobRow, Source
+from alkstore_domain.jobs.keys import DEBOUNCE_PREFIX, ORDER_PREFIX, fair_weight
 from alkstore_domain.jobs.meta import Scalar, encode_meta, read_meta
 from alkstore_domain.units import DAY, SECOND, Duration, Micros, When
 from alkstore_domain.validation import INT32_MAX, Check
+from alkstore_domain.values.codec import to_text
 
 
 class QueueOpts(TypedDict, total=False):
@@ -25,20 +28,32 @@ class QueueOpts(TypedDict, total=False):
     backoff_base_s: Duration | None
     dead_letter_retention_s: Duration | None
     done_retention_s: Duration | None
+    retry_delays: Sequence[Duration] | None
 
 
-class EnqueueOpts(TypedDict, total=False):
+class KeyOpts(TypedDict, total=False):
+    """A job's keys and its meta. Tasks and schedules take them too."""
+
+    unique_key: str | None
+    concurrency_key: str | None
+    concurrency_limit: int | None
+    order_key: str | None
+    skip_if_dead: bool | None
+    fair_key: str | None
+    fair_weight: float | None
+    debounce_key: str | None
+    meta: Mapping[str, Scalar] | None
+
+
+class EnqueueOpts(KeyOpts, total=False):
     """Options of one enqueue."""
 
     delay: Duration | None
+    max_delay: Duration | None
     run_at: datetime | None
     priority: int | None
     expires: Duration | None
     max_attempts: int | None
-    unique_key: str | None
-    concurrency_key: str | None
-    concurrency_limit: int | None
-    meta: Mapping[str, Scalar] | None
 
 
 class NewJob(NamedTuple):
@@ -56,6 +71,13 @@ class NewJob(NamedTuple):
     unique_key: str | None = None
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
+    sequence_key: str | None = None
+    halts: bool | None = None
+    blocked: bool | None = None
+    max_delay: Micros | None = None
+    fair_key: str | None = None
+    fair_weight: int | None = None
+    retry_delays: str | None = None
     scheduled_for: Micros | None = None
     source: Source = "queue"
     task: str | None = None
@@ -76,6 +98,33 @@ QUEUE_DEFAULTS = NewJob(queue="")
 OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 * SECOND)
 TASK_DEFAULTS = QUEUE_DEFAULTS._replace(visibility_timeout=30 * SECOND, done_retention=DAY)
 
+_MAX_RETRY_DELAYS = 100
+# An option that means nothing without another.
+_NEEDS = {
+    "concurrency_limit": "concurrency_key",
+    "skip_if_dead": "order_key",
+    "fair_weight": "fair_key",
+    "max_delay": "debounce_key",
+}
+CONFLICTS = (
+    ("debounce_key", "unique_key"),
+    ("debounce_key", "run_at"),
+    ("debounce_key", "order_key"),
+    ("debounce_key", "concurrency_key"),
+    ("order_key", "concurrency_key"),
+)
+
+
+def _retry_delays(label: str, delays: object) -> Decision[str]:
+    if not isinstance(delays, Sequence) or isinstance(delays, str | bytes) or not 1 <= len(delays) <= _MAX_RETRY_DELAYS:
+        return invalid(f"{label} must be a list of 1 to {_MAX_RETRY_DELAYS} durations, such as [60, 600, 21600]")
+    return each(validation.nonnegative_duration(f"each of {label}", delay) for delay in delays).map(to_text)
+
+
+def _prefixed(prefix: str) -> Check[str]:
+    return lambda label, key: validation.name(label, key).map(lambda checked: prefix + checked)
+
+
 # For each option, the field of `NewJob` that it sets and the check of its value.
 _OPTIONS: dict[str, tuple[str, Check[object]]] = {
     "visibility_timeout_s": ("visibility_timeout", validation.positive_duration),
@@ -90,6 +139,13 @@ _OPTIONS: dict[str, tuple[str, Check[object]]] = {
     "unique_key": ("unique_key", validation.name),
     "concurrency_key": ("concurrency_key", validation.name),
     "concurrency_limit": ("concurrency_limit", validation.positive_integer),
+    "order_key": ("sequence_key", _prefixed(ORDER_PREFIX)),
+    "skip_if_dead": ("halts", lambda label, value: validation.boolean(label, value).map(operator.not_)),
+    "debounce_key": ("sequence_key", _prefixed(DEBOUNCE_PREFIX)),
+    "max_delay": ("max_delay", validation.nonnegative_duration),
+    "fair_key": ("fair_key", validation.name),
+    "fair_weight": ("fair_weight", fair_weight),
+    "retry_delays": ("retry_delays", _retry_delays),
     "meta": ("meta", encode_meta),
 }
 
@@ -112,7 +168,22 @@ def for_outbox(name: str, options: QueueOpts) -> Decision[NewJob]:
 
 def for_enqueue(template: NewJob, options: EnqueueOpts) -> Decision[NewJob]:
     validation.no_other_options(options, EnqueueOpts.__optional_keys__)
-    return _apply(template, options).bind(_check_combination)
+    given = {option for option, value in options.items() if value is not None and value is not False}
+    for option in given & _NEEDS.keys():
+        if _NEEDS[option] not in given:
+            return invalid(f"{option} needs {_NEEDS[option]}: without that it has no meaning")
+    for one, other in CONFLICTS:
+        if one in given and other in given:
+            return invalid(f"{one} cannot be combined with {other}")
+    return _apply(template, options).map(_with_key_defaults)
+
+
+def over_defaults(template: NewJob, defaults: EnqueueOpts, options: EnqueueOpts) -> Decision[NewJob]:
+    """`for_enqueue`, for a task that has defaults of its own. A `run_at` beats a default `delay`."""
+    validation.no_other_options(options, EnqueueOpts.__optional_keys__)
+    given: dict[str, Any] = {option: value for option, value in options.items() if value is not None}
+    kept = {option: value for option, value in defaults.items() if option != "delay" or "run_at" not in given}
+    return for_enqueue(template, cast(EnqueueOpts, kept | given))
 
 
 def with_inherited_meta(job: NewJob, inherited: Mapping[str, object]) -> Decision[NewJob]:
@@ -133,9 +204,12 @@ def _apply(job: NewJob, options: Mapping[str, object]) -> Decision[NewJob]:
     return Success(job._replace(**fields))
 
 
-def _check_combination(job: NewJob) -> Decision[NewJob]:
+def _with_key_defaults(job: NewJob) -> NewJob:
     if job.concurrency_key is not None:
-        return Success(job._replace(concurrency_limit=resolve_option(job.concurrency_limit, None, 1)))
-    if job.concurrency_limit is not None:
-        return invalid("concurrency_limit needs a concurrency_key to count by")
-    return Success(job)
+        return job._replace(concurrency_limit=resolve_option(job.concurrency_limit, None, 1), halts=None)
+    if job.sequence_key is None:
+        return job if job.halts is None else job._replace(halts=None)
+    halts = job.sequence_key.startswith(ORDER_PREFIX) and job.halts is not False
+    if job.max_delay is not None and job.due.from_now:
+        job = job._replace(due=When(min(job.due.micros, job.max_delay), from_now=True))
+    return job._replace(blocked=True, halts=halts)

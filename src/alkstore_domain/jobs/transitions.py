@@ -17,6 +17,7 @@ Invariants:
 - A transition reads the options that the job stores, never a handle's.
 """
 
+import json
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -25,7 +26,7 @@ from attrs import evolve, frozen
 from alkstore_domain.errors import DatabaseError, error_text, error_type
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs.history import Attempt, Reason, with_attempt
-from alkstore_domain.jobs.job import ENDED, NO_TOKEN, JobRow, JobState, Phase
+from alkstore_domain.jobs.job import ENDED, NO_TOKEN, JobRow, JobState, Phase, pending_phase
 from alkstore_domain.units import Micros, to_datetime
 
 # Workers of 1.0 know a rescued job by this text, so it cannot change.
@@ -130,8 +131,15 @@ def ack(job: JobRow, result: str | None = None) -> Transition:
 
 
 def retry(job: JobRow, error: object, delay: Micros | None, draw: float, reason: Reason = Reason.FAILED) -> SetState:
-    wait = backoff(job.backoff_base, job.attempts, draw) if delay is None else delay
+    wait = retry_delay(job, draw) if delay is None else delay
     return evolve(_again(job, reason, error_text(error), wait), error_type=error_type(error))
+
+
+def retry_delay(job: JobRow, draw: float) -> Micros:
+    if job.retry_delays is None:
+        return backoff(job.backoff_base, job.attempts, draw)
+    delays: list[Micros] = json.loads(job.retry_delays)
+    return delays[min(job.attempts, len(delays)) - 1]
 
 
 def fail(job: JobRow, error: object, reason: Reason = Reason.FAILED, *, raised: object = None) -> SetState:
@@ -190,12 +198,16 @@ def requeue(job: JobRow, now: Micros) -> Edit:
     if job.phase != "dead":
         return None
     fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None, reason=None)
-    return fresh._replace(phase="ready", attempts=0, run_at=now, first_run_at=now)
+    if job.sequence_key is not None and not job.halts:  # it left its sequence when it died, so it waits its turn again
+        fresh = fresh._replace(blocked=True)
+    elif job.sequence_key is None:
+        fresh = fresh._replace(blocked=None)
+    return fresh._replace(attempts=0, first_run_at=now).due_at(now, now)
 
 
 def run_now(job: JobRow, now: Micros) -> Edit:
     """For a pending job that is not yet due."""
-    return job._replace(phase="ready", run_at=now) if job.phase == "scheduled" and job.run_at > now else None
+    return job.due_at(now, now) if job.state is JobState.PENDING and job.run_at > now else None
 
 
 def needs_unique_key(job: JobRow, edit: Edit) -> bool:
@@ -210,5 +222,4 @@ def _again(job: JobRow, reason: Reason, error: str, delay: Micros | None) -> Set
 
 
 def _pending(job: JobRow, reason: Reason, attempts: int, delay: Micros | None, error: str | None) -> SetState:
-    waits = delay is not None and delay > 0
-    return SetState(job, reason, "scheduled" if waits else "ready", attempts, delay, error)
+    return SetState(job, reason, pending_phase(job, is_due=delay is None or delay <= 0), attempts, delay, error)

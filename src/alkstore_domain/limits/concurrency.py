@@ -34,10 +34,11 @@ class Candidate(NamedTuple):
     id: int
     key: str | None
     limit: int | None
+    fair_key: str | None = None
 
 
 class KeyRecheck(NamedTuple):
-    """Tells the next claim that a key may have a free slot, so that it unparks the key's jobs.
+    """Tells the next claim that a key may have a free slot, so that it unparks the key's jobs. Sequences use it too.
 
     If the job was deleted while it ran, its handler may still be working. The recheck then counts as a running job
     until `held_until`, the end of the lease, or until the handler finds that its claim is gone.
@@ -61,7 +62,7 @@ class Admission(NamedTuple):
 def admit(candidates: Iterable[Candidate], running: Mapping[str, int], n: int) -> Admission:
     """The first `n` that may start. `running` has the keys whose locks the claimer holds."""
     admission = Admission([], dict(running), set(), set())
-    for job_id, key, limit in candidates:
+    for job_id, key, limit, _ in candidates:
         if len(admission.admitted) == n:
             break
         if key is None or limit is None:
@@ -77,15 +78,12 @@ def admit(candidates: Iterable[Candidate], running: Mapping[str, int], n: int) -
 
 
 def rechecks_after_change(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
-    return [KeyRecheck(job.queue, job.concurrency_key, job.id) for job in jobs if job.concurrency_key is not None]
+    return [KeyRecheck(job.queue, key, job.id) for job in jobs if (key := job.limit_key) is not None]
 
 
 def rechecks_after_delete(jobs: Iterable[JobRow]) -> list[KeyRecheck]:
-    return [
-        KeyRecheck(job.queue, job.concurrency_key, job.id, job.token, job.claim_expires_at)
-        for job in jobs
-        if job.concurrency_key is not None
-    ]
+    keyed = ((job, key) for job in jobs if (key := job.limit_key) is not None)
+    return [KeyRecheck(job.queue, key, job.id, job.token, job.claim_expires_at) for job, key in keyed]
 
 
 def within_key_budget(candidates: Sequence[Candidate]) -> Sequence[Candidate]:

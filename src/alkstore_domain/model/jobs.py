@@ -7,14 +7,15 @@ from attrs import frozen
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import QueueSnapshot
 from alkstore_domain.jobs.job import ENDED, JobRow, JobState, QueueStats
+from alkstore_domain.jobs.keys import DEBOUNCE_PREFIX
 from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.jobs.transitions import Editor, ExtendLease, Transition
-from alkstore_domain.limits import concurrency
-from alkstore_domain.limits.concurrency import Candidate
+from alkstore_domain.limits import sequences
 from alkstore_domain.limits.queue_control import QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
-from alkstore_domain.model import heap, storage
+from alkstore_domain.model import storage
+from alkstore_domain.model.claims import unblock_sequences
 from alkstore_domain.model.state import State
 from alkstore_domain.units import SECOND, Micros
 
@@ -27,7 +28,9 @@ class Enqueue:
         ids: list[int] = []
         by_key: dict[tuple[str, str], int] = {}
         for job in self.jobs:
-            if job.unique_key is None:
+            if (absorbed := _debounce(state, job, now)) is not None:
+                state, job_id = state.with_job(absorbed), absorbed.id
+            elif job.unique_key is None:
                 state, job_id = storage.insert(state, job, now)
             elif not (job_id := by_key.get((job.queue, job.unique_key), 0)):
                 state, duplicate = _live_duplicate(state, job.queue, job.unique_key, now)
@@ -37,67 +40,18 @@ class Enqueue:
         return state, ids
 
 
+def _debounce(state: State, job: NewJob, now: Micros) -> JobRow | None:
+    if job.sequence_key is None or not job.sequence_key.startswith(DEBOUNCE_PREFIX):
+        return None
+    jobs = state.sequence(job.queue, job.sequence_key)
+    return sequences.debounced(jobs[-1], job, now) if jobs else None
+
+
 def _live_duplicate(state: State, queue: str, key: str | None, now: Micros) -> tuple[State, JobRow | None]:
     job = next((job for job in state.jobs_of(queue) if job.unique_key == key and job.phase not in ENDED), None)
     if job is not None and transitions.has_expired(job, now):
         return storage.complete(state, transitions.expire(job), now)[0], None
     return state, job
-
-
-@frozen
-class ClaimJobs:
-    """Eligibility and order are written twice, here and in SQL. The model test holds the two together."""
-
-    queue: str
-    n: int
-    worker_id: str | None = None
-    skip_rescued: bool = False
-
-    def apply(self, state: State, now: Micros) -> tuple[State, list[JobRow]]:
-        if self.n <= 0:
-            return state, []
-        state = storage.promote(storage.end_overdue(state, self.queue, now)[0], self.queue, now)
-        queue = state.queue(self.queue)
-        allowed, ready = queue.control.allowance(self.n, now), queue.ready
-        chosen: list[JobRow] = []
-        passed_over = []
-        while len(chosen) < allowed:
-            job, ready = state.first(ready)
-            if job is None:
-                break
-            entry, ready = heap.pop(ready)
-            if not (self.skip_rescued and transitions.was_rescued(job)) and self._has_slot(state, job, chosen, now):
-                chosen.append(job)
-            else:
-                passed_over.append(entry)
-        for entry in passed_over:
-            ready = heap.push(ready, entry)
-        control = queue.control.after_claims(len(chosen), now) if chosen else queue.control
-        token = state.counter + 1
-        state = state._replace(counter=token).with_queue(self.queue, queue._replace(ready=ready, control=control))
-        claims = [self._claimed(job, token, now) for job in chosen]
-        for claim in claims:
-            state = state.with_job(claim)
-        return state, claims
-
-    def _has_slot(self, state: State, job: JobRow, chosen: list[JobRow], now: Micros) -> bool:
-        key = job.concurrency_key
-        if key is None:
-            return True
-        taken = sum(other.concurrency_key == key for other in (*state.running(self.queue), *chosen))
-        held_slots = state.queue(self.queue).held_slots
-        taken += sum(slot.key == key and slot.held_until is not None and slot.held_until > now for slot in held_slots)
-        return bool(concurrency.admit([Candidate(job.id, key, job.concurrency_limit)], {key: taken}, 1).admitted)
-
-    def _claimed(self, job: JobRow, token: int, now: Micros) -> JobRow:
-        return job._replace(
-            phase="processing",
-            token=token,
-            attempts=job.attempts + 1,
-            worker_id=self.worker_id,
-            claimed_at=now,
-            claim_expires_at=now + job.visibility_timeout,
-        )
 
 
 @frozen
@@ -144,7 +98,7 @@ class Maintain:
         changed = 0
         for queue in state.queues:
             state, ended = storage.end_overdue(state, queue, now)
-            changed += ended
+            state, changed = unblock_sequences(state, queue, now), changed + ended
         for job in state.jobs.values():
             if job.delete_at is not None and job.delete_at <= now:
                 state, changed = state.without_job(job.id), changed + 1
@@ -184,8 +138,11 @@ def snapshot(state: State, name: str, now: Micros) -> QueueSnapshot:
         next_run_at=None if scheduled is None else scheduled.run_at,
         next_deadline=None if lease is None else lease.claim_expires_at,
         next_expiry=None if expiry is None else expiry.expires_at,
-        next_recheck=None,
+        next_recheck=None if unblock_sequences(state, name, now).jobs is state.jobs else now,
         has_keyed_ready=False,
+        fair_priority=max(
+            (priority for (priority, _), jobs in queue.fair.items() if state.first(jobs)[0]), default=None
+        ),
         control=queue.control,
     )
 
@@ -204,4 +161,5 @@ def stats(state: State, queue: str, now: Micros) -> QueueStats:
         oldest_ready_age_s=max(ages, default=None),
         paused=control.paused,
         throttle=control.throttle(),
+        halted_keys=len({job.sequence_key for job in jobs if job.is_halting}),
     )

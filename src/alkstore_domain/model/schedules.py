@@ -61,9 +61,8 @@ class Tick:
     zones: Zones
 
     def apply(self, state: State, now: Micros) -> tuple[State, int]:
-        fired = 0
+        last_id = state.last_id
         for _, stored in sorted(state.schedules.items()):
             tick = schedules.fire(stored, self.zones(stored.tz), now).value_or(TickResult([], stored))
-            state, ids = Enqueue(tick.jobs).apply(_with(state, tick.schedule), now)
-            fired += len(ids)
-        return state, fired
+            state, _ = Enqueue(tick.jobs).apply(_with(state, tick.schedule), now)
+        return state, state.last_id - last_id

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from rpds import HashTrieMap
 
 from alkstore_domain.jobs.claim import claim_order
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import JobRow, JobState
+from alkstore_domain.limits import sequences
 from alkstore_domain.limits.concurrency import KeyRecheck
+from alkstore_domain.limits.fairness import Turn
 from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
 from alkstore_domain.limits.rate_limit import RateState
 from alkstore_domain.model import heap
@@ -31,6 +33,10 @@ class QueueState(NamedTuple):
     control: QueueControl = UNRESTRICTED
     # Slots of jobs that were deleted while they ran.
     held_slots: tuple[KeyRecheck, ...] = ()
+    # The ready jobs that have a fair key, by priority and key.
+    fair: HashTrieMap[tuple[int, str], Heap] = HashTrieMap()
+    # The ids of the jobs that have ever joined each sequence, until a claim finds that they have left.
+    sequences: HashTrieMap[str, tuple[int, ...]] = HashTrieMap()
 
 
 class StreamState(NamedTuple):
@@ -51,6 +57,8 @@ class State(NamedTuple):
     streams: HashTrieMap[str, StreamState] = HashTrieMap()
     locks: HashTrieMap[str, HeldLock] = HashTrieMap()
     schedules: HashTrieMap[str, ScheduleRow] = HashTrieMap()
+    # One claimer's position among the fair keys, by queue and priority. A rollback does not move it back.
+    turns: HashTrieMap[tuple[str, int], Turn] = HashTrieMap()
     last_id: int = 0
     # Tokens and fences are drawn from it.
     counter: int = 0
@@ -62,16 +70,21 @@ class State(NamedTuple):
         return self._replace(queues=self.queues.insert(name, queue))
 
     def with_job(self, job: JobRow) -> State:
-        ready, scheduled, leases, expiries, control, held_slots = self.queue(job.queue)
+        ready, scheduled, leases, expiries, control, held_slots, fair, by_key = self.queue(job.queue)
         if job.phase == "ready":
             ready = heap.push(ready, _Entry(claim_order(job), job))
         elif job.phase == "scheduled":
             scheduled = heap.push(scheduled, _Entry(job.run_at, job))
         elif job.phase == "processing":
             leases = heap.push(leases, _Entry(job.claim_expires_at, job))
-        if job.expires_at is not None and job.phase in ("ready", "scheduled"):
+        elif job.phase == "parked" and job.fair_key is not None and not job.blocked:
+            stop = job.priority, job.fair_key
+            fair = fair.insert(stop, heap.push(fair.get(stop), _Entry(claim_order(job), job)))
+        if job.sequence_key is not None and job.id not in (ids := by_key.get(job.sequence_key) or ()):
+            by_key = by_key.insert(job.sequence_key, (*ids, job.id))
+        if job.expires_at is not None and job.state is JobState.PENDING:
             expiries = heap.push(expiries, _Entry(job.expires_at, job))
-        queue = QueueState(ready, scheduled, leases, expiries, control, held_slots)
+        queue = QueueState(ready, scheduled, leases, expiries, control, held_slots, fair, by_key)
         return State(self.jobs.insert(job.id, job), self.queues.insert(job.queue, queue), *self[2:])
 
     def without_job(self, job_id: int) -> State:
@@ -85,6 +98,16 @@ class State(NamedTuple):
                 return job, entries
             entries = heap.pop(entries)[1]
         return None, None
+
+    def in_order(self, entries: Heap) -> Iterator[JobRow]:
+        job, entries = self.first(entries)
+        while job is not None:
+            yield job
+            job, entries = self.first(heap.pop(entries)[1])
+
+    def sequence(self, queue: str, key: str) -> list[JobRow]:
+        jobs = (self.jobs.get(job_id) for job_id in self.queue(queue).sequences.get(key) or ())
+        return sorted((job for job in jobs if job is not None and sequences.is_member(job)), key=sequences.position)
 
     def running(self, queue: str) -> Iterator[JobRow]:
         claimed: Iterator[JobRow] = (entry.job for entry in heap.entries(self.queue(queue).leases))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.job import NO_TOKEN, JobRow
+from alkstore_domain.jobs.job import NO_TOKEN, JobRow, pending_phase
 from alkstore_domain.jobs.options import COPIED_FIELDS, NewJob
 from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.limits import concurrency
@@ -18,7 +18,7 @@ def insert(state: State, new: NewJob, now: Micros) -> tuple[State, int]:
     job_id, run_at = state.last_id + 1, new.due.given(now)
     job = JobRow(**_BLANK | {name: getattr(new, name) for name in COPIED_FIELDS})._replace(
         id=job_id,
-        phase="ready" if run_at <= now else "scheduled",
+        phase=pending_phase(new, is_due=run_at <= now),
         created_at=now,
         run_at=run_at,
         first_run_at=run_at,
@@ -67,7 +67,7 @@ def end_overdue(state: State, queue: str, now: Micros) -> tuple[State, int]:
 def promote(state: State, queue: str, now: Micros) -> State:
     state, due = _pop_due(state, queue, "scheduled", now)
     for job in due:
-        state = state.with_job(job._replace(phase="ready"))
+        state = state.with_job(job.due_at(job.run_at, now))
     return state
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from attrs import frozen
 
 from alkstore_domain.ports.jobs import JobClaims, JobCompletions, JobInserts, JobMaintenance, Jobs
-from alkstore_domain.ports.limits import ConcurrencyKeys, QueueControls, RateLimits
+from alkstore_domain.ports.limits import ConcurrencyKeys, Fairness, QueueControls, RateLimits, Sequences
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.monitoring import AdminQueries, Introspection, WorkerRegistry
 from alkstore_domain.ports.notifications import Notifier, Subscriptions
@@ -34,6 +34,8 @@ class Ports:
     search: JobSearch
     maintenance: JobMaintenance
     concurrency: ConcurrencyKeys
+    sequences: Sequences
+    fairness: Fairness
     controls: QueueControls
     rate_limits: RateLimits
     events: Events

@@ -1,10 +1,12 @@
 """The storage of flow control. A method named `lock…` needs an `ATOMIC` operation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.limits.concurrency import KeyRecheck, Partition
+from alkstore_domain.limits.concurrency import Candidate, KeyRecheck, Partition
+from alkstore_domain.limits.fairness import ListKeys, Turn, Weighted
 from alkstore_domain.limits.queue_control import QueueControl
 from alkstore_domain.limits.rate_limit import RateState
 from alkstore_domain.ports.runner import Op
@@ -27,10 +29,64 @@ class ConcurrencyKeys(Protocol):
     def queues_with_rechecks(self) -> Op[list[str]]: ...
     def parked_partitions(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]: ...
 
+    def still_parked(self, queue: str, partitions: Collection[Partition]) -> Op[list[Partition]]:
+        """Those that have a job which waits for a slot."""
+
     def park(self, queue: str, partition: Partition, limit: int) -> Op[int]:
         """Like `unpark`, it takes the first jobs in claim order, and skips rows that others have locked."""
 
     def unpark(self, queue: str, partition: Partition, limit: int) -> Op[int]: ...
+
+
+class Sequences(Protocol):
+    """The jobs of order keys and debounce keys. Jobs come without their payloads."""
+
+    def firsts(self, queue: str, keys: Collection[str]) -> Op[list[JobRow]]:
+        """The first job of each of these sequences."""
+
+    def lock(self, ids: Sequence[int]) -> Op[list[JobRow]]:
+        """It skips rows that others have locked."""
+
+    def unblock(self, jobs: Sequence[JobRow]) -> Op[None]:
+        """Store these locked jobs' new phases."""
+
+    def lock_debounce_key(self, queue: str, key: str) -> Op[None]: ...
+
+    def lock_last(self, queue: str, key: str) -> Op[JobRow | None]:
+        """The last job of the sequence, unless another transaction keeps it locked for more than a moment."""
+
+    def replace_payload(self, job: JobRow) -> Op[None]: ...
+
+    def next_stalled(self, limit: int) -> Op[list[tuple[str, str]]]:
+        """The queues and keys whose first job is pending and blocked. Each call looks at the next `limit` sequences."""
+
+
+class Fairness(Protocol):
+    def turn(self, queue: str, priority: int) -> Op[Turn]:
+        """This store's position. A new store goes on from where the last new store's first claim ended."""
+
+    def save_turn(self, queue: str, priority: int, turn: Turn | None, last_key: str) -> Op[None]:
+        """`None` is for a priority that has run out of jobs."""
+
+    def forget_turns(self) -> None: ...
+
+    def top_priority(self, queue: str, below: int) -> Op[int | None]:
+        """Among the ready jobs, with a fair key or without."""
+
+    def list_keys(self, queue: str, priority: int, asked: ListKeys) -> Op[tuple[list[Weighted], int]]: ...
+
+    def lock_ready(
+        self,
+        request: ClaimRequest,
+        priority: int,
+        counts: Mapping[str, int],
+        now: Micros,
+        excluded: Collection[Partition],
+    ) -> Op[list[Candidate]]:
+        """`JobClaims.lock_ready`, for so many jobs of each key."""
+
+    def block(self, ids: Sequence[int]) -> Op[None]:
+        """These locked jobs wait for a concurrency slot, until their partitions are unparked."""
 
 
 class QueueControls(Protocol):

@@ -36,6 +36,12 @@ class AdminQueries(Protocol):
     def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
         """The tasks of those of the next scheduled jobs that wait for a worker that knows them."""
 
+    def halting_jobs(self, queue: str, limit: int) -> Op[list[JobRow]]:
+        """The dead jobs that halt their order keys, oldest first and without payloads."""
+
+    def fair_backlogs(self, queue: str, limit: int) -> Op[dict[str, int]]:
+        """The fair keys that have the most ready jobs, with their counts, largest first."""
+
     def locks(self, limit: int) -> Op[list[LockRecord]]: ...
     def stream_names(self) -> Op[list[str]]: ...
 

@@ -35,6 +35,15 @@ class Fail(Exception):
         self.reason = reason
 
 
+class Retry(Exception):
+    """Raise it in a handler to fail this attempt, and run again after `delay`. Unlike `Snooze`, it uses the attempt."""
+
+    def __init__(self, delay: Duration) -> None:
+        unwrap(validation.duration("delay", delay))
+        super().__init__(delay)
+        self.delay = delay
+
+
 class HandlerResult(NamedTuple):
     """How one call of a handler ended.
 
@@ -48,7 +57,9 @@ class HandlerResult(NamedTuple):
     error: BaseException | None = None
 
 
-def for_task(job: JobRow, task: str, ended: HandlerResult, draw: float) -> Transition:
+def for_task(
+    job: JobRow, task: str, ended: HandlerResult, draw: float, retry_on: tuple[type[BaseException], ...] | None = None
+) -> Transition:
     if ended.kind == "returned":
         return transitions.ack(job, ended.result)
     match ended:
@@ -57,8 +68,10 @@ def for_task(job: JobRow, task: str, ended: HandlerResult, draw: float) -> Trans
             return released.value_or(None) or transitions.fail(job, error)
         case HandlerResult("raised", error=Fail(reason=reason) as error):
             return transitions.fail(job, reason if error.__cause__ is None else error, raised=error)
+        case HandlerResult("raised", error=error) if retry_on is None or isinstance(error, (Retry, *retry_on)):
+            return transitions.retry(job, error, _chosen_delay(error), draw)
         case HandlerResult("raised", error=error):
-            return transitions.retry(job, error, None, draw)
+            return transitions.fail(job, error)
         case HandlerResult("invalid", error=error):
             return transitions.fail(job, str(error) if isinstance(error, AlkstoreError) else error, raised=error)
         case HandlerResult("timed out"):
@@ -89,7 +102,15 @@ def failure(ended: HandlerResult, transition: Transition) -> BaseException | Non
 
 def for_delivery(job: JobRow, ended: HandlerResult, draw: float) -> Transition:
     """In an outbox, any exception retries the message. `Snooze` and `Fail` have no special meaning."""
-    return transitions.ack(job) if ended.kind == "returned" else transitions.retry(job, ended.error, None, draw)
+    if ended.kind == "interrupted":
+        return transitions.unclaim(job)
+    if ended.kind == "returned":
+        return transitions.ack(job)
+    return transitions.retry(job, ended.error, _chosen_delay(ended.error), draw)
+
+
+def _chosen_delay(error: BaseException | None) -> Micros | None:
+    return validation.duration("delay", error.delay).value_or(None) if isinstance(error, Retry) else None
 
 
 def consumer_delay(ended: HandlerResult, failures: int, draw: float) -> Micros | None:
@@ -97,4 +118,8 @@ def consumer_delay(ended: HandlerResult, failures: int, draw: float) -> Micros |
     if ended.kind == "returned" or isinstance(ended.error, Fail):
         return None
     usual = backoff(QUEUE_DEFAULTS.backoff_base, failures + 1, draw)
-    return validation.duration("delay", ended.error.delay).value_or(usual) if isinstance(ended.error, Snooze) else usual
+    return (
+        validation.duration("delay", ended.error.delay).value_or(usual)
+        if isinstance(ended.error, Snooze | Retry)
+        else usual
+    )

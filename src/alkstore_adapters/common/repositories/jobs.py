@@ -16,16 +16,18 @@ from alkstore_adapters.common.repositories.base import Repository, chunks, colum
 from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
 from alkstore_domain.jobs.history import Reason
-from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState
+from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, pending_phase
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
+from alkstore_domain.validation import INT32_MAX
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
 _all_but_payload = itemgetter(slice(-1))
 _optional_part = attrgetter("due", *OPTIONAL_FIELDS)
+_LOWEST = -INT32_MAX - 1
 _PLAIN = _optional_part(QUEUE_DEFAULTS)
 
 
@@ -78,7 +80,8 @@ class SqlJobInserts(Repository):
 
 def _insert_params(job: NewJob) -> Params:
     """The SQL computes `now * from_now + due`, which serves both an offset from now and an instant."""
-    return job._asdict() | {"due": job.due.micros, "from_now": int(job.due.from_now)}
+    phases = {"phase_if_due": pending_phase(job, is_due=True), "phase_if_later": pending_phase(job, is_due=False)}
+    return job._asdict() | phases | {"due": job.due.micros, "from_now": int(job.due.from_now)}
 
 
 @frozen
@@ -97,8 +100,10 @@ class SqlJobClaims(Repository):
     def lock_ready(
         self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
     ) -> Op[list[Candidate]]:
-        params = {"n": n, "at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
-        return list(map(Candidate._make, (yield self._sql["lock_ready"](**_claim_params(request) | params))))
+        rows = yield self._sql["lock_ready"](
+            **lock_ready_params(request, now, excluded) | {"n": n, "priority": _LOWEST}
+        )
+        return [Candidate(*row) for row in rows]
 
     def claim(self, request: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
         return _in_claim_order((yield self._sql["claim_locked"](ids=to_json(ids), at=now, **_claim_params(request))))
@@ -111,6 +116,10 @@ def _claim_params(request: ClaimRequest) -> Params:
     queue, n, worker_id, token, skip_rescued = request
     unless = Reason.LEASE_EXPIRED.value if skip_rescued else None
     return {"queue": queue, "n": n, "worker_id": worker_id, "token": token, "unless_reason": unless}
+
+
+def lock_ready_params(request: ClaimRequest, now: Micros, excluded: Collection[Partition]) -> Params:
+    return _claim_params(request) | {"at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
 
 
 def _in_claim_order(rows: Rows) -> list[JobRow]:
@@ -168,7 +177,7 @@ class SqlJobMaintenance(Repository):
     def promote(self, queue: str, limit: int) -> Op[int]:
         yield ATOMIC
         due = column((yield self._sql["lock_due"](queue=queue, n=limit)))
-        return int((yield self._sql["set_phase"](ids=to_json(due), phase="ready"))) if due else 0
+        return int((yield self._sql["make_ready"](ids=to_json(due)))) if due else 0
 
     def prune(self, limit: int) -> Op[int]:
         ((any_due,),) = yield self._sql["any_past_retention"]()

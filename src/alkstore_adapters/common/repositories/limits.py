@@ -27,7 +27,7 @@ class SqlConcurrencyKeys(Repository):
         yield self._sql["insert_rechecks"](rechecks=to_json(rows))
 
     def release_slot(self, job: JobRow) -> Op[bool]:
-        claim = {"queue": job.queue, "key": job.concurrency_key, "id": job.id, "token": job.token}
+        claim = {"queue": job.queue, "key": job.limit_key, "id": job.id, "token": job.token}
         return bool((yield self._sql["release_slot"](**claim, due_at=_ALWAYS_DUE)))
 
     def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
@@ -42,15 +42,21 @@ class SqlConcurrencyKeys(Repository):
     def parked_partitions(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]:
         return list(map(Partition._make, (yield self._sql["parked_partitions"](queue=queue, keys=to_json(list(keys))))))
 
+    def still_parked(self, queue: str, partitions: Collection[Partition]) -> Op[list[Partition]]:
+        rows = yield self._sql["waiting_partitions"](queue=queue, keys=to_json([each.key for each in partitions]))
+        return [partition for partition in map(Partition._make, rows) if partition in partitions]
+
     def park(self, queue: str, partition: Partition, limit: int) -> Op[int]:
-        return self._change_phase(queue, partition, limit, "ready", "parked")
+        ids = yield from self._lock_partition(queue, partition, limit, "ready")
+        return int((yield self._sql["set_blocked"](ids=to_json(ids), phase="parked", blocked=False))) if ids else 0
 
     def unpark(self, queue: str, partition: Partition, limit: int) -> Op[int]:
-        return self._change_phase(queue, partition, limit, "parked", "ready")
+        """Jobs with a fair key count even if they are ready already. Passing over those could take a long scan."""
+        ids = yield from self._lock_partition(queue, partition, limit, "parked")
+        return int((yield self._sql["make_ready"](ids=to_json(ids)))) if ids else 0
 
-    def _change_phase(self, queue: str, partition: Partition, limit: int, old: Phase, new: Phase) -> Op[int]:
-        ids = column((yield self._sql["lock_partition"](queue=queue, phase=old, n=limit, **partition._asdict())))
-        return int((yield self._sql["set_phase"](ids=to_json(ids), phase=new))) if ids else 0
+    def _lock_partition(self, queue: str, partition: Partition, limit: int, phase: Phase) -> Op[list[int]]:
+        return column((yield self._sql["lock_partition"](queue=queue, phase=phase, n=limit, **partition._asdict())))
 
 
 def to_control(rows: Rows) -> QueueControl:

@@ -51,7 +51,7 @@ class SqlWorkerRegistry(Repository):
 class SqlAdminQueries(Repository):
     def stats(self, queue: str) -> Op[QueueStats]:
         rows = yield self._sql["queue_stats"](queue=queue)
-        counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead"), 0)
+        counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead", "halted_keys"), 0)
         for field, count, _ in rows:
             counts[field] += count
         oldest_s = max((age / SECOND for _, _, age in rows if age is not None), default=None)
@@ -83,6 +83,12 @@ class SqlAdminQueries(Repository):
     def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
         rows = yield self._sql["next_scheduled"](queue=queue, n=limit)
         return [task or task_of(payload or "") for task, payload, reason in rows if reason == Reason.UNKNOWN_TASK]
+
+    def halting_jobs(self, queue: str, limit: int) -> Op[list[JobRow]]:
+        return list(map(JobRow._make, (yield self._sql["halting_jobs"](queue=queue, n=limit))))
+
+    def fair_backlogs(self, queue: str, limit: int) -> Op[dict[str, int]]:
+        return dict((yield self._sql["fair_backlogs"](queue=queue, n=limit)))
 
     def locks(self, limit: int) -> Op[list[LockRecord]]:
         return list(map(LockRecord._make, (yield self._sql["all_locks"](n=limit))))

@@ -31,6 +31,10 @@ SELECT {now},
     (SELECT due_at FROM {@vacancies} {by vacancies_due} WHERE queue = :queue ORDER BY 1 LIMIT 1),
     EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed} WHERE queue = :queue AND concurrency_key IS NOT NULL
         AND ended_at IS NULL AND phase = (SELECT 'ready')),  -- the subquery hides jobs_ready from the planner
+    (SELECT {greatest}(fair.priority, COALESCE((SELECT priority FROM {@jobs} {by jobs_ready}
+            WHERE queue = :queue AND phase = 'ready' ORDER BY 1 DESC LIMIT 1), fair.priority))
+        FROM {@jobs} AS fair {by jobs_fair} WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked'
+            AND blocked IS NOT TRUE ORDER BY priority DESC LIMIT 1),
     paused, rate_limit, rate_per, rate_burst, paid_at, remainder
 FROM (SELECT 1) AS one LEFT JOIN {@gates} ON queue = :queue;
 
@@ -85,8 +89,9 @@ SELECT id FROM {@jobs} {by jobs_scheduled}
 WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now} AND (expires_at IS NULL OR expires_at > {now})
 ORDER BY run_at, id LIMIT CAST(:n AS bigint) {skip_locked};
 
--- name: set_phase (writes)
-UPDATE {@jobs} SET phase = :phase WHERE id {in_ids};
+-- name: make_ready (writes)
+-- `pending_phase`, for jobs that are due and wait for nothing.
+UPDATE {@jobs} SET phase = CASE WHEN fair_key IS NULL THEN 'ready' ELSE 'parked' END, blocked = FALSE WHERE id {in_ids};
 
 -- name: any_past_retention (reads)
 SELECT EXISTS (SELECT 1 FROM {@jobs} {by jobs_retained} WHERE delete_at <= {now});

@@ -39,6 +39,15 @@ UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_sc
     WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now}
 UNION ALL SELECT 'scheduled', count(*), NULL FROM {@jobs} {by jobs_scheduled}
     WHERE queue = :queue AND phase = 'scheduled' AND run_at > {now}
+UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_fair}
+    WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE AND concurrency_key IS NULL
+UNION ALL SELECT CASE WHEN is_due THEN 'ready' ELSE 'scheduled' END, count(*), max(CASE WHEN is_due THEN age END) FROM (
+    SELECT run_at <= {now} AS is_due, {now} - run_at AS age FROM {@jobs} {by jobs_sequence}
+    WHERE queue = :queue AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
+        AND blocked AND phase = 'parked'
+) AS waiting GROUP BY is_due
+UNION ALL SELECT 'halted_keys', count(DISTINCT sequence_key), NULL FROM {@jobs} {by jobs_dead}
+    WHERE queue = :queue AND phase = 'dead' AND halts IS TRUE
 UNION ALL SELECT 'processing', count(*), NULL FROM {@jobs} {by jobs_processing}
     WHERE queue = :queue AND phase = 'processing'
 UNION ALL SELECT 'done', count(*), NULL FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
@@ -57,6 +66,10 @@ WITH RECURSIVE names (name) AS (
         UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_dead} WHERE queue > name AND phase = 'dead'
         UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_keyed}
             WHERE queue > name AND concurrency_key IS NOT NULL AND ended_at IS NULL
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_fair}
+            WHERE queue > name AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE
+        UNION ALL SELECT min(queue) FROM {@jobs} {by jobs_sequence}
+            WHERE queue > name AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
     ) AS following) FROM names WHERE name IS NOT NULL
 )
 SELECT name FROM names WHERE name <> '' UNION SELECT queue FROM {@gates};

@@ -4,7 +4,7 @@ VALUES ('ready', {now}, {now}, {now}, {required_values}, :payload) RETURNING id;
 
 -- name: insert_job (inserts)
 INSERT INTO {@jobs} (phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
-SELECT CASE WHEN due <= now THEN 'ready' ELSE 'scheduled' END, due, due, now, now + CAST(:expires_in AS bigint),
+SELECT CASE WHEN due <= now THEN :phase_if_due ELSE :phase_if_later END, due, due, now, now + CAST(:expires_in AS bigint),
     {copied_values}, :payload
 FROM (SELECT {now} AS now, {now} * CAST(:from_now AS bigint) + CAST(:due AS bigint) AS due) AS clock
 ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND ended_at IS NULL DO NOTHING RETURNING id;
@@ -13,7 +13,7 @@ ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND ended_at IS NUL
 -- Each subquery of `clock` runs once, and not for each row. Payloads have no line breaks, so one separates them.
 WITH clock AS (SELECT {now} AS now, {now} * CAST(:from_now AS bigint) + CAST(:due AS bigint) AS due)
 INSERT INTO {@jobs} (phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
-SELECT (SELECT CASE WHEN due <= now THEN 'ready' ELSE 'scheduled' END FROM clock),
+SELECT (SELECT CASE WHEN due <= now THEN :phase_if_due ELSE :phase_if_later END FROM clock),
     (SELECT due FROM clock), (SELECT due FROM clock), (SELECT now FROM clock),
     (SELECT now + CAST(:expires_in AS bigint) FROM clock), {copied_values}, payload
 FROM unnest(string_to_array(:payloads, chr(10))) WITH ORDINALITY AS given (payload, number) ORDER BY number
@@ -32,6 +32,8 @@ WHERE ctid = ANY (ARRAY(
     AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
     AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
     AND NOT EXISTS (SELECT FROM {@vacancies} WHERE queue = :queue AND due_at <= {now})
+    AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked'
+        AND blocked IS NOT TRUE)
     AND NOT EXISTS (SELECT FROM {@gates} WHERE queue = :queue)
     AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL
         AND phase = (SELECT 'ready'))  -- the subquery hides jobs_ready from the planner, which leaves jobs_keyed
@@ -42,7 +44,7 @@ RETURNING {job_columns};
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs}
 WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
-    AND (expires_at IS NULL OR expires_at > :at)
+    AND priority >= :priority AND (expires_at IS NULL OR expires_at > :at)
     AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
         SELECT * FROM json_to_recordset(CAST(:excluded AS json)) AS excluded (key text, "limit" integer)))
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED;

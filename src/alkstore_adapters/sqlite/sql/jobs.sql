@@ -9,7 +9,7 @@ RETURNING id + 0;
 -- name: insert_job (inserts)
 INSERT INTO {@jobs} (id, phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
 VALUES ((SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) + 1 FROM {@meta}),
-    CASE WHEN {now} * :from_now + :due <= {now} THEN 'ready' ELSE 'scheduled' END,
+    CASE WHEN {now} * :from_now + :due <= {now} THEN :phase_if_due ELSE :phase_if_later END,
     {now} * :from_now + :due, {now} * :from_now + :due, {now}, {now} + :expires_in, {copied_values}, :payload)
 ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND ended_at IS NULL DO NOTHING RETURNING id + 0;
 
@@ -19,7 +19,7 @@ SELECT max(job_id_floor, COALESCE((SELECT max(id) FROM {@jobs}), 0)) + 1 FROM {@
 -- name: insert_jobs (writes)
 -- The first id is a parameter. If this read the table, or had RETURNING, SQLite would copy each row to a temporary one.
 INSERT INTO {@jobs} (id, phase, run_at, first_run_at, created_at, expires_at, {copied_columns}, payload)
-SELECT :first_id + key, CASE WHEN {now} * :from_now + :due <= {now} THEN 'ready' ELSE 'scheduled' END,
+SELECT :first_id + key, CASE WHEN {now} * :from_now + :due <= {now} THEN :phase_if_due ELSE :phase_if_later END,
     {now} * :from_now + :due, {now} * :from_now + :due, {now}, {now} + :expires_in, {copied_values}, value
 FROM json_each(:payloads);
 
@@ -39,6 +39,8 @@ AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_processing}
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_expiring}
     WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
 AND NOT EXISTS (SELECT 1 FROM {@vacancies} {by vacancies_due} WHERE queue = :queue AND due_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_fair}
+    WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE)
 AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
@@ -60,6 +62,8 @@ AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_processing}
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_expiring}
     WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
 AND NOT EXISTS (SELECT 1 FROM {@vacancies} {by vacancies_due} WHERE queue = :queue AND due_at <= {now})
+AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_fair}
+    WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE)
 AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
@@ -68,7 +72,7 @@ RETURNING {job_columns};
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs} {by jobs_ready}
 WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
-    AND (expires_at IS NULL OR expires_at > :at)
+    AND priority >= :priority AND (expires_at IS NULL OR expires_at > :at)
     AND (concurrency_key IS NULL OR (concurrency_key, concurrency_limit) NOT IN (
         SELECT json_extract(value, '$.key'), json_extract(value, '$.limit') FROM json_each(:excluded)))
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);

@@ -5,10 +5,12 @@ from collections.abc import Container, Iterable
 from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.services.jobs.complete import complete_skip_locked
 from alkstore_app.services.limits.concurrency import KeyedClaim
+from alkstore_app.services.limits.fairness import claim_fairly
 from alkstore_app.services.maintenance import expire_overdue, rescue_lapsed
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, QueueSnapshot
 from alkstore_domain.jobs.job import ClaimKey, JobRow
+from alkstore_domain.limits.queue_control import UNRESTRICTED
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import ATOMIC, Op
 
@@ -33,8 +35,10 @@ def _claim_slow(
 ) -> Op[list[JobRow]]:
     yield ATOMIC
     queue = request.queue
-    control = yield from ports.controls.lock(queue)
-    now = yield from ports.now()
+    control, now = snapshot.control, snapshot.now
+    if control != UNRESTRICTED:
+        control = yield from ports.controls.lock(queue)
+        now = yield from ports.now()
     ended = 0
     if snapshot.is_due(snapshot.next_deadline):
         ended += yield from rescue_lapsed(ports, queue, ours)
@@ -48,7 +52,16 @@ def _claim_slow(
     keyed = KeyedClaim(ports, queue, now)
     if ended or snapshot.is_due(snapshot.next_recheck):
         yield from keyed.recheck()
-    jobs = yield from keyed.claim(request, allowed)
+    # Maintenance may have made jobs ready that the snapshot did not see.
+    fair_priority = (
+        (yield from ports.claims.snapshot(queue)).fair_priority
+        if snapshot.has_maintenance()
+        else snapshot.fair_priority
+    )
+    if fair_priority is None:
+        jobs = yield from keyed.claim(request, allowed)
+    else:
+        jobs = yield from claim_fairly(ports, keyed, request, allowed, fair_priority)
     if jobs and control.rate is not None:
         yield from ports.controls.store(queue, control.after_claims(len(jobs), now))
     return jobs

@@ -23,10 +23,10 @@ def complete(ports: Ports, transition: Transition) -> Op[bool]:
     job = transition.job
     if type(transition) is SetState and transition.fails_attempt:
         transition = transition.with_history((yield from ports.now()))
-    if job.concurrency_key is not None:
+    if job.limit_key is not None:
         yield ATOMIC
     held = yield from ports.completions.complete(transition)
-    if job.concurrency_key is not None:
+    if job.limit_key is not None:
         yield from add_rechecks(ports, concurrency.rechecks_after_change([job])) if held else _release_slot(ports, job)
     if held and isinstance(transition, SetState):
         yield from _topics([transition])
@@ -37,7 +37,7 @@ def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchR
     if any(type(each) is SetState and each.fails_attempt for each in batch):
         now = yield from ports.now()
         batch = [each.with_history(now) if isinstance(each, SetState) else each for each in batch]
-    keyed = [transition.job for transition in batch if transition.job.concurrency_key is not None]
+    keyed = [job for each in batch if (job := each.job).concurrency_key or job.sequence_key]
     if keyed:
         yield ATOMIC
     result = yield from ports.completions.complete_skip_locked(batch)
@@ -77,7 +77,7 @@ def write_or_fail(write: Callable[[Transition], Op[T]], transition: Transition) 
 
 def extend(ports: Ports, extension: ExtendLease) -> Op[bool]:
     held = yield from ports.completions.extend(extension)
-    if not held and extension.job.concurrency_key is not None:
+    if not held and extension.job.limit_key is not None:
         yield from _release_slot(ports, extension.job)
     return held
 

@@ -46,8 +46,8 @@ class QueueService(Generic[T]):
             lambda job: self.codec.encode_all(payloads).map(job.with_payloads)
         )
 
-    def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts) -> Op[list[int]]:
-        return enqueue(self.ports, unwrap(self.new_jobs(payloads, opts)))
+    def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts, tx: object) -> Op[list[int]]:
+        return enqueue(self.ports, unwrap(self.new_jobs(payloads, opts)), tx)
 
     def claim(
         self, n: int, worker_id: str | None, timeout: Duration | None, stop: Stop | None = None
@@ -59,7 +59,7 @@ class QueueService(Generic[T]):
         poll, topics = partial(try_claim, self.ports, request), (Topic("jobs", self.name),)
         waiting = wait_for(poll, topics, timeout_s, expect_work=self._last_claim_found_work, stop=stop)
         jobs = yield from undo_if_interrupted(waiting, partial(undo_claim, self.ports, request))
-        self._last_claim_found_work = jobs is not None
+        self._last_claim_found_work = jobs is not None and jobs[-1].fair_key is None  # those need the slow path
         return jobs or []
 
     def get(self, job_id: int) -> Op[Job[T] | None]:

@@ -1,19 +1,27 @@
-"""Choosing jobs under concurrency keys, inside one claim's transaction."""
+"""Choosing jobs under concurrency keys and sequences, inside one claim's transaction."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, claim_order
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.limits import concurrency
-from alkstore_domain.limits.concurrency import KEY_BATCH, PARK_BATCH, KeyRecheck, Partition
+from alkstore_domain.jobs.keys import is_sequence_key
+from alkstore_domain.limits import concurrency, sequences
+from alkstore_domain.limits.concurrency import KEY_BATCH, PARK_BATCH, Candidate, KeyRecheck, Partition
+from alkstore_domain.limits.fairness import NO_KEY
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic
 from alkstore_domain.units import Micros
 
+# A backlog of rechecks for few keys, as after many enqueues with one order key, is cleared in one claim.
+_MAX_RECHECK_BATCHES = 200
+_FIRST_BLOCK_WINDOW = 20
+
 
 class KeyedClaim:
     def __init__(self, ports: Ports, queue: str, now: Micros) -> None:
+        self._ports = ports
         self._claims = ports.claims
         self._keys = ports.concurrency
         self._queue = queue
@@ -22,48 +30,102 @@ class KeyedClaim:
         # How many jobs run under each of the keys whose locks this transaction holds.
         self._running: dict[str, int] = {}
         self._may_park = PARK_BATCH
+        self._full: set[Partition] = set()
+        self._excluded: set[Partition] = set()
 
     def recheck(self) -> Op[int]:
-        """Unpark the jobs whose keys have free slots now. Returns how many rechecks that dealt with."""
-        rechecks = yield from self._keys.lock_rechecks(self._queue, self._now, MAINTENANCE_BATCH)
-        yield from self._lock(key for _, key in rechecks)
-        keys = self._running.keys() & {key for _, key in rechecks}
-        if not keys:
-            return 0
+        """Let the jobs go on whose keys now allow it. Returns how many rechecks its last batch dealt with."""
+        for _ in range(_MAX_RECHECK_BATCHES):
+            rechecks = yield from self._keys.lock_rechecks(self._queue, self._now, MAINTENANCE_BATCH)
+            yield from self._lock(key for _, key in rechecks)
+            keys = self._running.keys() & {key for _, key in rechecks}
+            in_sequence = set(filter(is_sequence_key, keys))
+            keys -= (yield from self._unblock(in_sequence)) | (yield from self._unpark(keys - in_sequence))
+            if done := [recheck for recheck, key in rechecks if key in keys]:
+                yield from self._keys.delete_rechecks(done)
+            if len(done) < MAINTENANCE_BATCH or len(self._tried) >= KEY_BATCH:
+                break
+        return len(done)
+
+    def _unpark(self, keys: set[str]) -> Op[set[str]]:
+        """Like `_unblock`, it returns the keys whose jobs are locked by a transaction that may yet roll back."""
         unfilled = set()
-        for partition in (yield from self._keys.parked_partitions(self._queue, keys)):
+        for partition in (yield from self._keys.parked_partitions(self._queue, keys)) if keys else ():
             free = partition.free_slots(self._running[partition.key])
             if free and (yield from self._keys.unpark(self._queue, partition, free)) < free:
                 unfilled.add(partition)
-        if unfilled:
-            # A job that is still parked there is locked by a transaction that may roll back, so its recheck stays.
-            still_parked = yield from self._keys.parked_partitions(self._queue, {each.key for each in unfilled})
-            keys -= {partition.key for partition in unfilled.intersection(still_parked)}
-        done = [recheck for recheck, key in rechecks if key in keys]
-        yield from self._keys.delete_rechecks(done)
-        return len(done)
+        if not unfilled:
+            return set()
+        still_parked = yield from self._keys.still_parked(self._queue, unfilled)
+        return {partition.key for partition in still_parked}
+
+    def _unblock(self, keys: set[str]) -> Op[set[str]]:
+        firsts = (yield from self._ports.sequences.firsts(self._queue, keys)) if keys else []
+        due = [job for job in firsts if sequences.may_start(job, self._running[job.sequence_key or ""])]
+        if not due:
+            return set()
+        locked = yield from self._ports.sequences.lock([job.id for job in due])
+        unblocked = [sequences.unblocked(job, self._now) for job in locked if sequences.may_start(job, 0)]
+        yield from self._ports.sequences.unblock(unblocked)
+        return {job.sequence_key or "" for job in due} - {job.sequence_key for job in unblocked}
 
     def claim(self, request: ClaimRequest, n: int) -> Op[list[JobRow]]:
-        """The first `n` jobs that have a free slot. It parks the full partitions that it meets."""
+        """The first `n` jobs that have a free slot."""
         claimed: list[JobRow] = []
-        excluded: set[Partition] = set()
         keys_before, window = len(self._tried), n
         while len(claimed) < n and len(self._tried) - keys_before < KEY_BATCH:
-            candidates = yield from self._claims.lock_ready(request, window, self._now, excluded)
-            considered = concurrency.within_key_budget(candidates)
-            yield from self._lock(candidate.key for candidate in considered if candidate.key is not None)
-            admission = concurrency.admit(considered, self._running, n - len(claimed))
-            self._running = admission.running
-            if admission.admitted:
-                claimed += yield from self._claims.claim(request, admission.admitted, self._now)
-            for partition in admission.full:
-                if self._may_park:
-                    self._may_park -= yield from self._keys.park(self._queue, partition, self._may_park)
-            excluded |= admission.full | admission.contended
+            candidates = yield from self._claims.lock_ready(request, window, self._now, self._excluded)
+            claimed += yield from self._admit(request, candidates, n - len(claimed))
             if len(candidates) < window:
                 break
             window = max(n, min(window * 2, KEY_BATCH))
         return sorted(claimed, key=claim_order)
+
+    def claim_by_fair_key(
+        self, request: ClaimRequest, priority: int, wanted: Counter[str]
+    ) -> Op[dict[str, list[JobRow]]]:
+        """For each fair key, the first so many jobs that have a free slot."""
+        claimed: dict[str, list[JobRow]] = {}
+        while wanted and len(self._tried) < 2 * KEY_BATCH:
+            candidates = yield from self._ports.fairness.lock_ready(
+                request, priority, wanted, self._now, self._excluded
+            )
+            seen = Counter(candidate.fair_key or NO_KEY for candidate in candidates)
+            for job in (yield from self._admit(request, candidates, len(candidates))):
+                claimed.setdefault(job.fair_key or NO_KEY, []).append(job)
+                wanted[job.fair_key or NO_KEY] -= 1
+                seen[job.fair_key or NO_KEY] -= 1
+            for key in (+seen).keys() - {NO_KEY}:
+                yield from self._block_full(request, priority, key)
+            # Only a key that had a job passed over can have more to give.
+            wanted = Counter({key: wanted[key] for key in +seen})
+        return {key: sorted(jobs, key=claim_order) for key, jobs in claimed.items()}
+
+    def _block_full(self, request: ClaimRequest, priority: int, key: str) -> Op[None]:
+        """Park a fair key's next jobs whose partitions are full. It looks further only while most of them are."""
+        window = _FIRST_BLOCK_WINDOW
+        while self._may_park > 0:
+            jobs = yield from self._ports.fairness.lock_ready(request, priority, {key: window}, self._now, ())
+            if full := [job.id for job in jobs if (job.key, job.limit) in self._full]:
+                yield from self._ports.fairness.block(full)
+            self._may_park = max(0, self._may_park - len(full))
+            if len(full) <= window // 2:
+                break
+            window = min(window * 10, self._may_park)
+
+    def _admit(self, request: ClaimRequest, candidates: Sequence[Candidate], n: int) -> Op[list[JobRow]]:
+        """Claim up to `n` of these locked jobs, and park the full partitions that they show, to spare later claims."""
+        considered = concurrency.within_key_budget(candidates)
+        yield from self._lock(candidate.key for candidate in considered if candidate.key is not None)
+        admission = concurrency.admit(considered, self._running, n)
+        self._running = admission.running
+        self._full |= admission.full
+        self._excluded |= admission.full | admission.contended
+        claimed = (yield from self._claims.claim(request, admission.admitted, self._now)) if admission.admitted else []
+        for partition in admission.full:
+            if self._may_park:
+                self._may_park -= yield from self._keys.park(self._queue, partition, self._may_park)
+        return claimed
 
     def _lock(self, keys: Iterable[str]) -> Op[None]:
         if new := set(keys) - self._tried:

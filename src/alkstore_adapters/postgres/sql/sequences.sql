@@ -1,0 +1,8 @@
+-- name: wait_for_key (locks)
+-- The lock that lock_keys tries.
+SELECT 1 FROM pg_advisory_xact_lock(
+    hashtextextended(CAST(:queue AS text) || '/' || :key, (SELECT CAST(tableoid AS bigint) FROM {@meta} LIMIT 1))
+);
+
+-- name: pause_briefly (reads)
+SELECT 1 FROM pg_sleep(0.005);
