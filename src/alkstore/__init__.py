@@ -37,6 +37,7 @@ from alkstore_domain.jobs.history import Attempt, Reason
 from alkstore_domain.jobs.job import Job, JobState, QueueStats, Throttle
 from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import FindOpts
+from alkstore_domain.monitoring.task_stats import TaskStats
 from alkstore_domain.notifications import Wake
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.store.settings import OpenOpts
@@ -96,6 +97,7 @@ __all__ = [
     "Task",
     "TaskHandle",
     "TaskOpts",
+    "TaskStats",
     "Throttle",
     "Timeout",
     "Transaction",

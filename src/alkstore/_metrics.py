@@ -1,14 +1,19 @@
 """Prometheus metrics. Importing this needs the `metrics` extra."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from alkstore_app.admin import Admin
+from alkstore_domain.monitoring.consumers import StreamRecord
+from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES
+from alkstore_domain.monitoring.task_stats import TaskStats
+from alkstore_domain.units import MINUTE, to_datetime
 from alkstore_domain.worker.supervision import WorkerStatus
 
 CONTENT_TYPE: str = CONTENT_TYPE_LATEST
+_TASK_PERIOD = 5 * MINUTE
 
 
 class _Families:
@@ -47,14 +52,43 @@ def _store_families(admin: Admin) -> Iterator[Metric]:
             jobs.add_metric([name, state], getattr(stats, state))
         oldest.add_metric([name], stats.oldest_ready_age_s or 0)
         paused.add_metric([name], stats.paused)
-    head = GaugeMetricFamily("alkstore_stream_head", "The offset of the last event.", labels=["stream"])
-    lag = GaugeMetricFamily(
-        "alkstore_consumer_lag", "Events past the consumer's offset.", labels=["stream", "consumer"]
-    )
-    for stream in admin.streams():
-        head.add_metric([stream.name], stream.head)
-        for consumer, progress in stream.consumers.items():
-            lag.add_metric([stream.name, consumer], progress.lag)
     now = admin.now()
     live = sum(worker.is_live(now) for worker in admin.workers())
-    yield from (jobs, oldest, paused, head, lag, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
+    yield from (jobs, oldest, paused, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
+    yield from _stream_families(admin.streams())
+    yield from _task_families(admin.store.task_stats(to_datetime(now - _TASK_PERIOD)))
+
+
+def _stream_families(streams: Iterable[StreamRecord]) -> Iterator[Metric]:
+    head = GaugeMetricFamily("alkstore_stream_head", "The offset of the last event.", labels=["stream"])
+    lag, failures, lost = (
+        GaugeMetricFamily(f"alkstore_consumer_{name}", meaning, labels=["stream", "consumer"])
+        for name, meaning in (
+            ("lag", "Events past the consumer's offset."),
+            ("failures", "Attempts in a row that have failed on the consumer's next event."),
+            ("lost_events", "Events that were trimmed before the consumer read them."),
+        )
+    )
+    for stream in streams:
+        head.add_metric([stream.name], stream.head)
+        for name, consumer in stream.consumers.items():
+            lag.add_metric([stream.name, name], consumer.lag)
+            failures.add_metric([stream.name, name], 0 if consumer.failure is None else consumer.failure.attempts)
+            lost.add_metric([stream.name, name], consumer.lost)
+    yield from (head, lag, failures, lost)
+
+
+def _task_families(tasks: Mapping[str, TaskStats]) -> Iterator[Metric]:
+    period = f"in the last {_TASK_PERIOD // MINUTE} minutes"
+    attempts = GaugeMetricFamily("alkstore_task_attempts", f"Attempts that ended {period}.", labels=["task", "outcome"])
+    wait = GaugeMetricFamily(
+        "alkstore_task_wait_seconds", f"From due to claimed, {period}.", labels=["task", "quantile"]
+    )
+    run = GaugeMetricFamily("alkstore_task_run_seconds", f"The handler's time, {period}.", labels=["task", "quantile"])
+    for task, stats in tasks.items():
+        for outcome in ATTEMPT_OUTCOMES:
+            attempts.add_metric([task, outcome], getattr(stats, outcome))
+        for family, p50, p95 in ((wait, stats.wait_p50_s, stats.wait_p95_s), (run, stats.run_p50_s, stats.run_p95_s)):
+            family.add_metric([task, "0.5"], p50 or 0)
+            family.add_metric([task, "0.95"], p95 or 0)
+    yield from (attempts, wait, run)

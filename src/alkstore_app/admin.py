@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
+from attrs import evolve
+
 from alkstore_app.api.queue import Queue, service_of
 from alkstore_app.api.store import Store, runtime_of
 from alkstore_app.runtime import entropy
@@ -13,6 +15,7 @@ from alkstore_app.services.jobs.bulk import Action
 from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_app.services.jobs.scan import Scan
 from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
+from alkstore_app.services.schedules import ScheduleService
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
@@ -21,9 +24,11 @@ from alkstore_domain.jobs import options
 from alkstore_domain.jobs.job import Job, JobState, page_request
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
-from alkstore_domain.monitoring import doctor
+from alkstore_domain.monitoring import consumers, doctor
+from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
-from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, StreamRecord, WorkerRecord, minute_of
+from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord, minute_of
+from alkstore_domain.monitoring.task_stats import TaskCounts, TaskStats
 from alkstore_domain.schedules import Schedule, check_spec
 from alkstore_domain.units import MINUTE, Micros, to_datetime
 
@@ -121,16 +126,39 @@ class Admin:
 
     def counts(self, queue: str, minutes: int) -> dict[Micros, OutcomeCounts]:
         """Every minute up to this one, oldest first."""
-        last = minute_of(self.now())
-        span = range(last - (minutes - 1) * MINUTE, last + 1, MINUTE)
+        span = self._last_minutes(minutes)
         stored = self._run(self._ports.workers.counts(queue, span[0]))
         return {minute: stored.get(minute, OutcomeCounts()) for minute in span}
 
+    def task_series(self, minutes: int) -> dict[str, dict[Micros, TaskStats]]:
+        """For each task that has run in that time: every minute up to this one, oldest first."""
+        span = self._last_minutes(minutes)
+        stored = {
+            (task, minute): counts for minute, task, counts in self._run(self._ports.workers.task_counts(span[0]))
+        }
+        idle = TaskCounts().stats()
+        return {
+            task: {minute: stored[task, minute].stats() if (task, minute) in stored else idle for minute in span}
+            for task in sorted({task for task, _ in stored})
+        }
+
+    def _last_minutes(self, minutes: int) -> range:
+        last = minute_of(self.now())
+        return range(last - (minutes - 1) * MINUTE, last + 1, MINUTE)
+
     def workers(self) -> list[WorkerRecord]:
-        return self._run(self._ports.workers.all())
+        """A worker's record is as old as its last heartbeat, so the jobs that it no longer holds are left out."""
+        workers = self._run(self._ports.workers.all())
+        claimants = self._run(self._ports.workers.claimants([job for worker in workers for job in worker.running]))
+        return [evolve(w, running=[job for job in w.running if claimants.get(job) == w.id]) for w in workers]
 
     def locks(self) -> list[LockRecord]:
-        return self._run(self._ports.admin.locks(MAX_LOCKS))
+        locks, streams = self._run(self._ports.admin.locks(MAX_LOCKS)), self._run(self._ports.admin.stream_names())
+        return [lock._replace(label=consumers.lock_label(lock.name, streams)) for lock in locks]
+
+    def run_schedule(self, name: str) -> int | None:
+        """Enqueue the schedule's job now. Returns the job's id, or `None` if there is no such schedule."""
+        return self._run(ScheduleService(self._ports, self._codec).run_now(name))
 
     def schedules(self, after_name: str, limit: int) -> list[Schedule]:
         """A page of them, by name."""
@@ -138,20 +166,28 @@ class Admin:
         return [Schedule(row, self._codec) for row in rows]
 
     def streams(self) -> list[StreamRecord]:
-        records = []
+        now, records = self.now(), []
+        live = [worker for worker in self._run(self._ports.workers.all()) if worker.is_live(now)]
         for name in self._run(self._ports.admin.stream_names()):
+            # The offsets are read last. Events that are handled and then trimmed meanwhile would seem lost otherwise.
             stream = self.store.stream(name)
-            oldest, head = stream.read_since(0, limit=1), stream.head()
-            records.append(StreamRecord(name, head, head - oldest[0].offset + 1 if oldest else 0, stream.consumers()))
+            head, oldest = stream.head(), stream.read_since(0, limit=1)
+            kept = max(0, head - oldest[0].offset + 1) if oldest else 0
+            stored = self._run(self._ports.offsets.problems(name))
+            records.append(consumers.stream_record(name, head, kept, stored, live))
         return records
 
     def diagnose(self) -> list[Finding]:
         settings = runtime_of(self.store).settings
         chose_polling = settings.pooler and not settings.listen_url
+        workers, now = self.workers(), self.now()
         return [
             *doctor.check_engine(self._run(self._ports.introspection.status())),
             doctor.check_listening(self._probe_listening(), chose_polling=chose_polling),
-            *doctor.check_workers(list(self._unserved()), self.workers(), self.now()),
+            *doctor.check_workers(list(self._unserved()), workers, now),
+            *doctor.check_versions(workers, now),
+            *doctor.check_dead_jobs(self.store.queues().values()),
+            *doctor.check_consumers(self.streams()),
         ]
 
     def _probe_listening(self) -> str | None:

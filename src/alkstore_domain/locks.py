@@ -14,15 +14,16 @@ EXPIRED_LOCK_RETENTION: Micros = DAY
 
 @frozen
 class LockLease:
-    """Hold `name` under `token` until now + `ttl`."""
+    """Hold `name` under `token` until now + `ttl`. `holder` is only for operators to read."""
 
     name: str
     token: int
     ttl: Micros
+    holder: str = ""
 
 
-def lock_lease(name: str, token: int, ttl: Duration) -> Decision[LockLease]:
-    return validation.positive_duration("ttl", ttl).map(partial(LockLease, name, token))
+def lock_lease(name: str, token: int, ttl: Duration, holder: str = "") -> Decision[LockLease]:
+    return validation.positive_duration("ttl", ttl).map(partial(LockLease, name, token, holder=holder))
 
 
 def wait_for_lock(expires_at: Micros | None, now: Micros) -> Micros:

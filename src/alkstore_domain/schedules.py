@@ -74,9 +74,13 @@ def fire(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Decision[TickResul
 
     def jobs() -> list[NewJob]:
         due = due_boundaries(schedule.spec, zone, schedule.next_fire_at, now, schedule.catch_up)
-        return [schedule.job._replace(due=When(boundary, from_now=False), scheduled_for=boundary) for boundary in due]
+        return [job_at(schedule, boundary) for boundary in due]
 
     return _advance(schedule, zone, now).map(lambda advanced: TickResult(jobs(), advanced))
+
+
+def job_at(schedule: ScheduleRow, instant: Micros) -> NewJob:
+    return schedule.job._replace(due=When(instant, from_now=False), scheduled_for=instant)
 
 
 def _advance(schedule: ScheduleRow, zone: tzinfo, now: Micros) -> Decision[ScheduleRow]:

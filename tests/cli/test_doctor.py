@@ -35,21 +35,21 @@ def test_a_newer_schema(cli, database, live_store):
 
 def test_work_that_no_live_worker_knows(cli, live_store):
     queue = live_store.queue("mail")
-    queue.enqueue_many([{"task": "send"}, {"task": "gone"}])
+    queue.enqueue_many([{"task": "send", "kwargs": {}}, {"task": "gone", "kwargs": {}}])
     assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker serves queue 'mail'")]
     assert "Start one" in cli("doctor").out
     WorkerHeartbeat(live_store._runtime, ["mail"], ["send"], 1).send({}, [])
     assert examine(cli, "workers") == [("problem", "2 ready jobs: no live worker on queue 'mail' knows task 'gone'")]
     queue.pause()
-    live_store.schedule("nightly", "0 3 * * *", "reports", {"task": "report"})
+    live_store.schedule("nightly", "0 3 * * *", "reports", {"task": "report", "kwargs": {}})
     assert examine(cli, "workers") == [("problem", "schedule 'nightly': no live worker serves queue 'reports'")]
     live_store.pause_schedule("nightly")
     assert examine(cli, "workers") == [("ok", "1 live, and nothing waits for one")]
 
 
 def test_jobs_that_workers_put_off_because_they_do_not_know_the_task(cli, database, live_store):
-    live_store.queue("default").enqueue({"task": "later"}, delay=3600)
-    live_store.queue("default").enqueue({"task": "gone"})
+    live_store.queue("default").enqueue({"task": "later", "kwargs": {}}, delay=3600)
+    live_store.queue("default").enqueue({"task": "gone", "kwargs": {}})
     with closing(App(database.url, **database.options)) as app:
         app.run_worker(burst=True)
     WorkerHeartbeat(live_store._runtime, ["default"], ["send"], 1).send({}, [])

@@ -36,8 +36,8 @@ def samples(text):
 
 
 class ServedWorker:
-    def __init__(self, spawn, folder):
-        (folder / "sums.py").write_text(APP)
+    def __init__(self, spawn, folder, app=APP):
+        (folder / "sums.py").write_text(app)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.process, self._printed = spawn("worker", "sums:app", "--metrics-port", self.port)
@@ -89,11 +89,18 @@ def test_a_worker_registers_counts_and_leaves(cli, database, clock, store):
     ]
 
 
-def test_the_table_of_workers(cli, live_store):
-    WorkerHeartbeat(live_store._runtime, ["mail"], ["a", "b"], 4).send({}, [9, 7])
-    assert cli.json("workers")[0]["running"] == [7, 9]
+def test_the_table_of_workers_shows_only_the_jobs_that_each_still_holds(cli, live_store):
+    heartbeat, queue = (
+        WorkerHeartbeat(live_store._runtime, ["mail"], ["a", "b"], 4, [("s", "c")]),
+        live_store.queue("mail"),
+    )
+    ids = queue.enqueue_many(range(4))
+    claims = [queue.claim(worker_id=worker) for worker in (*[heartbeat.record.id] * 3, "another")]
+    heartbeat.send({}, reversed(ids))
+    claims[2].fail("no")
+    assert cli.json("workers")[0]["running"] == ids[:2]
     row = cli.ok("workers").splitlines()[1].split()
-    assert (row[1:3], row[-3:]) == ([str(os.getpid()), "live"], ["2/4", "mail", "2"])
+    assert (row[1:3], row[-5:]) == ([str(os.getpid()), "live"], ["2/4", "mail", "2", alkstore.__version__, "s/c"])
 
 
 def test_counts_add_up_across_workers_and_are_forgotten_after_a_day(store, clock):
@@ -154,8 +161,10 @@ def test_health_fails_while_a_child_is_frozen_and_counts_outlive_it(cli, spawn, 
     (child,) = wait_until(lambda: cli.json("workers"))
     os.kill(child["pid"], signal.SIGSTOP)
     worker.wait_for_health(503)
+    assert worker.get("/live")[0] == 503
     os.kill(child["pid"], signal.SIGKILL)
     worker.wait_for_health(200)
+    assert worker.get("/live")[0] == 200
     found = samples(worker.get("/metrics")[1])
     assert (found["alkstore_worker_restarts_total",], found["alkstore_worker_jobs_total", "done", HOSTILE]) == (1, 2)
 
@@ -165,6 +174,7 @@ def test_health_fails_while_the_database_is_unreachable(bare, own_cluster, spawn
     worker = ServedWorker(spawn, tmp_path)
     own_cluster.stop()
     worker.wait_for_health(503)
+    assert worker.get("/live")[0] == 200
     assert "server is up" in bare.error(1, "stats")
     assert "migrate" not in bare("doctor").out
 

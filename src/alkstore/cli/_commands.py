@@ -13,6 +13,7 @@ from alkstore.cli._dashboard import dashboard
 from alkstore.cli._enqueue import enqueue
 from alkstore.cli._simulate import simulate
 from alkstore.cli._store_options import UrlOption
+from alkstore.cli._tasks import tasks
 from alkstore.cli._worker import worker
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 
@@ -23,6 +24,7 @@ cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 for command in (
     worker,
     _queues.stats,
+    tasks,
     enqueue,
     _store.locks,
     _store.workers,
@@ -48,7 +50,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     url: UrlOption = None,
     _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version, and exit.")
     ] = False,
 ) -> None:
     """Durable queues, streams, locks and schedules inside your SQLite or Postgres database.

@@ -15,7 +15,7 @@ from alkstore_domain.errors import InvalidArgument
 def dashboard(
     connect: Connect,
     host: Annotated[str, typer.Option(help="Any but a loopback address needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8700,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")] = 8700,
     token: Annotated[
         str | None, typer.Option(envvar="ALKSTORE_DASHBOARD_TOKEN", help="The password, with any user name.")
     ] = None,

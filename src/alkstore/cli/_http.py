@@ -2,11 +2,10 @@
 
 import socket
 import threading
-from collections.abc import Callable
 
 from alkstore._extras import needing
+from alkstore_app.supervisor.supervisor import Supervisor
 from alkstore_domain.errors import AlkstoreError
-from alkstore_domain.worker.supervision import WorkerStatus
 
 
 def listen_on(host: str, port: int) -> socket.socket:
@@ -19,8 +18,8 @@ def listen_on(host: str, port: int) -> socket.socket:
     return listening
 
 
-def serve_metrics(host: str, port: int, status: Callable[[], tuple[WorkerStatus, int, int]]) -> None:
-    """`/metrics` and `/health`, on a thread, for the life of the process."""
+def serve_metrics(host: str, port: int, supervisor: Supervisor) -> None:
+    """`/metrics`, `/health` and `/live`, on a thread, for the life of the process."""
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     with needing("metrics", "--metrics-port"):
@@ -32,11 +31,13 @@ def serve_metrics(host: str, port: int, status: Callable[[], tuple[WorkerStatus,
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                self._answer(200, _metrics.of_workers(*status()), _metrics.CONTENT_TYPE)
+                self._answer(200, _metrics.of_workers(*supervisor.status()), _metrics.CONTENT_TYPE)
             elif path == "/health":
-                self._answer(*((200, b"ok\n") if status()[0].is_healthy else (503, b"unhealthy\n")))
+                self._answer(*((200, b"ok\n") if supervisor.status()[0].is_healthy else (503, b"unhealthy\n")))
+            elif path == "/live":
+                self._answer(*((200, b"ok\n") if supervisor.is_live() else (503, b"blocked\n")))
             else:
-                self._answer(404, b"there are /metrics and /health\n")
+                self._answer(404, b"there are /metrics, /health and /live\n")
 
         def _answer(self, status: int, body: bytes, content_type: str = "text/plain") -> None:
             self.send_response(status)

@@ -14,7 +14,9 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.units import SECOND, to_datetime
 
-group = typer.Typer(help="Look at schedules, and pause or remove them.", no_args_is_help=True, rich_markup_mode=None)
+group = typer.Typer(
+    help="Look at schedules, and run, pause or remove them.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @group.command("list")
@@ -52,9 +54,22 @@ def remove(connect: Connect, name: str) -> None:
     _report(connect().store.unschedule(name), "Removed", name)
 
 
+@group.command()
+@connecting()
+def run(connect: Connect, name: str, as_json: JsonOption = False) -> None:
+    """Enqueue its job now, even if it is paused. Its next fire does not move."""
+    if (job_id := connect().run_schedule(name)) is None:
+        raise _no_such(name)
+    say(f"Enqueued job {job_id} for {name!r}.", as_json, {"id": job_id})
+
+
+def _no_such(name: str) -> AlkstoreError:
+    return AlkstoreError(f"there is no schedule {name!r}; see `alkstore schedules list`")
+
+
 def _report(existed: bool, verb: str, name: str) -> None:
     if not existed:
-        raise AlkstoreError(f"there is no schedule {name!r}; see `alkstore schedules list`")
+        raise _no_such(name)
     say(f"{verb} {name!r}.")
 
 
@@ -62,7 +77,7 @@ def _report(existed: bool, verb: str, name: str) -> None:
 def preview(
     spec: Annotated[str, typer.Argument(help="Cron, or '@every 5m'.")],
     tz: Annotated[str, typer.Option(help="An IANA time zone.")] = "UTC",
-    count: Annotated[int, typer.Option("--count", "-n", min=1, max=1000)] = 5,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=1000, help="How many fires to show.")] = 5,
     as_json: JsonOption = False,
 ) -> None:
     """When a spec would next fire. It needs no database."""

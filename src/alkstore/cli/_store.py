@@ -7,7 +7,7 @@ import typer
 
 from alkstore._open import find_engine
 from alkstore._open import open as open_store
-from alkstore._views import age, lock_view, worker_state, worker_view
+from alkstore._views import age, iso, lock_view, worker_state, worker_view
 from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, SchemaOption, UrlOption, connecting, required
 from alkstore_domain.decisions import unwrap
@@ -22,11 +22,20 @@ def locks(connect: Connect, as_json: JsonOption = False) -> None:
     """The locks that are held: the first 1,000, by name."""
     admin = connect()
     now = admin.now()
-    views = [lock_view(lock, now) for lock in admin.locks()]
+    records = admin.locks()
     if as_json:
-        return print_json(views)
-    rows = [(v["name"], v["fence"], short_time(v["expires_at"]), "expired" if v["expired"] else "held") for v in views]
-    return print_table(("NAME", "FENCE", "EXPIRES", "STATE"), rows, "No locks are held.")
+        return print_json([lock_view(lock, now) | {"holder": lock.holder, "label": lock.label} for lock in records])
+    rows = [
+        (
+            lock.label,
+            lock.fence,
+            short_time(iso(lock.expires_at)),
+            "expired" if lock.expires_at <= now else "held",
+            lock.holder,
+        )
+        for lock in records
+    ]
+    return print_table(("NAME", "FENCE", "EXPIRES", "STATE", "HOLDER"), rows, "No locks are held.")
 
 
 @connecting()
@@ -40,10 +49,13 @@ def workers(connect: Connect, as_json: JsonOption = False) -> None:
         (
             *(w.host, w.pid, worker_state(w, now), f"{age((now - w.seen_at) / SECOND)} ago"),
             *(f"{len(w.running)}/{w.concurrency}", ", ".join(w.queues), len(w.tasks)),
+            *(w.version or "1.0.0", ", ".join(f"{stream}/{consumer}" for stream, consumer in w.consumers)),
         )
         for w in records
     ]
-    return print_table(("HOST", "PID", "STATE", "SEEN", "RUNNING", "QUEUES", "TASKS"), rows, "No workers.")
+    return print_table(
+        ("HOST", "PID", "STATE", "SEEN", "RUNNING", "QUEUES", "TASKS", "VERSION", "CONSUMERS"), rows, "No workers."
+    )
 
 
 def migrate(

@@ -1,33 +1,46 @@
 """`alkstore streams`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import attrs
 import typer
 
-from alkstore._views import event_view
+from alkstore._views import event_view, iso
 from alkstore.cli._output import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, connecting
 
 group = typer.Typer(help="Look at streams, and trim them.", no_args_is_help=True, rich_markup_mode=None)
 
-_NO_CONSUMER: list[tuple[object, ...]] = [(None, None, None)]
+_HEADINGS = ("STREAM", "HEAD", "KEPT", "CONSUMER", "OFFSET", "LAG", "LOST", "WORKERS")
+_NO_CONSUMER: list[tuple[object, ...]] = [(None,) * 5]
 
 
 @group.command("list")
 @connecting()
 def list_streams(connect: Connect, as_json: JsonOption = False) -> None:
-    """Each stream, with its consumers and how far behind they are."""
+    """Each stream, with its consumers, how far behind they are, and why."""
     streams = connect().streams()
     if as_json:
-        return print_json([attrs.asdict(stream) for stream in streams])
+        return print_json([attrs.asdict(stream, value_serializer=_instants_as_text) for stream in streams])
     rows = [
         (stream.name, stream.head, stream.kept, *consumer)
         for stream in streams
-        for consumer in [(name, c.offset, c.lag) for name, c in stream.consumers.items()] or _NO_CONSUMER
+        for consumer in [(name, c.offset, c.lag, c.lost, len(c.workers)) for name, c in stream.consumers.items()]
+        or _NO_CONSUMER
     ]
-    return print_table(("STREAM", "HEAD", "KEPT", "CONSUMER", "OFFSET", "LAG"), rows, "No streams.")
+    print_table(_HEADINGS, rows, "No streams.")
+    for stream in streams:
+        for name, consumer in stream.consumers.items():
+            if (failure := consumer.failure) is not None:
+                say(f"Consumer {name!r} of {stream.name!r} is failing at event {failure.offset}: {failure.summary}")
+                next_try = short_time(iso(failure.retry_at))
+                say(f"  Attempt {failure.attempts:,} was on worker {failure.worker_id}. Next try: {next_try}.")
+    return None
+
+
+def _instants_as_text(_record: object, field: "attrs.Attribute[Any] | None", value: Any) -> object:
+    return iso(value) if field is not None and field.name.endswith("_at") else value
 
 
 @group.command()

@@ -14,7 +14,7 @@ from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories import jobs, limits
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.keys import SqlFairness, SqlSequences
-from alkstore_adapters.common.repositories.locks import SqlLocks
+from alkstore_adapters.common.repositories.locks import SqlLocks, acquire_params
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
@@ -181,7 +181,7 @@ class PostgresNotifier(_InSchema):
 class PostgresLocks(SqlLocks):
     def acquire(self, lease: LockLease) -> Op[int | None]:
         yield ATOMIC
-        if not (yield self._sql["acquire_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)):
+        if not (yield self._sql["acquire_lock"](**acquire_params(lease))):
             return None
         # The fence is drawn once the row is ours. One drawn earlier could be lower than the last holder's.
         ((fence,),) = yield self._sql["next_fence"](name=lease.name)

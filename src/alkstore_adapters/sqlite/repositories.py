@@ -16,7 +16,7 @@ from alkstore_adapters.common.queries import Params, Queries, Statement
 from alkstore_adapters.common.repositories import jobs, limits
 from alkstore_adapters.common.repositories.base import Repository, delete_if_any, to_json
 from alkstore_adapters.common.repositories.keys import SqlFairness, SqlSequences
-from alkstore_adapters.common.repositories.locks import SqlLocks
+from alkstore_adapters.common.repositories.locks import SqlLocks, acquire_params
 from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, SqlWorkerRegistry
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
@@ -127,7 +127,7 @@ class SqliteNotifier(Repository):
 
 class SqliteLocks(SqlLocks):
     def acquire(self, lease: LockLease) -> Op[int | None]:
-        rows = yield self._sql["acquire_lock"](name=lease.name, token=lease.token, ttl=lease.ttl)
+        rows = yield self._sql["acquire_lock"](**acquire_params(lease))
         return int(rows[0][0]) if rows else None
 
 

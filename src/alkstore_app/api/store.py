@@ -1,6 +1,7 @@
 """The store: what `alkstore.open` returns, and where every handle comes from."""
 
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
 from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack, cast, overload
 
 from alkstore_app.api.found_jobs import AsyncFoundJobs, FoundJobs
@@ -19,12 +20,14 @@ from alkstore_app.services.maintenance import maintain
 from alkstore_app.services.notifications import notify, open_buffer
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.services.streams import StreamService
+from alkstore_app.services.task_stats import task_stats
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.formulas import MOST_CATCH_UP
 from alkstore_domain.jobs.job import QueueStats
 from alkstore_domain.jobs.options import EnqueueOpts, KeyOpts, QueueOpts, for_outbox, for_queue
 from alkstore_domain.jobs.search import FindOpts, JobFilter, job_filter
+from alkstore_domain.monitoring.task_stats import TaskStats
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import Duration
 
@@ -93,6 +96,10 @@ class Store(_BaseStore[Runtime]):
     def find_jobs(self, **filters: Unpack[FindOpts]) -> FoundJobs:
         """The jobs that match every filter, to count, read or change. This call does no I/O."""
         return FoundJobs(self._filter(filters), self._runtime)
+
+    def task_stats(self, since: datetime | None = None) -> dict[str, TaskStats]:
+        """The figures of each task that workers have run, by name. The default is the last hour."""
+        return self._runtime.run(task_stats(self._ports, since))
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> Outbox[T]: ...
@@ -214,6 +221,10 @@ class AsyncStore(_BaseStore[AsyncRuntime]):
     def find_jobs(self, **filters: Unpack[FindOpts]) -> AsyncFoundJobs:
         """The jobs that match every filter, to count, read or change. This call does no I/O."""
         return AsyncFoundJobs(self._filter(filters), self._runtime)
+
+    async def task_stats(self, since: datetime | None = None) -> dict[str, TaskStats]:
+        """The figures of each task that workers have run, by name."""
+        return await self._runtime.run(task_stats(self._ports, since))
 
     @overload
     def outbox(self, name: str, *, type: type[T], **options: Unpack[QueueOpts]) -> AsyncOutbox[T]: ...

@@ -29,6 +29,9 @@ class BaseAttempt(ABC):
     meta: str | None = None
     time_limit_s: float | None = None
     deadline = math.inf
+    # When the handler was called, on the monotonic clock, and for how long it ran.
+    called_at = 0.0
+    run_s = 0.0
     # Whether the handler has acked in a transaction of its own.
     acked = False
     # Cancels an async handler while it runs. Any thread may call it.
@@ -75,6 +78,8 @@ class JobAttempt(BaseAttempt):
     """An attempt at a claimed job. Its lease is renewed from now until `stop_renewing`."""
 
     name = "?"
+    # The job's task, if this worker has it. Only those are counted, since payloads may hold any number of other names.
+    known_task: str | None = None
 
     def __init__(self, row: JobRow, renewer: Renewer) -> None:
         self.row, self.meta = row, row.meta

@@ -82,8 +82,9 @@ def run_inline(
 def _prepare(attempt: BaseAttempt, started: Started | None) -> partial[Any] | HandlerResult:
     try:
         handler = attempt.prepare()
+        attempt.called_at = time.monotonic()
         if attempt.time_limit_s is not None:
-            attempt.deadline = time.monotonic() + attempt.time_limit_s
+            attempt.deadline = attempt.called_at + attempt.time_limit_s
             if started is not None:
                 started(attempt)
     except BaseException as error:
@@ -92,6 +93,7 @@ def _prepare(attempt: BaseAttempt, started: Started | None) -> partial[Any] | Ha
 
 
 def _ended(attempt: BaseAttempt, value: object, raised: BaseException | None) -> HandlerResult:
+    attempt.run_s = time.monotonic() - attempt.called_at
     try:
         return attempt.ended(value, raised)
     except BaseException as error:

@@ -22,7 +22,9 @@ from alkstore_domain.units import Duration
 class LockService:
     def __init__(self, ports: Ports, name: str, ttl: Duration, *, reserved: bool = False) -> None:
         checked: Decision[str] = Success(name) if reserved else validation.name("lock name", name)
-        self.lease = unwrap(checked.bind(lambda name: lock_lease(name, entropy.new_token(), ttl)))
+        self.lease = unwrap(
+            checked.bind(lambda name: lock_lease(name, entropy.new_token(), ttl, entropy.default_worker_id()))
+        )
         self.fence = 0
         self.lost = False
         self._released = False

@@ -80,6 +80,15 @@ class ScheduleService:
             yield from self._schedules.update(unwrap(decide(stored, (yield from self._ports.now()))))
         return stored is not None
 
+    def run_now(self, name: str) -> Op[int | None]:
+        """Enqueue the schedule's job once, paused or not, and leave its boundaries alone. Returns the job's id."""
+        checked = _name(name)
+        yield ATOMIC
+        if (stored := (yield from self._schedules.lock(checked))) is None:
+            return None
+        (job_id,) = yield from enqueue(self._ports, [schedules.job_at(stored, (yield from self._ports.now()))])
+        return job_id
+
     def tick(self) -> Procedure[int]:
         due_in = yield self._schedules.next_due_in()
         total, after_name = 0, "" if due_in is not None and due_in <= 0 else None

@@ -58,7 +58,9 @@ class _ProcessSlot:
 
 
 class Supervisor:
-    def __init__(self, config: ChildConfig, processes: int) -> None:
+    def __init__(self, config: ChildConfig, processes: int, *, reloads: bool = False) -> None:
+        self._reloads = reloads
+        self._source_changed = threading.Event()
         self._config = config
         self._grace_s = config.options.grace_s
         self._slots = [_ProcessSlot() for _ in range(processes)]
@@ -90,16 +92,28 @@ class Supervisor:
             states, totals = [child.state for child in self._children()], self._past_totals.copy()
         status = supervision.combined_status(states, len(self._slots), time.monotonic())
         totals.update(status.totals)
-        return status._replace(totals=totals), len(states), self._restarts
+        is_healthy = status.is_healthy and not self._signals
+        return status._replace(is_healthy=is_healthy, totals=totals), len(states), self._restarts
+
+    def is_live(self) -> bool:
+        """For any thread."""
+        with self._counting:
+            return supervision.is_live([child.state for child in self._children()], time.monotonic())
+
+    def reload(self) -> None:
+        """Replace every process, so that it imports the app again. For any thread."""
+        self._source_changed.set()
 
     def _supervise(self, signalled: socket.socket) -> None:
         while self._slots:
             if self._signals or self._failure:
                 self._stop()
+            elif self._source_changed.is_set():
+                self._reload()
             for slot in list(self._slots):
                 self._check(slot)
             sources: list[Any] = [each for child in self._children() for each in (child.pipe, child.process.sentinel)]
-            tick_s = _TICK_S if self._has_deadline() else _IDLE_TICK_S
+            tick_s = _TICK_S if self._reloads or self._has_deadline() else _IDLE_TICK_S
             if self._slots and signalled in wait([signalled, *sources], tick_s):
                 signalled.recv(4096)
 
@@ -126,6 +140,15 @@ class Supervisor:
         if self._signals > 1 or time.monotonic() >= self._kill_at:
             for child in self._children():
                 child.process.kill()
+
+    def _reload(self) -> None:
+        self._source_changed.clear()
+        log.info("the source has changed; reloading")
+        for slot in self._slots:
+            slot.start_at = 0.0
+        for child in self._children():
+            child.state = supervision.after_source_change(child.state, self._grace_s, time.monotonic())
+            child.process.terminate()
 
     def _check(self, slot: _ProcessSlot) -> None:
         child = slot.child
@@ -160,14 +183,21 @@ class Supervisor:
             self._kill_at != math.inf,
             self._config.options.burst,
         )
-        match supervision.after_exit(state, code, stopping=stopping, burst=burst, any_was_ready=self._any_was_ready):
+        slot.timed_out = [*slot.timed_out, *supervision.timed_out(state, time.monotonic())]
+        match supervision.after_exit(
+            state, code, stopping=stopping, burst=burst, any_was_ready=self._any_was_ready, reloads=self._reloads
+        ):
             case "retire":
                 self._slots.remove(slot)
+            case "recycle":
+                slot.start_at = 0.0
             case "abort":
                 self._failure = self._failure or state.failure or AlkstoreError(f"the worker could not start: {why}")
+            case "await change":
+                log.error("the worker could not start: %s. It will try again when the source changes", why)
+                slot.start_at = math.inf
             case "replace":
                 log.warning("process %d has ended (%s); replacing it", pid, why)
                 self._restarts += 1
-                slot.timed_out = [*slot.timed_out, *supervision.timed_out(state, time.monotonic())]
                 slot.start_at = time.monotonic() + supervision.restart_delay_s(slot.failed_starts)
                 slot.failed_starts += 1

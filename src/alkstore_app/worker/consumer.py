@@ -1,6 +1,5 @@
 """A consumer's events: in order, and one at a time across all workers, because they are handled under a lock."""
 
-import hashlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +16,8 @@ from alkstore_app.services.locks import LockService
 from alkstore_app.services.streams import StreamService
 from alkstore_app.tasks.definition import ConsumerDefinition
 from alkstore_app.tasks.registry import Registry
-from alkstore_domain import validation
+from alkstore_app.worker.consumer_problems import ProblemRecorder
+from alkstore_domain.monitoring import consumers
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic
@@ -57,10 +57,12 @@ class ConsumerRunner:
         consumer: ConsumerDefinition,
         runtime: BaseRuntime,
         invoke: Callable[[BaseAttempt], object],
+        worker_id: str,
     ) -> None:
         self.attempt: BaseAttempt | None = None
         self.is_backing_off = False
         self.calls = 0
+        self.handled = 0
         self._registry = registry
         self._consumer = consumer
         self._ports = runtime.ports
@@ -70,8 +72,8 @@ class ConsumerRunner:
             runtime.ports, consumer.stream, registry.codec(consumer.payload_type)
         )
         self._failures = 0
-        digest = hashlib.sha256(consumer.stream.encode()).hexdigest()[:16]
-        self._lock_name = f"{validation.RESERVED_PREFIX}consumer:{digest}:{consumer.name}"
+        self._lock_name = consumers.lock_name(consumer.stream, consumer.name)
+        self._problems = ProblemRecorder(runtime.ports, consumer, worker_id)
 
     def has_events(self) -> Op[bool]:
         saved = yield from self._stream.get_offset(self._consumer.name)
@@ -131,11 +133,12 @@ class ConsumerRunner:
 
     def _catch_up(self, lock: LockService, stop: Stop | None) -> Procedure[EventRetry | None]:
         name = self._consumer.name
-        saved = yield self._stream.get_offset(name)
+        saved = yield self._problems.load()
         while page := (yield self._stream.read(saved, _PAGE)):
             for event in page:
                 if lock.lost or (stop is not None and stop.is_set()):
                     return None
+                yield from self._problems.before_event(saved, event.offset)
                 attempt = self.attempt = EventAttempt(self._consumer, self._registry.around, event, saved)
                 try:
                     ended: HandlerResult = yield Call(partial(self._invoke, attempt))
@@ -152,8 +155,11 @@ class ConsumerRunner:
                 self._report(event.offset, ended, retry_in)
                 if retry_in is not None:
                     self._failures += 1
+                    yield from self._problems.will_retry(saved, event.offset, ended, retry_in)
                     return EventRetry(saved, retry_in, ended)
                 self._failures = 0
+                self.handled += 1
+                yield from self._problems.moved_on()
                 if saved != event.offset:
                     break
         return None

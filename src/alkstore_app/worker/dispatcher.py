@@ -4,7 +4,7 @@ It has a thread of its own, so a handler that blocks the event loop cannot leave
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from alkstore_app.execution.attempt import Completion, JobAttempt
@@ -26,8 +26,10 @@ from alkstore_domain.errors import DatabaseError
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import ClaimKey, JobRow
 from alkstore_domain.monitoring.records import AttemptOutcome, attempt_outcome
+from alkstore_domain.monitoring.task_stats import TaskTally
 from alkstore_domain.ports.jobs import BatchResult
 from alkstore_domain.ports.runner import ATOMIC, Op
+from alkstore_domain.units import SECOND
 from alkstore_domain.worker import fetch_policy
 from alkstore_domain.worker.fetch_policy import STALLED_AFTER_S, Fetch
 from alkstore_domain.worker.outcomes import HandlerResult
@@ -44,11 +46,16 @@ class Dispatcher:
         options: WorkerOptions,
         stop: Stop,
         worker_id: str,
+        jobs_left: Callable[[int], int],
     ) -> None:
+        """`jobs_left` is told how many jobs have started, and says how many more may."""
         # From a job's claim until its transition is written.
         self.held: dict[ClaimKey, JobAttempt] = {}
         self.event = AutoResetEvent()
         self.totals: Counter[tuple[str, AttemptOutcome]] = Counter()
+        self.tallies: defaultdict[str, TaskTally] = defaultdict(TaskTally)
+        self._started = 0
+        self._jobs_left = jobs_left
         self._turned_at = time.monotonic()
         self._worker_id = worker_id
         self._registry = registry
@@ -118,7 +125,7 @@ class Dispatcher:
         batch = completions.next_batch(now)
         # A job whose write failed keeps its slot, or a worker that can write nothing would run the whole queue.
         busy = len(self.held) + len(self.hook_calls) - len(batch) - completions.locked_count()
-        free = 0 if self._stop.is_set() else self._options.concurrency - busy
+        free = 0 if self._stop.is_set() else min(self._options.concurrency - busy, self._jobs_left(self._started))
         may_exit = self._options.burst and not self._is_busy
         action = fetch_policy.next_action(poller.current(), now, free=free, finished=len(batch), may_exit=may_exit)
         match action.kind:
@@ -153,6 +160,7 @@ class Dispatcher:
         else:
             claimed, to_start = found
             self._poller.found_jobs(fetch, claimed)
+            self._started += len(to_start)
             self._pool.start(list(map(self.adopt, to_start)), self.finished)
 
     def _write_and_claim(
@@ -200,7 +208,10 @@ class Dispatcher:
             held = attempt.claim_key in written.applied
             outcome = attempt_outcome(completion.transition) if held else "done" if attempt.acked else None
             if outcome is not None:
-                self.totals[attempt.row.queue, outcome] += 1
+                row = attempt.row
+                self.totals[row.queue, outcome] += 1
+                if (task := attempt.known_task) is not None:
+                    self.tallies[task].add(outcome, (row.claimed_at or 0) - row.run_at, attempt.run_s * SECOND)
             completion.finish(held=held)
             if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
                 self.hook_calls.add(call)

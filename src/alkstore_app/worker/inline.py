@@ -48,7 +48,8 @@ class InlineWorker:
         registry = self._registry
         yield from (yield from registry.register_schedules(self._ports)).tick()
         consumers = [
-            ConsumerRunner(registry, each, self._runtime, self._invoke) for each in registry.consumers.values()
+            ConsumerRunner(registry, each, self._runtime, self._invoke, entropy.default_worker_id())
+            for each in registry.consumers.values()
         ]
         before = None
         while before != (before := (self._ran, len(self._tried), len(self._set_aside))):

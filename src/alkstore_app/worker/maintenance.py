@@ -49,7 +49,8 @@ class MaintenanceLoop:
 
     def send_heartbeat(self, *, leaving: bool = False) -> None:
         running = [job_id for job_id, _ in self._dispatcher.held.copy()]
-        self._heartbeat.send(dict(self._dispatcher.totals), running, self.problem, leaving=leaving)
+        totals, tallies = dict(self._dispatcher.totals), self._dispatcher.tallies.copy()
+        self._heartbeat.send(totals, running, self.problem, tallies=tallies, leaving=leaving)
 
     def _notice_cancels(self) -> None:
         """It asks only about jobs that were held last time too, so short jobs cost nothing."""

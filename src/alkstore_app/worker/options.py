@@ -10,6 +10,7 @@ from alkstore_domain.decisions import Decision
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.options import OUTBOX_PREFIX
 from alkstore_domain.units import SECOND, Duration
+from alkstore_domain.worker.recycling import ProcessLimits
 from alkstore_domain.worker.supervision import Message
 
 DEFAULT_CONCURRENCY = 10
@@ -22,6 +23,7 @@ class WorkerOptions(NamedTuple):
     concurrency: int
     grace_s: float
     burst: bool
+    limits: ProcessLimits = ProcessLimits()
 
 
 def worker_options(

@@ -39,6 +39,7 @@ class TaskAttempt(JobAttempt):
         self.name, self._kwargs = call.unwrap()
         self._task = registry.find(self.name)
         if self._task is not None:
+            self.known_task = self.name
             self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
 
     def prepare(self) -> partial[Any] | HandlerResult:

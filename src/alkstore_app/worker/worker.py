@@ -1,6 +1,7 @@
 """A worker's life: start its threads, run until asked to stop, and wind down within the grace."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -25,7 +26,9 @@ from alkstore_app.worker.pool import HandlerPool
 from alkstore_app.worker.signals import on_stop_signal
 from alkstore_domain.errors import Closed, DatabaseError
 from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.worker import recycling
 from alkstore_domain.worker.outcomes import HandlerResult
+from alkstore_domain.worker.recycling import ProcessUsage
 from alkstore_domain.worker.supervision import STOP_TIMEOUT_S, WorkerStatus
 
 _CHECK_STOP_S = 0.1
@@ -52,6 +55,7 @@ class Worker:
         self._grace_s = options.grace_s
         self._signalled = StopEvent()
         self._status_at = 0.0
+        self._is_recycling = False
         self._crash: BaseException | None = None
 
     async def run(self, stop: Stop | None) -> None:
@@ -99,6 +103,10 @@ class Worker:
             while not (self._stopping.is_set() or stop.is_set()):
                 self._send_status()
                 await self._event.wait(_STATUS_EVERY_S if isinstance(stop, StopEvent) else _CHECK_STOP_S)
+            if self._is_recycling and self._supervisor is not None:
+                self._supervisor.send("recycling")
+                # Nothing is waiting for this process to end, so the grace begins only if it is also asked to stop.
+                await self._wait_while(lambda: self._crash is None and not stop.is_set())
         except BaseException:
             self._grace_s = 0
             raise
@@ -113,18 +121,23 @@ class Worker:
         queues = list(options.queues)
         for queue in set(queues) - {*registry.queues()} - {"default"}:
             log.warning("no task of this app is declared for queue %r", queue)
-        self._heartbeat = WorkerHeartbeat(runtime, queues, registry.names(), options.concurrency)
+        self._heartbeat = WorkerHeartbeat(runtime, queues, registry.names(), options.concurrency, registry.consumers)
+        worker_id = self._heartbeat.record.id
         self._dispatcher = dispatcher = Dispatcher(
-            registry, runtime, pool, options, self._stopping, self._heartbeat.record.id
+            registry, runtime, pool, options, self._stopping, worker_id, self._jobs_left
         )
         self._maintenance = MaintenanceLoop(runtime, dispatcher, self._heartbeat)
-        self._consumers = [ConsumerRunner(registry, each, runtime, pool.invoke) for each in registry.consumers.values()]
+        self._consumers = [
+            ConsumerRunner(registry, each, runtime, pool.invoke, worker_id) for each in registry.consumers.values()
+        ]
         if self._supervisor is not None:
             for job in self._timed_out:
-                dispatcher.finished(dispatcher.adopt(job), HandlerResult("timed out"))
+                attempt = dispatcher.adopt(job)
+                attempt.run_s = attempt.time_limit_s or 0.0
+                dispatcher.finished(attempt, HandlerResult("timed out"))
             self._supervisor.send("ready")
         line = "worker %s serves %r, %d at a time, in %r"
-        log.info(line, self._heartbeat.record.id, queues, options.concurrency, runtime.engine.identity.name)
+        log.info(line, worker_id, queues, options.concurrency, runtime.engine.identity.name)
         self._spawn("dispatcher", self._dispatch, awaited=True)
         for number, consumer in enumerate(self._consumers):
             self._spawn(
@@ -138,8 +151,22 @@ class Worker:
         """From the event loop, so that the supervisor notices if the loop is blocked."""
         if self._supervisor is not None and time.monotonic() >= self._status_at:
             self._status_at, dispatcher = time.monotonic() + _STATUS_EVERY_S, self._dispatcher
-            is_healthy = self._maintenance.problem is None
+            is_healthy = self._maintenance.problem is None and not self._stopping.is_set()
             self._supervisor.send(WorkerStatus(is_healthy, dispatcher.running, dict(dispatcher.totals)))
+
+    def _jobs_left(self, started: int) -> int:
+        """For the dispatcher's thread. The worker stops once the process has reached one of its limits."""
+        limits = self._options.limits
+        if not any(limits):
+            return sys.maxsize
+        usage = ProcessUsage(started, sum(consumer.handled for consumer in self._consumers), _peak_memory_bytes())
+        if (left := recycling.jobs_left(limits, usage)) == 0:
+            line = "worker %s has reached its limit, with %d jobs and %d MB; it will finish its jobs and be replaced"
+            log.info(line, self._heartbeat.record.id, started, usage.peak_memory_bytes // recycling.MEGABYTE)
+            self._is_recycling = True
+            self._stopping.set()
+            self._event.set()
+        return left
 
     async def _wind_down(self) -> None:
         self._stopping.set()
@@ -162,6 +189,7 @@ class Worker:
 
     async def _wait_while(self, condition: Callable[[], bool]) -> None:
         while self._working and condition():
+            self._send_status()
             await self._event.wait(0.02)
 
     def _has_running_handlers(self) -> bool:
@@ -214,3 +242,9 @@ class Worker:
         if self._signalled.is_set():  # the second one ends the grace
             self._grace_s = 0
         self._signalled.set()
+
+
+def _peak_memory_bytes() -> int:
+    import resource  # Windows lacks it
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,10 +1,12 @@
 """`alkstore doctor`: from facts about a store to what is wrong with it, and the cure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from attrs import frozen
 
+from alkstore_domain.jobs.job import QueueStats
+from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.records import WorkerRecord
 from alkstore_domain.store.schema_version import SchemaRevision
 from alkstore_domain.units import SECOND, Micros
@@ -136,3 +138,33 @@ def _check_served(work: UnservedWork, live: Sequence[WorkerRecord]) -> Finding |
         return None
     message = f"{work.what}: no live worker on queue {work.queue!r} knows task {work.task!r}"
     return Finding("workers", "problem", message, "Deploy the code that has it, or remove the jobs or the schedule.")
+
+
+def check_versions(workers: Sequence[WorkerRecord], now: Micros) -> Iterator[Finding]:
+    for worker in workers:
+        if worker.is_live(now) and worker.version is None:
+            cure = "Upgrade it. What is new in 1.1 needs every worker on 1.1."
+            yield Finding("workers", "warning", f"worker {worker.id} runs alkstore 1.0", cure)
+
+
+def check_dead_jobs(queues: Iterable[QueueStats]) -> Iterator[Finding]:
+    for queue in queues:
+        if queue.dead:
+            message = f"queue {queue.name!r} has {queue.dead:,} dead job{'' if queue.dead == 1 else 's'}"
+            cure = "See why with `alkstore jobs list --state dead`, and then requeue or purge them."
+            yield Finding("jobs", "warning", message, cure)
+
+
+def check_consumers(streams: Iterable[StreamRecord]) -> Iterator[Finding]:
+    for stream in streams:
+        for name, consumer in stream.consumers.items():
+            who = f"consumer {name!r} of stream {stream.name!r}"
+            if (failure := consumer.failure) is not None:
+                message = f"{who} has failed attempt {failure.attempts:,} at event {failure.offset}: {failure.summary}"
+                cure = (
+                    "Fix its handler, or raise alkstore.Fail there to skip the event. Later events wait for this one."
+                )
+                yield Finding("streams", "problem", message, cure)
+            if consumer.lost:
+                message = f"{who} has lost {consumer.lost:,} event{'' if consumer.lost == 1 else 's'} to a trim"
+                yield Finding("streams", "warning", message, "Trim no further than the slowest consumer's offset.")

@@ -1,13 +1,12 @@
-"""What an operator sees: workers, their counts, locks and streams."""
+"""What an operator sees: workers, their counts, and locks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.transitions import SetState, Transition
-from alkstore_domain.streams import ConsumerStats
 from alkstore_domain.units import DAY, MINUTE, SECOND, Micros
 
 COUNTS_RETENTION: Micros = DAY
@@ -39,6 +38,10 @@ def minute_of(instant: Micros) -> Micros:
     return instant - instant % MINUTE
 
 
+def _pairs(pairs: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+    return [(first, second) for first, second in pairs]
+
+
 @frozen
 class WorkerRecord:
     id: str
@@ -52,6 +55,10 @@ class WorkerRecord:
     seen_at: Micros = 0
     # Why the worker is unhealthy, if it is.
     problem: str | None = None
+    # Of alkstore. Version 1.0.0 reports neither this nor its consumers.
+    version: str | None = None
+    # Each is a stream's name and a consumer's.
+    consumers: list[tuple[str, str]] = field(factory=list, converter=_pairs)
 
     def is_live(self, now: Micros) -> bool:
         return now - self.seen_at < _LIVE_FOR
@@ -61,11 +68,7 @@ class LockRecord(NamedTuple):
     name: str
     fence: int
     expires_at: Micros
-
-
-@frozen
-class StreamRecord:
-    name: str
-    head: int
-    kept: int
-    consumers: Mapping[str, ConsumerStats]
+    # The host and the process, as `host:pid`. Version 1.0.0 records none.
+    holder: str | None
+    # The name for people to read. It differs for a consumer's lock.
+    label: str

@@ -1,11 +1,12 @@
 """The storage behind the command line and the dashboard."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.doctor import EngineStatus
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.monitoring.task_stats import TaskCounts
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.units import Micros
@@ -19,6 +20,14 @@ class WorkerRegistry(Protocol):
     def all(self) -> Op[list[WorkerRecord]]: ...
     def add_counts(self, minute: Micros, counts: Mapping[str, OutcomeCounts]) -> Op[None]: ...
     def counts(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]: ...
+    def add_task_counts(self, minute: Micros, counts: Mapping[str, TaskCounts]) -> Op[None]: ...
+
+    def task_counts(self, since: Micros) -> Op[list[tuple[Micros, str, TaskCounts]]]:
+        """Each with its minute and its task."""
+
+    def claimants(self, job_ids: Sequence[int]) -> Op[dict[int, str]]:
+        """The worker's id, for each of these jobs that is processing."""
+
     def prune(self, workers_after: Micros, counts_after: Micros) -> Op[None]: ...
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from alkstore_domain.monitoring.consumers import ConsumerProblems
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.streams import EventRow, OffsetUpdate
 
@@ -27,3 +28,9 @@ class Offsets(Protocol):
     def update(self, update: OffsetUpdate) -> Op[bool]: ...
     def get(self, stream: str, consumer: str) -> Op[int]: ...
     def of_stream(self, stream: str) -> Op[dict[str, int]]: ...
+
+    def problems(self, stream: str) -> Op[dict[str, tuple[int, ConsumerProblems]]]:
+        """Each consumer that has begun, with its offset."""
+
+    def record_problems(self, stream: str, consumer: str, problems: ConsumerProblems) -> Op[None]:
+        """A consumer that has no offset is given 0."""

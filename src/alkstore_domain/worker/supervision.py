@@ -44,12 +44,18 @@ class JobEnded(NamedTuple):
 
 
 # What a process sends. An error is why it cannot go on. `exiting` comes before the user's threads can hold it up.
-Message: TypeAlias = Literal["ready", "finished", "exiting"] | WorkerStatus | JobStarted | JobEnded | AlkstoreError
+Message: TypeAlias = (
+    Literal["ready", "recycling", "finished", "exiting"] | WorkerStatus | JobStarted | JobEnded | AlkstoreError
+)
 
 
 class ProcessState(NamedTuple):
     is_ready: bool = False
     has_finished: bool = False
+    # It has reached one of its limits.
+    is_recycling: bool = False
+    # The source has changed since it started.
+    is_outdated: bool = False
     failure: AlkstoreError | None = None
     exit_by: float = math.inf
     status: WorkerStatus = WorkerStatus(False, 0, {})
@@ -72,8 +78,15 @@ def after_message(state: ProcessState, message: Message, now: float) -> ProcessS
             return state._replace(exit_by=now + EXIT_TIMEOUT_S)
         case "ready":
             return state._replace(is_ready=True)
+        case "recycling":
+            return state._replace(is_recycling=True)
         case "finished":
             return state._replace(has_finished=True)
+
+
+def after_source_change(state: ProcessState, grace_s: float, now: float) -> ProcessState:
+    """The process is asked to stop, as at a shutdown."""
+    return state._replace(is_outdated=True, exit_by=min(state.exit_by, now + grace_s + EXIT_TIMEOUT_S))
 
 
 def timed_out(state: ProcessState, now: float) -> list[JobRow]:
@@ -87,12 +100,22 @@ def stuck(state: ProcessState, grace_s: float, now: float) -> list[JobRow]:
 
 
 def after_exit(
-    state: ProcessState, exit_code: int, *, stopping: bool, burst: bool, any_was_ready: bool
-) -> Literal["retire", "abort", "replace"]:
-    """If no process ever started, the app is broken and a replacement would fail too. A signal proves nothing."""
-    if stopping or (burst and state.has_finished):
+    state: ProcessState, exit_code: int, *, stopping: bool, burst: bool, any_was_ready: bool, reloads: bool = False
+) -> Literal["retire", "abort", "replace", "recycle", "await change"]:
+    """`replace` follows a fault, after a delay. `recycle` follows a planned exit, at once.
+
+    If no process ever started, the app is broken and a replacement would fail too. A signal proves nothing.
+    """
+    if stopping:
         return "retire"
-    return "abort" if not any_was_ready and (state.failure is not None or exit_code >= 0) else "replace"
+    if state.is_outdated or (state.is_recycling and state.has_finished):
+        return "recycle"
+    if burst and state.has_finished:
+        return "retire"
+    has_failed = state.failure is not None or exit_code >= 0
+    if reloads and has_failed and not state.is_ready:
+        return "await change"
+    return "abort" if has_failed and not any_was_ready else "replace"
 
 
 def restart_delay_s(failed_starts: int) -> float:
@@ -105,3 +128,9 @@ def combined_status(states: Sequence[ProcessState], expected: int, now: float) -
     totals = sum((Counter(state.status.totals) for state in states), Counter[tuple[str, AttemptOutcome]]())
     is_healthy = 0 < expected == sum(status.is_healthy for status in fresh)
     return WorkerStatus(is_healthy, sum(status.running for status in fresh), totals)
+
+
+def is_live(states: Sequence[ProcessState], now: float) -> bool:
+    """Whether no process's event loop is blocked. One that is starting or exiting has no loop to judge."""
+    judged = (state for state in states if state.status_at != -math.inf and not state.has_finished)
+    return all(now - state.status_at < _STATUS_TIMEOUT_S for state in judged)

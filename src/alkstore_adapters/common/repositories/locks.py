@@ -1,9 +1,23 @@
 """Locks. Each engine adds `acquire`, because each has its own way to draw a fence."""
 
+import json
+
+from alkstore_adapters.common.queries import Params
 from alkstore_adapters.common.repositories.base import Repository, delete_if_any
 from alkstore_domain.locks import LockLease
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
+
+
+def acquire_params(lease: LockLease) -> Params:
+    holder = json.dumps({"token": lease.token, "process": lease.holder})
+    return {"name": lease.name, "token": lease.token, "ttl": lease.ttl, "holder": holder}
+
+
+def read_holder(token: int, holder: str | None) -> str | None:
+    """When 1.0 takes over an expired lock it leaves the last holder's name, which the token gives away."""
+    stored = json.loads(holder or "{}")
+    return str(stored["process"]) if stored.get("token") == token else None
 
 
 class SqlLocks(Repository):

@@ -1,20 +1,23 @@
 """Workers and their counts, and the queries of the command line and the dashboard."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from alkstore_adapters.common.queries import Query, Template
-from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any
+from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any, to_json
 from alkstore_adapters.common.repositories.jobs import read_page
 from alkstore_adapters.common.repositories.limits import to_control
+from alkstore_adapters.common.repositories.locks import read_holder
 from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.monitoring.task_stats import TaskCounts
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import SECOND, Micros
 
-_DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem")
+_DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem", "version", "consumers")
 _PREVIEW_LENGTH = 300
 
 
@@ -43,9 +46,39 @@ class SqlWorkerRegistry(Repository):
         rows = yield self._sql["read_counts"](queue=queue, since=since)
         return {minute: OutcomeCounts(*counts) for minute, *counts in rows}
 
+    def add_task_counts(self, minute: Micros, counts: Mapping[str, TaskCounts]) -> Op[None]:
+        yield ATOMIC
+        for task in sorted(counts):  # in one order, so that two workers cannot deadlock
+            ((stored,),) = yield self._sql["lock_task_counts"](minute=minute, task=task, empty=_NO_COUNTS)
+            merged = _write_counts(_read_counts(stored) + counts[task])
+            yield self._sql["write_task_counts"](minute=minute, task=task, counts=merged)
+
+    def task_counts(self, since: Micros) -> Op[list[tuple[Micros, str, TaskCounts]]]:
+        rows = yield self._sql["read_task_counts"](since=since)
+        return [(minute, task, _read_counts(counts)) for minute, task, counts in rows]
+
+    def claimants(self, job_ids: Sequence[int]) -> Op[dict[int, str]]:
+        return dict((yield self._sql["claimants"](ids=to_json(job_ids)))) if job_ids else {}
+
     def prune(self, workers_after: Micros, counts_after: Micros) -> Op[None]:
         yield from delete_if_any(self._sql["any_old_workers"], self._sql["delete_old_workers"], age=workers_after)
         yield from delete_if_any(self._sql["any_old_counts"], self._sql["delete_old_counts"], age=counts_after)
+        yield from delete_if_any(
+            self._sql["any_old_task_counts"], self._sql["delete_old_task_counts"], age=counts_after
+        )
+
+
+def _write_counts(counts: TaskCounts) -> str:
+    return to_json({"outcomes": counts.outcomes, "wait": counts.wait, "run": counts.run})
+
+
+def _read_counts(text: str) -> TaskCounts:
+    stored = json.loads(text)
+    wait, run = (Counter({int(bucket): count for bucket, count in stored[name].items()}) for name in ("wait", "run"))
+    return TaskCounts(Counter(stored["outcomes"]), wait, run)
+
+
+_NO_COUNTS = _write_counts(TaskCounts())
 
 
 class SqlAdminQueries(Repository):
@@ -91,7 +124,11 @@ class SqlAdminQueries(Repository):
         return dict((yield self._sql["fair_backlogs"](queue=queue, n=limit)))
 
     def locks(self, limit: int) -> Op[list[LockRecord]]:
-        return list(map(LockRecord._make, (yield self._sql["all_locks"](n=limit))))
+        rows = yield self._sql["all_locks"](n=limit)
+        return [
+            LockRecord(name, fence, until, read_holder(token, holder), name)
+            for name, fence, until, token, holder in rows
+        ]
 
     def stream_names(self) -> Op[list[str]]:
         return sorted(column((yield self._sql["stream_names"]())))

@@ -1,12 +1,17 @@
 """Streams' events, and their consumers' offsets."""
 
+import json
 from collections.abc import Callable, Sequence
 
 from attrs import asdict, frozen
+from cattrs import Converter
 
 from alkstore_adapters.common.repositories.base import Repository, chunks
+from alkstore_domain.monitoring.consumers import ConsumerProblems
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.streams import EventRow, OffsetUpdate
+
+_converter = Converter()
 
 
 @frozen
@@ -56,3 +61,19 @@ class SqlOffsets(Repository):
 
     def of_stream(self, stream: str) -> Op[dict[str, int]]:
         return dict((yield self._sql["stream_offsets"](stream=stream)))
+
+    def problems(self, stream: str) -> Op[dict[str, tuple[int, ConsumerProblems]]]:
+        rows = yield self._sql["consumer_problems"](stream=stream)
+        return {
+            name: (
+                saved,
+                ConsumerProblems() if text is None else _converter.structure(json.loads(text), ConsumerProblems),
+            )
+            for name, saved, text in rows
+        }
+
+    def record_problems(self, stream: str, consumer: str, problems: ConsumerProblems) -> Op[None]:
+        # ASCII-escaped, so that a database in any encoding can store the error.
+        yield self._sql["record_consumer_problems"](
+            stream=stream, consumer=consumer, problems=json.dumps(asdict(problems))
+        )

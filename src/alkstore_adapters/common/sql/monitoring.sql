@@ -1,4 +1,4 @@
--- `history` holds a queue's `OutcomeCounts` for each minute.
+-- `history` holds a queue's `OutcomeCounts` for each minute, and `task_counts` a task's `TaskCounts`.
 
 -- name: upsert_worker (writes)
 INSERT INTO {@workers} (id, started_at, seen_at, description) VALUES (:id, {now}, {now}, :description)
@@ -29,6 +29,26 @@ SELECT EXISTS (SELECT 1 FROM {@history} WHERE minute < {now} - CAST(:age AS bigi
 
 -- name: delete_old_counts (writes)
 DELETE FROM {@history} WHERE minute < {now} - CAST(:age AS bigint);
+
+-- name: lock_task_counts (locks)
+-- The update changes nothing. It locks the row and returns it, also if another worker has only just inserted it.
+INSERT INTO {@task_counts} AS stored (minute, task, counts) VALUES (:minute, :task, :empty)
+ON CONFLICT (minute, task) DO UPDATE SET counts = stored.counts RETURNING counts;
+
+-- name: write_task_counts (writes)
+UPDATE {@task_counts} SET counts = :counts WHERE minute = :minute AND task = :task;
+
+-- name: read_task_counts (reads)
+SELECT minute, task, counts FROM {@task_counts} WHERE minute >= :since;
+
+-- name: any_old_task_counts (reads)
+SELECT EXISTS (SELECT 1 FROM {@task_counts} WHERE minute < {now} - CAST(:age AS bigint));
+
+-- name: delete_old_task_counts (writes)
+DELETE FROM {@task_counts} WHERE minute < {now} - CAST(:age AS bigint);
+
+-- name: claimants (reads)
+SELECT id, worker_id FROM {@jobs} WHERE id {in_ids} AND token <> 0;
 
 -- name: queue_stats (reads)
 -- Each branch reads one partial index, and gives a field of `QueueStats`, a count and the oldest job's age.
@@ -86,7 +106,7 @@ SELECT task, CASE WHEN source IS NULL THEN payload END, reason FROM {@jobs} {by 
 WHERE queue = :queue AND phase = 'scheduled' ORDER BY run_at LIMIT CAST(:n AS bigint);
 
 -- name: all_locks (reads)
-SELECT name, fence, expires_at FROM {@locks} ORDER BY name LIMIT CAST(:n AS bigint);
+SELECT name, fence, expires_at, token, holder FROM {@locks} ORDER BY name LIMIT CAST(:n AS bigint);
 
 -- name: schema_revision (reads)
 SELECT revision, oldest_usable FROM {@meta};

@@ -30,3 +30,10 @@ SELECT place + 0 FROM {@consumers} WHERE stream = :stream AND name = :consumer;
 
 -- name: stream_offsets (reads)
 SELECT name, place FROM {@consumers} WHERE stream = :stream ORDER BY name;
+
+-- name: consumer_problems (reads)
+SELECT name, place, failure FROM {@consumers} WHERE stream = :stream ORDER BY name;
+
+-- name: record_consumer_problems (writes)
+INSERT INTO {@consumers} (stream, name, place, failure) VALUES (:stream, :consumer, 0, :problems)
+ON CONFLICT (stream, name) DO UPDATE SET failure = excluded.failure;

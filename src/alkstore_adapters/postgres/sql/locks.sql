@@ -1,6 +1,7 @@
 -- name: acquire_lock (locks)
-INSERT INTO {@locks} AS held (name, token, expires_at) VALUES (:name, :token, {now} + CAST(:ttl AS bigint))
-ON CONFLICT (name) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
+INSERT INTO {@locks} AS held (name, token, expires_at, holder)
+VALUES (:name, :token, {now} + CAST(:ttl AS bigint), :holder)
+ON CONFLICT (name) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at, holder = excluded.holder
 WHERE held.expires_at <= {now};
 
 -- name: next_fence (writes)
