@@ -54,7 +54,7 @@ ClaimKey: TypeAlias = tuple[int, int]
 NO_TOKEN = 0
 
 # The fields of `JobRow` that `find_jobs(key=...)` searches.
-KEY_FIELDS = ("unique_key", "concurrency_key")
+KEY_FIELDS = ("unique_key", "concurrency_key", "fair_key", "sequence_key")
 
 
 def job_state(label: str, value: object) -> Decision[JobState]:
@@ -142,9 +142,8 @@ class JobRow(NamedTuple):
 
     @property
     def all_keys(self) -> list[str | None]:
-        return [getattr(self, name) for name in KEY_FIELDS] + [
-            given_key(prefix, self.sequence_key) for prefix in (ORDER_PREFIX, DEBOUNCE_PREFIX)
-        ]
+        in_sequence = (given_key(prefix, self.sequence_key) for prefix in (ORDER_PREFIX, DEBOUNCE_PREFIX))
+        return [self.unique_key, self.concurrency_key, self.fair_key, *in_sequence]
 
     @property
     def limit_key(self) -> str | None:
