@@ -21,7 +21,7 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.job import Job, JobState, page_request
+from alkstore_domain.jobs.job import Job, JobState, job_row, page_request
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
 from alkstore_domain.monitoring import consumers, doctor
@@ -107,6 +107,9 @@ class Admin:
     def change_all(self, wanted: JobFilter, action: Action, through: int | None = None) -> int:
         last = unwrap(validation.optional(validation.integer, "through", through))
         return self._drive(bulk.change_all(self._ports, wanted, action, last))
+
+    def change_one(self, job: Job[Any], action: Action) -> bool:
+        return self._drive(bulk.change_one(self._ports, job_row(job), action))
 
     def unique_key_holder(self, job: Job[Any]) -> int | None:
         """The id of the live job that has this job's unique key, and so keeps it from being requeued."""

@@ -98,7 +98,7 @@ def test_jobs_are_listed_by_id_across_queues_and_paged(cli, live_store, queue):
     assert cli("jobs", "list", "--limit", 4).err == ""
     assert len(listed("--limit", 10_000)) == 4
     rows = cells(cli.ok("jobs", "list", "mail"))
-    assert (rows[0][-2:], rows[1][-1]) == (["ValueError:", "no"], "send")
+    assert (rows[0][-2:], rows[1][-2:]) == (["ValueError:", "no"], ['{"task":', '"send"}'])
 
 
 def test_a_job_is_shown_whole(cli, live_store, queue):
@@ -121,7 +121,7 @@ def test_requeue_and_cancel_do_what_they_can_and_name_the_rest(cli, queue):
     dead, other, pending = add_dead(queue), add_dead(queue), queue.enqueue(1)
     code, out, err = cli("jobs", "requeue", pending, dead, dead, 999, "--json")
     assert (code, json.loads(out)) == (1, {"requeued": [dead]})
-    assert f"job {pending} is not dead, or a live job has its unique key" in err
+    assert f"job {pending} is pending, not dead" in err
     assert "no job 999" in err
     assert queue.get_job(dead).state == "pending"
     assert "has already ended" in cli.error(1, "jobs", "cancel", other)

@@ -1,120 +1,118 @@
 """`alkstore jobs`."""
 
-from collections.abc import Callable
+import json
 from typing import Annotated, Any
 
+import attrs
 import typer
 
-from alkstore._views import job_view, pretty, printable
-from alkstore.cli._output import JsonOption, YesOption, confirm, counted, print_json, print_table, say, short_time
+from alkstore._summaries import error_summary, shortened
+from alkstore._views import View, job_view, pretty, printable
+from alkstore.cli import _job_changes
+from alkstore.cli._job_filters import QueueArgument, filtering, in_queue
+from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_app.admin import Admin
-from alkstore_app.api.queue import Queue
-from alkstore_domain.errors import AlkstoreError, JobNotFound
-from alkstore_domain.jobs.job import JobState
+from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs.history import Attempt, read_history
+from alkstore_domain.jobs.job import Job, JobState, job_row
+from alkstore_domain.jobs.search import JobFilter, arguments_of
 
-group = typer.Typer(help="Look at jobs, and repair them.", no_args_is_help=True, rich_markup_mode=None)
+group = typer.Typer(help="Find jobs, and repair them.", no_args_is_help=True, rich_markup_mode=None)
 
-_Ids = Annotated[list[int], typer.Argument(metavar="ID...")]
 _CELL = 60
+_PREVIEW_LENGTH = 300
+_LONGEST_SHOWN = 100_000
 
 
 @group.command("list")
 @connecting()
+@filtering
 def list_jobs(
     connect: Connect,
-    queue: Annotated[str | None, typer.Argument(help="Default: every queue.")] = None,
-    state: JobState | None = None,
-    after: Annotated[int, typer.Option(help="Start after this id.")] = 0,
+    wanted: JobFilter,
+    queue_name: QueueArgument = None,
+    after: Annotated[int | None, typer.Option(help="Start after this id.", show_default=False)] = None,
+    newest: Annotated[bool, typer.Option("--newest", help="Newest first.")] = False,
+    before: Annotated[int | None, typer.Option(help="Newest first, below this id.", show_default=False)] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000)] = 50,
     as_json: JsonOption = False,
 ) -> None:
-    """A page of jobs, by id."""
-    admin = connect()
-    names = admin.queue_names() if queue is None else [queue]
-    jobs = sorted((job for name in names for job in admin.previews(name, state, after, limit + 1)), key=lambda j: j.id)
-    views = [job_view(job, preview=True) for job in jobs[:limit]]
+    """A page of the jobs that match, by id."""
+    newest = newest or before is not None
+    if newest and after is not None:
+        raise InvalidArgument("--after lists the oldest first; give it without --newest or --before")
+    wanted, admin = in_queue(wanted, queue_name), connect()
+    page = admin.search(wanted, before, limit, after=None if newest else after or 0)
+    jobs = page.jobs if newest else page.jobs[::-1]
     if as_json:
-        return print_json(views)
-    rows = [
-        (
-            *(job["id"], job["queue"], job["state"], f"{job['attempts']}/{job['max_attempts']}"),
-            *(short_time(job["run_at"]), job["task"] or job["payload_preview"][:_CELL]),
-            (job["last_error"] or "").rstrip().rpartition("\n")[2][:_CELL],
-        )
-        for job in views
-    ]
-    print_table(("ID", "QUEUE", "STATE", "ATTEMPTS", "RUN AT", "TASK OR PAYLOAD", "LAST ERROR"), rows, "No jobs.")
-    if len(jobs) > limit:
-        typer.echo(f"There are more: --after {views[-1]['id']}", err=True)
+        return print_json([job_view(job, preview=True) | _payload_preview(job) for job in jobs])
+    headings = ("ID", "QUEUE", "STATE", "ATTEMPTS", "ENDED OR DUE", "TASK", "ARGUMENTS", "LAST ERROR")
+    print_table(headings, [_row(job) for job in jobs], "" if jobs else _why_none(admin, wanted))
+    if not page.reached_end:
+        typer.echo(f"There are more: --{'before' if newest else 'after'} {page.cursor}", err=True)
     return None
+
+
+def _payload_preview(job: Job[Any]) -> View:
+    return {"payload_preview": job_row(job).payload[:_PREVIEW_LENGTH]}
+
+
+def _row(job: Job[Any]) -> tuple[object, ...]:
+    when = job.died_at or job.finished_at or job.run_at
+    arguments = json.dumps(arguments_of(job_row(job)), ensure_ascii=False)
+    error = "" if job.state is JobState.DONE else error_summary(job.last_error, job.error_type)
+    return (
+        *(job.id, job.queue, job.state, f"{job.attempts}/{job.max_attempts}", short_time(when.isoformat())),
+        *(job.task, shortened(arguments, _CELL), shortened(error, _CELL)),
+    )
+
+
+def _why_none(admin: Admin, wanted: JobFilter) -> str:
+    if wanted.queue is not None and wanted.queue not in admin.queue_names():
+        return f"No jobs: there is no queue {wanted.queue!r}, or it is empty. `alkstore stats` lists the queues."
+    return "No jobs." if wanted == JobFilter() else "No jobs match."
 
 
 @group.command()
 @connecting()
 def show(connect: Connect, id: int, as_json: JsonOption = False) -> None:
-    """One job: its options, payload, result and last error."""
-    view = job_view(connect().job(id))
+    """One job: its options, payload, result, failed attempts and last error."""
+    job = connect().job(id)
+    view, attempts = job_view(job), [_attempt_view(attempt) for attempt in read_history(job_row(job).history)]
     if as_json:
-        return print_json(view)
+        return print_json(view | {"history": attempts})
     payload, result, error = view.pop("payload"), view.pop("result"), view.pop("last_error")
+    view["meta"] = json.dumps(job.meta, ensure_ascii=False) if job.meta else None
+    if job.state is JobState.DONE and attempts:
+        error = view["error_type"] = None  # the job succeeded, and its history has the failure
     for name, value in view.items():
         if value is not None:
             say(f"{name:<24} {value}")
-    print(f"\npayload\n{pretty(payload, 100_000)}")
+    print(f"\npayload\n{pretty(payload, _LONGEST_SHOWN)}")
     if result is not None:
-        print(f"\nresult\n{pretty(result, 100_000)}")
+        print(f"\nresult\n{pretty(result, _LONGEST_SHOWN)}")
+    if attempts:
+        print("\nhistory")
+        print_table(("ATTEMPT", "STARTED", "ENDED", "WORKER", "REASON", "ERROR"), list(map(_attempt_row, attempts)), "")
     if error is not None:
         print(f"\nlast_error\n{printable(error, lines=True)}")
     return None
 
 
-@group.command()
-@connecting()
-def requeue(connect: Connect, ids: _Ids, as_json: JsonOption = False) -> None:
-    """Give dead jobs a fresh start."""
-    _each(connect(), ids, Queue.requeue, "requeued", "is not dead, or a live job has its unique key", as_json)
+def _attempt_view(attempt: Attempt) -> View:
+    times = {"started_at": attempt.started_at.isoformat(), "ended_at": attempt.ended_at.isoformat()}
+    return attrs.asdict(attempt) | times
 
 
-@group.command()
-@connecting()
-def cancel(connect: Connect, ids: _Ids, as_json: JsonOption = False) -> None:
-    """Delete pending or running jobs."""
-    _each(connect(), ids, Queue.cancel, "cancelled", "has already ended", as_json)
+def _attempt_row(attempt: View) -> tuple[object, ...]:
+    return (
+        *(attempt["number"], short_time(attempt["started_at"]), short_time(attempt["ended_at"]), attempt["worker_id"]),
+        *(attempt["reason"], error_summary(attempt["error"], attempt["error_type"])),
+    )
 
 
-def _each(
-    admin: Admin, ids: list[int], act: Callable[[Queue[Any], int], bool], verb: str, why_not: str, as_json: bool
-) -> None:
-    changed, refusals = [], []
-    for job_id in dict.fromkeys(ids):
-        try:
-            if act(admin.queue(admin.job(job_id).queue), job_id):
-                changed.append(job_id)
-            else:
-                refusals.append(f"job {job_id} {why_not}")
-        except JobNotFound:
-            refusals.append(f"there is no job {job_id}")
-    if changed or as_json:
-        say(f"{verb.capitalize()} {', '.join(map(str, changed))}.", as_json, {verb: changed})
-    if refusals:
-        raise AlkstoreError("; ".join(refusals))
-
-
-@group.command()
-@connecting()
-def purge(
-    connect: Connect,
-    queue: str,
-    state: Annotated[JobState, typer.Option()],
-    yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Delete all of a queue's jobs in one state."""
-    handle = connect().queue(queue)
-    stats = handle.stats()
-    count = stats.ready + stats.scheduled if state is JobState.PENDING else getattr(stats, state)
-    if count:
-        confirm(f"Delete {counted(count, f'{state} job')} from {queue!r}?", yes)
-    deleted = handle.purge(state) if count else 0
-    say(f"Deleted {counted(deleted, 'job')}.", as_json, {"deleted": deleted})
+group.command()(_job_changes.requeue)
+group.command()(_job_changes.cancel)
+group.command("run-now")(_job_changes.run_now)
+group.command()(_job_changes.purge)

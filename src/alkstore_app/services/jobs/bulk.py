@@ -55,18 +55,24 @@ def change_all(ports: Ports, wanted: JobFilter, action: Action, through: int | N
     """Only jobs up to the id `through`, by default the newest, so that it ends however fast others add more."""
     change, size = _CHANGES[action], BatchSize(10, READ_JOBS, _TRANSACTION_S)
     scan = yield from _scan(ports, wanted, change, through)
-    changed, next_turn = 0, 0.0
+    changed, is_first = 0, True
     while not scan.finished:
         rows = yield from scan.step(size.jobs)
         now = yield ports.now()
         if batch := [row for row in rows if change.decide(row, now) is not None]:
-            if (pause := next_turn - time.monotonic()) > 0:
-                yield Sleep(pause)
+            if not is_first:
+                yield Sleep(_PAUSE_S)
             began = time.monotonic()
             changed += yield from _change_batch(ports, wanted, batch, change.decide)
             size.record(len(batch), time.monotonic() - began)
-            next_turn = time.monotonic() + _PAUSE_S
+            is_first = False
     return changed
+
+
+def change_one(ports: Ports, job: JobRow, action: Action) -> Procedure[bool]:
+    with suppress(Duplicate):
+        return bool((yield edit_jobs(ports, job.queue, [job.id], _CHANGES[action].decide)))
+    return False
 
 
 def _scan(ports: Ports, wanted: JobFilter, change: _Change, through: int | None) -> Procedure[Scan]:
