@@ -15,6 +15,7 @@ from alkstore_app.services.jobs.bulk import Action
 from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_app.services.jobs.scan import Scan
 from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
+from alkstore_app.services.maintenance import backfill
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
@@ -54,6 +55,10 @@ class Admin:
         if isinstance(name, str) and name.startswith(OUTBOX_PREFIX):
             return self.store.outbox(name.removeprefix(OUTBOX_PREFIX), **opts).queue
         return self.store.queue(name, **opts)
+
+    def backfill(self) -> int:
+        """Store the task of every job that 1.0 wrote. Returns how many jobs that was."""
+        return runtime_of(self.store).drive(backfill(self._ports))
 
     def queue_names(self) -> list[str]:
         return self._run(self._ports.admin.queue_names())

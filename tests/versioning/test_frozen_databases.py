@@ -1,6 +1,5 @@
 """A database that revision 1 stored opens whole."""
 
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -8,18 +7,7 @@ import pytest
 import alkstore
 from alkstore.testing import ManualClock
 from alkstore_app.admin import Admin
-from tests.versioning.freeze import DUMPS, FROZEN_AT, SCHEMA
-
-
-@pytest.fixture
-def frozen(database):
-    dump = (DUMPS / f"{database.engine}-1.sql").read_text(encoding="utf-8")
-    with closing(database.connect()) as connection, connection:
-        if database.engine == "sqlite":
-            connection.executescript(dump)
-        else:
-            connection.execute(dump.replace(SCHEMA, database.schema))
-    return database
+from tests.versioning.freeze import FROZEN_AT
 
 
 @pytest.fixture

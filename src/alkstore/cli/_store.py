@@ -10,11 +10,15 @@ from alkstore._open import open as open_store
 from alkstore._views import age, iso, lock_view, worker_state, worker_view
 from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, SchemaOption, UrlOption, connecting, required
+from alkstore_app.admin import Admin
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError, InvalidArgument
 from alkstore_domain.monitoring.doctor import Finding
 from alkstore_domain.store.settings import check_settings
 from alkstore_domain.units import SECOND
+
+# The command has no transaction of its own that could be in the way, so it can outwait a long one.
+_MIGRATE_WAIT_S = 3600
 
 
 @connecting()
@@ -67,14 +71,16 @@ def migrate(
     """Create or upgrade alkstore's tables."""
     if sql:
         engine = find_engine(required(url), unwrap(check_settings(schema=schema)))
-        scripts = engine.ports.introspection.migration_scripts()
+        scripts = engine.ports.introspection.migration_scripts(online=since > 0)
         if since > len(scripts):
             raise InvalidArgument(f"--since is {since}, but the latest revision is {len(scripts)}")
         print("\n".join(scripts[since:]), end="")
     elif since:
         raise InvalidArgument("--since goes with --sql; without them, the schema's revision is looked up")
     else:
-        open_store(required(url), schema=schema, pooler=True).close()  # that mode works with a pooler and without
+        # pooler=True works with a pooler and without.
+        with open_store(required(url), schema=schema, pooler=True, busy_timeout_s=_MIGRATE_WAIT_S) as store:
+            Admin(store).backfill()
         say("The schema is up to date.")
 
 

@@ -14,14 +14,14 @@ from alkstore_adapters.postgres.connection.base import Connection
 from alkstore_adapters.postgres.connection.factory import ConnectionFactory, keeps_sessions
 from alkstore_adapters.postgres.connection.pool import AsyncPool, Pool
 from alkstore_adapters.postgres.errors import first_line, translate
-from alkstore_adapters.postgres.repositories import make_ports, quote, read_identity
+from alkstore_adapters.postgres.migration_steps import quote
+from alkstore_adapters.postgres.repositories import make_ports, read_identity
 from alkstore_adapters.postgres.runner import AsyncPostgresRunner, PostgresRunner
+from alkstore_adapters.postgres.schema import Migrator
 from alkstore_adapters.postgres.wakeups.listener import PostgresWakeups
 from alkstore_adapters.postgres.wakeups.notifier import WakeNotifier
-from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.store.identity import DatabaseIdentity
-from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
 from alkstore_domain.store.urls import connect_advice
 
@@ -40,6 +40,7 @@ DIALECT = Dialect(
         "json_each": "json_array_elements_text",
         "json_array": "json_build_array",
         "raw": "text",
+        "payload_bytes": "octet_length(payload)",
         "greatest": "GREATEST",
         "position": "strpos",
         "size": "octet_length",
@@ -70,19 +71,20 @@ class PostgresEngine:
 
     def open(self) -> None:
         self.check_open()
-        self.identity = self._migrate(self._sql.migrations())
+        self.identity = self._migrate()
         with forking.no_fork:
             self.check_open()
             forking.watch(self)
 
-    def _migrate(self, migrations: list[str]) -> DatabaseIdentity:
+    def _migrate(self) -> DatabaseIdentity:
+        migrator = Migrator(self._factory, self._sql, self._settings.schema, migrate=self._settings.migrate)
         try:
             connection = self._factory.connect()
         except psycopg.Error as error:
             raise DatabaseError(f"cannot connect to Postgres ({first_line(error)}); {self._connect_advice}") from error
         try:
             with closing(connection):
-                _bring_up_to_date(connection, self._settings.schema, migrations, migrate=self._settings.migrate)
+                migrator.bring_up_to_date(connection)
                 self._check_listening(connection)
                 # Asked of the server, since the name in a pooler's URL is only an alias.
                 return read_identity(connection.run(self._sql["database_identity"]().bind()[0]))
@@ -126,27 +128,3 @@ class PostgresEngine:
         self.wakeups.after_fork_in_child()
         for runner in self._runners:
             runner.after_fork_in_child()
-
-
-def _bring_up_to_date(connection: Connection, schema: str, migrations: list[str], *, migrate: bool) -> None:
-    """A current schema is only read, so a role without DDL rights can open it."""
-
-    def pending() -> range:
-        stored = NO_SCHEMA
-        lookup = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'meta'"
-        if connection.run(lookup, [schema]):
-            (row,) = connection.run(f"SELECT revision, oldest_usable FROM {quote(schema)}.meta")
-            stored = SchemaRevision(*row)
-        return unwrap(pending_migrations(stored, len(migrations), migrate=migrate))
-
-    if not pending():
-        return
-    connection.silence_limit_s = None  # building an index takes as long as it takes
-    connection.run("BEGIN ISOLATION LEVEL READ COMMITTED")
-    connection.run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", [f"alkstore migration {schema}"])
-    # Not IF NOT EXISTS, which needs the right to create schemas even when this one was made for us.
-    if not connection.run("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", [schema]):
-        connection.run(f"CREATE SCHEMA {quote(schema)}")
-    for revision in pending():  # again: another process may have come first
-        connection.run(migrations[revision - 1])
-    connection.run("COMMIT")

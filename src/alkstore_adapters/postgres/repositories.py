@@ -20,6 +20,7 @@ from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_adapters.postgres.encoding import Encoding
+from alkstore_adapters.postgres.migration_steps import online_script, quote
 from alkstore_adapters.postgres.wakeups.notifier import channel
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Transition
 from alkstore_domain.locks import LockLease
@@ -191,10 +192,6 @@ class PostgresLocks(SqlLocks):
 _identities: WeakKeyDictionary[Any, DatabaseIdentity] = WeakKeyDictionary()
 
 
-def quote(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
-
-
 def read_identity(rows: Rows) -> DatabaseIdentity:
     """`rows` answer the statement `database_identity`."""
     ((database, port, started),) = rows
@@ -227,6 +224,8 @@ class PostgresIntrospection(_InSchema):
     def known_identity(self, tx: object) -> DatabaseIdentity | None:
         return _identities.get(tx) if isinstance(tx, psycopg.BaseConnection) else None
 
-    def migration_scripts(self) -> list[str]:
+    def migration_scripts(self, *, online: bool = False) -> list[str]:
+        if online:
+            return [online_script(migration, self._schema) for migration in self._sql.dialect.migrations]
         first, *later = self._sql.migrations()
         return [f"CREATE SCHEMA IF NOT EXISTS {quote(self._schema)};\n\n{first}", *later]

@@ -22,7 +22,7 @@ from alkstore_adapters.sqlite.wakeups import SqliteWakeups
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, DatabaseError
 from alkstore_domain.store.identity import DatabaseIdentity
-from alkstore_domain.store.schema_version import NO_SCHEMA, SchemaRevision, pending_migrations
+from alkstore_domain.store.schema_version import MIGRATION_PATIENCE_S, NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
 
 DIALECT = Dialect(
@@ -35,6 +35,7 @@ DIALECT = Dialect(
         "json_each": "json_each",
         "json_array": "json_array",
         "raw": "BLOB",
+        "payload_bytes": "length(CAST(payload AS BLOB))",
         "greatest": "max",
         "position": "instr",
         "size": "length",
@@ -93,7 +94,9 @@ class SqliteEngine:
         deadline = self._file.deadline()
         connection = self._file.connect(deadline, create=self._migrate)
         try:
-            bootstrap(connection, partial(_pending, self._sql.migrations(), self._migrate), deadline)
+            bootstrap(
+                connection, partial(_pending, self._sql.migrations(), self._migrate), deadline, MIGRATION_PATIENCE_S
+            )
             self.wakeups.start(connection)
         except BaseException as error:
             connection.close()

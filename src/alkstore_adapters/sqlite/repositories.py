@@ -21,6 +21,7 @@ from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, Sq
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
+from alkstore_adapters.sqlite.substrate.migration_steps import online_script
 from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.locks import LockLease
 from alkstore_domain.monitoring.doctor import EngineStatus
@@ -183,8 +184,8 @@ class SqliteIntrospection(Repository):
         _asked_by_id[id(connection)] = query
         return query.answer
 
-    def migration_scripts(self) -> list[str]:
-        return self._sql.migrations()
+    def migration_scripts(self, *, online: bool = False) -> list[str]:
+        return [online_script(script) if online else script for script in self._sql.migrations()]
 
 
 def _main_file(databases: Rows) -> DatabaseIdentity:

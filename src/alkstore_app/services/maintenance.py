@@ -25,6 +25,7 @@ from alkstore_domain.ports.wakeups import Topic
 MAINTAIN_EVERY_S = 10.0
 # So that one round of maintenance stays short after an upgrade.
 _BACKFILL_BATCHES = 100
+_BACKFILL_BYTES = 2**20
 
 
 def rescue_lapsed(ports: Ports, queue: str, ours: Container[ClaimKey]) -> Op[int]:
@@ -76,11 +77,13 @@ def backfill(ports: Ports, batches: int | None = None) -> Procedure[int]:
     """Store the tasks of the jobs that 1.0 wrote. Until then their payloads are parsed whenever they are read."""
     examined = 0
     for _ in islice(itertools.count(), batches):
-        payloads, through = yield ports.maintenance.unexamined(MAINTENANCE_BATCH)
-        if through is None:
+        if (batch := (yield ports.maintenance.unexamined(MAINTENANCE_BATCH, _BACKFILL_BYTES))) is None:
             break
-        yield ports.maintenance.record_examined({job_id: task_of(text) for job_id, text in payloads.items()}, through)
-        examined += len(payloads)
+        tasks = {job_id: task_of(payload) for job_id, payload in batch.payloads.items()}
+        yield ports.maintenance.record_examined(tasks, batch.through)
+        examined += len(tasks)
+        if batch.is_last:  # or this would follow a running producer for ever
+            break
     return examined
 
 

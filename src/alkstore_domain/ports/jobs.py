@@ -12,6 +12,14 @@ from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 
 
+class Unexamined(NamedTuple):
+    """A batch of the backfill: payloads by job id, and the id that it reached."""
+
+    payloads: dict[int, str]
+    through: int
+    is_last: bool
+
+
 class JobInserts(Protocol):
     """A job's duplicate is the pending or processing job that has its unique key."""
 
@@ -91,8 +99,8 @@ class JobMaintenance(Protocol):
     def prune(self, limit: int) -> Op[int]:
         """Delete jobs that are past their retention."""
 
-    def unexamined(self, limit: int) -> Op[tuple[dict[int, str], int | None]]:
-        """The payloads of the next jobs that 1.0 wrote, by id; and the id that this reached, or `None` at the end."""
+    def unexamined(self, limit: int, max_bytes: int) -> Op[Unexamined | None]:
+        """The next jobs that 1.0 wrote, or `None` at the end. Only the last payload may go past `max_bytes`."""
 
     def record_examined(self, tasks: Mapping[int, str | None], through: int) -> Op[None]: ...
 

@@ -67,5 +67,5 @@ class Introspection(Protocol):
     def known_identity(self, tx: object) -> DatabaseIdentity | None:
         """The kept answer, if `tx` is a driver's connection that has one. This is quicker than an operation."""
 
-    def migration_scripts(self) -> list[str]:
-        """Needs no connection."""
+    def migration_scripts(self, *, online: bool = False) -> list[str]:
+        """One for each revision. `online` ones upgrade a schema that is in use. Needs no connection."""

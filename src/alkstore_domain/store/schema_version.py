@@ -14,6 +14,8 @@ class SchemaRevision(NamedTuple):
 
 
 NO_SCHEMA = SchemaRevision(0, 0)
+# How long `open` waits for a migration that is held up. It has a limit because the caller's own transaction may be why.
+MIGRATION_PATIENCE_S = 60.0
 
 
 def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -> Decision[range]:

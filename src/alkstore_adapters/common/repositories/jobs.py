@@ -20,6 +20,7 @@ from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, pending_phase
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
+from alkstore_domain.ports.jobs import Unexamined
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
 from alkstore_domain.validation import INT32_MAX
@@ -187,9 +188,13 @@ class SqlJobMaintenance(Repository):
         due = column((yield self._sql["lock_past_retention"](n=limit)))
         return int((yield self._sql["delete_jobs"](ids=to_json(due))))
 
-    def unexamined(self, limit: int) -> Op[tuple[dict[int, str], int | None]]:
-        rows = yield self._sql["next_to_examine"](n=limit)
-        return {job_id: payload for job_id, payload in rows if payload is not None}, rows[-1][0] if rows else None
+    def unexamined(self, limit: int, max_bytes: int) -> Op[Unexamined | None]:
+        rows = yield self._sql["next_to_examine"](skip=10 * limit, n=limit, bytes=max_bytes)
+        if not rows:
+            return None
+        through, _, size = max(rows)
+        payloads = {job_id: payload for job_id, payload, _ in rows if payload is not None}
+        return Unexamined(payloads, through, is_last=len(rows) < limit and size < max_bytes)
 
     def record_examined(self, tasks: Mapping[int, str | None], through: int) -> Op[None]:
         yield ATOMIC

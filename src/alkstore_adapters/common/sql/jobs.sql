@@ -102,8 +102,24 @@ ORDER BY delete_at LIMIT CAST(:n AS bigint) {skip_locked};
 
 -- name: next_to_examine (reads)
 -- An index of the jobs that have no source would cost every other job a little, so this reads on from a stored id.
-SELECT id, CASE WHEN source IS NULL THEN payload END FROM {@jobs}
-WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:n AS bigint);
+-- It passes over up to :skip jobs that have one. Then it takes a job at a time, until it has :n jobs or :bytes of payload.
+WITH RECURSIVE batch (last_id, taken, bytes) AS (
+    SELECT id, 1, CAST(CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END AS bigint) FROM {@jobs}
+    WHERE id = COALESCE(
+        (SELECT id FROM (
+            SELECT id, source IS NULL AS unexamined FROM {@jobs}
+            WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:skip AS bigint)
+        ) AS ahead WHERE unexamined ORDER BY id LIMIT 1),
+        (SELECT max(id) FROM (
+            SELECT id FROM {@jobs}
+            WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:skip AS bigint)
+        ) AS ahead))
+    UNION ALL
+    SELECT id, taken + 1, bytes + CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END
+    FROM batch JOIN {@jobs} ON id = (SELECT id FROM {@jobs} WHERE id > last_id ORDER BY id LIMIT 1)
+    WHERE taken < CAST(:n AS bigint) AND bytes < CAST(:bytes AS bigint)
+)
+SELECT last_id, (SELECT payload FROM {@jobs} WHERE id = last_id AND source IS NULL), bytes FROM batch;
 
 -- name: lock_unexamined (locks)
 SELECT id FROM {@jobs} WHERE id {in_ids} AND source IS NULL {skip_locked};
