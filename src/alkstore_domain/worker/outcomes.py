@@ -63,9 +63,9 @@ def for_task(
     if ended.kind == "returned":
         return transitions.ack(job, ended.result)
     match ended:
-        case HandlerResult("raised", error=Snooze(delay=delay) as error):
+        case HandlerResult("raised", error=Snooze(delay=delay)):
             released = validation.duration("delay", delay).map(partial(transitions.release, job))
-            return released.value_or(None) or transitions.fail(job, error)
+            return released.value_or(None) or transitions.fail(job, released.failure())
         case HandlerResult("raised", error=Fail(reason=reason) as error):
             return transitions.fail(job, reason if error.__cause__ is None else error, raised=error)
         case HandlerResult("raised", error=error) if retry_on is None or isinstance(error, (Retry, *retry_on)):
