@@ -154,7 +154,7 @@ def test_workers_that_write_at_once_lose_no_counts(cli, open_store, live_store):
         tallies = {task: TaskTally() for task in tasks}
         for _ in range(10):
             for tally in tallies.values():
-                tally.add("done", 2_000_000, 50_000)
+                tally.add("done", 2_000_000, 0.05)
             heartbeat.send({}, [], tallies=tallies)
 
     for reporter in [in_background(report, tasks) for tasks in ("ab", "ba", "ab", "ba")]:

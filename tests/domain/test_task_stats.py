@@ -14,7 +14,7 @@ durations = st.lists(st.integers(1, 10**13), min_size=1, max_size=50)
 def counts_of(micros):
     tally = TaskTally()
     for each in micros:
-        tally.add("done", each, each * 2.0)
+        tally.add("done", each, each * 2e-6)
     return tally.counts()
 
 

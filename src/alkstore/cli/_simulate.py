@@ -32,7 +32,7 @@ def simulate(
     backoff_base: Annotated[float | None, typer.Option(help="The queue's backoff_base_s.")] = None,
     throttle: Annotated[float | None, typer.Option(help="The most claims a second.")] = None,
     service: Annotated[Service, typer.Option(help="How the attempts' times vary.")] = Service.EXPONENTIAL,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Try a load and a queue's options on a model, with no database."""

@@ -29,7 +29,6 @@ from alkstore_domain.monitoring.records import AttemptOutcome, attempt_outcome
 from alkstore_domain.monitoring.task_stats import TaskTally
 from alkstore_domain.ports.jobs import BatchResult
 from alkstore_domain.ports.runner import ATOMIC, Op
-from alkstore_domain.units import SECOND
 from alkstore_domain.worker import fetch_policy
 from alkstore_domain.worker.fetch_policy import STALLED_AFTER_S, Fetch
 from alkstore_domain.worker.outcomes import HandlerResult
@@ -211,7 +210,7 @@ class Dispatcher:
                 row = attempt.row
                 self.totals[row.queue, outcome] += 1
                 if (task := attempt.known_task) is not None:
-                    self.tallies[task].add(outcome, (row.claimed_at or 0) - row.run_at, attempt.run_s * SECOND)
+                    self.tallies[task].add(outcome, (row.claimed_at or 0) - row.run_at, attempt.run_s)
             completion.finish(held=held)
             if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
                 self.hook_calls.add(call)

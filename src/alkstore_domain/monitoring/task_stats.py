@@ -7,17 +7,18 @@ histograms can. Each doubling has four buckets, so a bucket's middle is within 1
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
-from math import log2
+from math import floor, log2
 from typing import TypeAlias
 
 from attrs import Factory, frozen
 
-from alkstore_domain.monitoring.records import AttemptOutcome
+from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES, AttemptOutcome
 from alkstore_domain.units import MINUTE, SECOND, Micros
 
 DEFAULT_PERIOD: Micros = 60 * MINUTE
 # Stored histograms depend on this, so it cannot change.
 _BUCKETS_PER_DOUBLING = 4.0
+_BUCKETS = 256  # enough for any 64-bit duration
 
 Histogram: TypeAlias = Counter[int]
 
@@ -59,20 +60,19 @@ class TaskTally:
     """One task's running totals. It changes in place, because `add` is called for every job."""
 
     def __init__(self) -> None:
-        # Incrementing a `Counter` takes three times as long.
-        self._outcomes: defaultdict[AttemptOutcome, int] = defaultdict(int)
-        self._wait: defaultdict[int, int] = defaultdict(int)
-        self._run: defaultdict[int, int] = defaultdict(int)
+        self._outcomes = dict.fromkeys(ATTEMPT_OUTCOMES, 0)
+        self._wait = [0] * _BUCKETS
+        self._run = [0] * _BUCKETS
 
-    def add(self, outcome: AttemptOutcome, wait: Micros, run: float) -> None:
-        """Both times are in microseconds."""
-        self._wait[int(log2(wait) * _BUCKETS_PER_DOUBLING) if wait > 1 else 0] += 1
-        self._run[int(log2(run) * _BUCKETS_PER_DOUBLING) if run > 1.0 else 0] += 1
+    def add(self, outcome: AttemptOutcome, wait: Micros, run_s: float) -> None:
+        self._wait[floor(log2(wait) * _BUCKETS_PER_DOUBLING) if wait > 1 else 0] += 1
+        self._run[floor(log2(run_s * 1e6) * _BUCKETS_PER_DOUBLING) if run_s > 1e-6 else 0] += 1
         self._outcomes[outcome] += 1
 
     def counts(self) -> TaskCounts:
         """Another thread may call this while one adds."""
-        return TaskCounts(Counter(self._outcomes.copy()), Counter(self._wait.copy()), Counter(self._run.copy()))
+        wait, run = (Counter({i: n for i, n in enumerate(times) if n}) for times in (self._wait, self._run))
+        return TaskCounts(+Counter(self._outcomes), wait, run)
 
 
 def counted_since(totals: Mapping[str, TaskCounts], earlier: Mapping[str, TaskCounts]) -> dict[str, TaskCounts]:
