@@ -175,7 +175,7 @@ def test_streams_are_listed_tailed_and_trimmed(cli, live_store):
     def tail(*arguments):
         return [json.loads(line)["payload"] for line in cli.ok("streams", "tail", *arguments, "--json").splitlines()]
 
-    assert cells(cli.ok("streams", "list")) == [["orders", "5", "5", "billing", "2", "3"]]
+    assert cells(cli.ok("streams", "list")) == [["orders", "5", "5", "billing", "2", "3", "0", "0"]]
     assert tail("orders", "-n", 2) == ["d", "e"]
     assert tail("orders", "-n", 0) == tail("other") == []
     assert cli.ok("streams", "tail", "orders", "-n", 1).endswith('k  "e"\n')
@@ -224,9 +224,9 @@ def test_locks(cli, live_store):
     lock = live_store.try_lock("reindex", 3600)
     (listed,) = cli.json("locks")
     assert (listed["name"], listed["fence"], listed["expired"]) == ("reindex", lock.fence, False)
-    assert cells(cli.ok("locks"))[0][-1] == "held"
+    assert cells(cli.ok("locks"))[0][-2] == "held"
     lock.renew(0.001)
-    wait_until(lambda: cells(cli.ok("locks"))[0][-1] == "expired")
+    wait_until(lambda: cells(cli.ok("locks"))[0][-2] == "expired")
 
 
 def test_hostile_text_stays_text(cli, live_store):

@@ -35,7 +35,7 @@ def list_jobs(
     after: Annotated[int | None, typer.Option(help="Start after this id.", show_default=False)] = None,
     newest: Annotated[bool, typer.Option("--newest", help="Newest first.")] = False,
     before: Annotated[int | None, typer.Option(help="Newest first, below this id.", show_default=False)] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10_000)] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many jobs to show.")] = 50,
     as_json: JsonOption = False,
 ) -> None:
     """A page of the jobs that match, by id."""
