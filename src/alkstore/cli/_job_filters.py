@@ -33,7 +33,7 @@ def _read_filter(
     *,
     queue: Annotated[str | None, _option("Only this queue's jobs.", "NAME")] = None,
     task: Annotated[str | None, _option("Only this task's jobs.", "NAME")] = None,
-    state: JobState | None = None,
+    state: Annotated[JobState | None, typer.Option(help="Only the jobs in this state.")] = None,
     arg: Annotated[
         list[str] | None, _option("An argument. VALUE is JSON, or else text. Repeatable.", "NAME=VALUE")
     ] = None,
