@@ -138,7 +138,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.jobs < 100:
         parser.error("--jobs must be at least 100")
-    logging.getLogger("alkstore").setLevel(logging.ERROR)  # each job that `fill` lets expire would be logged
+    logging.disable()  # each job that `fill` lets expire would be logged
     if arguments.engine != "postgres":
         print("SQLite")
         with tempfile.TemporaryDirectory() as folder:
