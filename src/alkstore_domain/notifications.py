@@ -7,7 +7,7 @@ from attrs import field, frozen
 from returns.result import Failure
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain.decisions import Decision
 from alkstore_domain.errors import PayloadTooLarge
 from alkstore_domain.values.codec import Codec
 
@@ -39,4 +39,4 @@ class Wake:
 
     @cached_property
     def payload(self) -> Any:
-        return unwrap(self._codec.decode(self._encoded))
+        return self._codec.load(self._encoded)

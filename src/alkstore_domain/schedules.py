@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 from returns.result import Result, Success
 
 from alkstore_domain import cron, validation
-from alkstore_domain.decisions import Decision, invalid, unwrap
+from alkstore_domain.decisions import Decision, invalid
 from alkstore_domain.formulas import MOST_CATCH_UP, due_boundaries
 from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.units import SECOND, Micros, When, to_datetime
@@ -111,7 +111,7 @@ class Schedule:
 
     @cached_property
     def payload(self) -> Any:
-        return unwrap(self._codec.decode(self._row.job.payload))
+        return self._codec.load(self._row.job.payload)
 
     @property
     def tz(self) -> str:

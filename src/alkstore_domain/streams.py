@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 from returns.result import Result
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision, unwrap
+from alkstore_domain.decisions import Decision
 from alkstore_domain.units import Micros, to_datetime
 from alkstore_domain.values.codec import Codec
 
@@ -44,7 +44,7 @@ class StreamEvent(Generic[T]):
 
     @cached_property
     def payload(self) -> T:
-        return unwrap(self._codec.decode(self._row.payload))
+        return self._codec.load(self._row.payload)
 
     @property
     def created_at(self) -> datetime:

@@ -5,7 +5,7 @@ import pytest
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidName
-from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order, claim_request
+from alkstore_domain.jobs.claim import QueueSnapshot, check_claim, claim_order
 from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from tests.domain.rows import job_row
@@ -16,13 +16,13 @@ OPENS_IN_7 = QueueControl(False, RateLimit(1, 10, 1), RateState(107, 0))
 
 
 def test_a_request_takes_rescued_jobs_too_and_never_a_negative_number():
-    assert unwrap(claim_request("q", 2, "w", 7, 1.5)) == (ClaimRequest("q", 2, "w", 7, skip_rescued=False), 1.5)
-    assert unwrap(claim_request("q", -1, "w", 7, None)) == (ClaimRequest("q", 0, "w", 7), math.inf)
+    assert unwrap(check_claim(2, "w", 1.5)) == (2, "w", 1.5)
+    assert unwrap(check_claim(-1, None, None)) == (0, None, math.inf)
 
 
 def test_a_blank_worker_id_is_refused():
     with pytest.raises(InvalidName, match=r"^worker_id must"):
-        unwrap(claim_request("q", 1, " ", 7, 0))
+        unwrap(check_claim(1, " ", 0))
 
 
 def test_the_order_is_highest_priority_then_earliest_then_lowest_id():

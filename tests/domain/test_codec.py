@@ -86,3 +86,14 @@ def test_a_value_that_would_come_back_changed_is_refused(kind, value):
 
 def test_a_field_is_encoded_as_it_is_whatever_its_annotation():
     assert unwrap(Codec().encode(Identified(None))) == '{"id":null}'
+
+
+@pytest.mark.parametrize("odd", ["\0", ["\0"], [1, "\0", 2], "\U0001f600", {"a": [None, "\0", "\0"]}, ""])
+def test_a_list_of_payloads_is_encoded_as_each_would_be_alone(odd):
+    for payloads in ([odd, 1], [1, odd], [1, odd, odd, {"a": 2}]):
+        assert unwrap(Codec().encode_all(payloads)) == [unwrap(Codec().encode(payload)) for payload in payloads]
+
+
+def test_a_generator_may_yield_one_dict_again_and_again():
+    reused = {}
+    assert unwrap(Codec().encode_all(reused.update(n=n) or reused for n in (1, 2))) == ['{"n":1}', '{"n":2}']

@@ -33,6 +33,7 @@ def _job_columns(**expressions: str) -> str:
 
 
 _COPIED = [name for name in COPIED_FIELDS if name != "payload"]  # a batch gives its payloads in another way
+REQUIRED_FIELDS = [name for name in _COPIED if name not in OPTIONAL_FIELDS]
 COLUMN_LISTS = {
     "job_columns": _job_columns(),
     "job_columns_no_payload": _job_columns(payload="''", result="NULL"),
@@ -45,6 +46,6 @@ COLUMN_LISTS = {
     "job_keys": " || ".join(f"COALESCE({name}, '')" for name in KEY_FIELDS),
     "job_assignments": ", ".join(f"{n} = :{n}" for n in JobRow._fields if n not in ("id", "payload", "result")),
     **_columns_and_values("copied", _COPIED),
-    **_columns_and_values("required", (name for name in _COPIED if name not in OPTIONAL_FIELDS)),
+    **_columns_and_values("required", REQUIRED_FIELDS),
     **_columns_and_values("schedule", [*SCHEDULE_FIELDS, "template", *SCHEDULE_JOB_FIELDS]),
 }

@@ -1,6 +1,6 @@
 """A task, as its users hold it, and the handle of one of its jobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
@@ -149,7 +149,7 @@ class Task(Generic[P, Called, R]):
         runtime = self._registry.provider.async_runtime()
         return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
 
-    def _new_jobs(self, payloads: list[str]) -> list[NewJob]:
+    def _new_jobs(self, payloads: list[str]) -> Sequence[NewJob]:
         inherited = self._registry.propagation.current()
         template = unwrap(options.with_inherited_meta(self._template, inherited)) if inherited else self._template
         return template.with_payloads(payloads)

@@ -32,11 +32,11 @@ class TaskAttempt(JobAttempt):
         super().__init__(row, renewer)
         self.around = registry.around
         self._registry = registry
-        call = _PLAIN.decode(row.payload).bind(open_envelope)
-        if isinstance(call, Failure):
-            self._refusal = HandlerResult("invalid", error=call.failure())
+        try:
+            self.name, self._kwargs = unwrap(open_envelope(_PLAIN.load(row.payload)))
+        except CodecError as error:
+            self._refusal = HandlerResult("invalid", error=error)
             return
-        self.name, self._kwargs = call.unwrap()
         self._task = registry.find(self.name)
         if self._task is not None:
             self.known_task = self.name

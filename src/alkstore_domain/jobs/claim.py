@@ -24,13 +24,10 @@ class ClaimRequest(NamedTuple):
     skip_rescued: bool = False
 
 
-def claim_request(
-    queue: str, n: int, worker_id: str, token: int, timeout: Duration | None
-) -> Decision[tuple[ClaimRequest, float]]:
-    """The request, and how many seconds it may wait for a job."""
+def check_claim(n: int, worker_id: str | None, timeout: Duration | None) -> Decision[tuple[int, str | None, float]]:
     return Result.do(
-        (ClaimRequest(queue, count, worker, token), timeout_s)
-        for worker in validation.key("worker_id", worker_id)
+        (count, worker, timeout_s)
+        for worker in validation.optional(validation.key, "worker_id", worker_id)
         for count in validation.count("n", n)
         for timeout_s in validation.timeout_s(timeout)
     )

@@ -5,11 +5,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
-from attrs import field, frozen
+from attrs import define, field, frozen
+from attrs.setters import NO_OP
 from returns.result import Result, Success
 
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision, invalid, unwrap
+from alkstore_domain.decisions import Decision, invalid
 from alkstore_domain.jobs.envelope import task_of
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.keys import DEBOUNCE_PREFIX, ORDER_PREFIX, UNIT_WEIGHT, given_key
@@ -174,7 +175,8 @@ class JobRow(NamedTuple):
         return None if retention is None or self.ended_at is None else self.ended_at + retention
 
 
-@frozen(repr=False)
+# Its properties cannot be set. `frozen` would add nothing, and makes each claimed job slower to build.
+@define(repr=False, unsafe_hash=True, on_setattr=NO_OP)
 class Job(Generic[T]):
     """A job at one moment. Its payload is decoded, and its datetimes are made, when they are read."""
 
@@ -204,7 +206,7 @@ class Job(Generic[T]):
     @property
     def payload(self) -> T:
         if not self._decoded:
-            self._decoded.append(unwrap(self._codec.decode(self._row.payload)))
+            self._decoded.append(self._codec.load(self._row.payload))
         return self._decoded[0]
 
     @property
@@ -329,7 +331,7 @@ class Job(Generic[T]):
 
     @property
     def result(self) -> Any:
-        return None if self._row.result is None else unwrap(self._codec.untyped().decode(self._row.result))
+        return None if self._row.result is None else self._codec.untyped().load(self._row.result)
 
     def __repr__(self) -> str:
         return f"Job(id={self.id}, queue={self.queue!r}, state={self.state.value!r}, attempts={self.attempts})"

@@ -4,8 +4,10 @@ import operator
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple, TypedDict, cast
 
+from attrs import define
 from returns.result import Failure, Result, Success
 
 from alkstore_domain import validation
@@ -84,11 +86,31 @@ class NewJob(NamedTuple):
     meta: str | None = None
     payload: str = "null"  # last, so that `job[:-1]` is what the jobs of one call have in common
 
-    def with_payloads(self, payloads: Sequence[str]) -> "list[NewJob]":
+    def with_payloads(self, payloads: Sequence[str]) -> "Sequence[NewJob]":
         if self.source == "queue" and any(map(may_be_envelope, payloads)):
             return [self._replace(task=task_of(payload), payload=payload) for payload in payloads]
-        shared, make = self[:-1], tuple.__new__  # several times faster than `_replace`
-        return [make(NewJob, (*shared, payload)) for payload in payloads]
+        return Alike(self, payloads)
+
+
+@define
+class Alike(Sequence[NewJob]):
+    """Jobs that differ only in their payloads. Most batches are like that, and need no tuple made for each job."""
+
+    template: NewJob
+    payloads: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.template._replace(payload=self.payloads[operator.index(index)])
+
+
+def runs_of_alike(jobs: Sequence[NewJob]) -> list[Alike]:
+    if type(jobs) is Alike:
+        return [jobs] if jobs.payloads else []
+    runs = (list(run) for _, run in groupby(jobs, lambda job: job[:-1]))
+    return [Alike(run[0], [job.payload for job in run]) for run in runs]
 
 
 COPIED_FIELDS = tuple(name for name in NewJob._fields if name in JobRow._fields)

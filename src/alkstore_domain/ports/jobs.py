@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot
 from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState
-from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.jobs.options import Alike, NewJob
 from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.runner import Op
@@ -23,7 +23,7 @@ class Unexamined(NamedTuple):
 class JobInserts(Protocol):
     """A job's duplicate is the pending or processing job that has its unique key."""
 
-    def insert(self, jobs: Sequence[NewJob]) -> Op[list[int]]:
+    def insert(self, jobs: Alike) -> Op[list[int]]:
         """All or nothing. The ids are in the jobs' order."""
 
     def insert_unless_duplicate(self, job: NewJob) -> Op[int | None]: ...

@@ -28,6 +28,7 @@ MAX_PAYLOAD_BYTES = 16 * 1024 * 1024
 # Far inside the recursion limit, so that what one process writes, any other can read.
 MAX_NESTING = 100
 
+_SEPARATOR = "\0"
 _STRINGS = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -55,6 +56,25 @@ def to_text(plain: object) -> str:
     if "\\ud" in text and from_text(text) != plain:
         raise CodecError("a string in the payload has the two halves of a surrogate pair, which JSON would join")
     return text
+
+
+def to_texts(plains: list[object]) -> list[str]:
+    """Starting the encoder costs as much as a small payload does, so this encodes one list and splits it."""
+    spaced: list[object] = [_SEPARATOR] * (2 * len(plains) - 1)
+    spaced[::2] = plains
+    with suppress(ValueError):
+        text = _to_json(spaced)
+        texts = text[1:-1].split(f",{_to_json(_SEPARATOR)},")
+        # There are more parts if a payload holds the separator. `to_text` makes the other two checks for each payload.
+        if len(texts) == len(plains) and len(text) <= MAX_PAYLOAD_BYTES and "\\ud" not in text:
+            return texts
+    return list(map(to_text, plains))
+
+
+def _is_flat(value: Any) -> bool:
+    return (
+        type(value) is dict and _SCALARS.issuperset(map(type, value.values())) and _STRINGS.issuperset(map(type, value))
+    )
 
 
 def from_text(text: str) -> object:
@@ -89,11 +109,18 @@ class Codec(Generic[T]):
 
     @refusing
     def encode_all(self, values: Iterable[T]) -> list[str]:
+        if type(values) is list and len(values) > 1:  # a generator may change a value once it has yielded it
+            return to_texts(list(map(self.to_plain, values)))
         return [to_text(self.to_plain(value)) for value in each_payload(values)]
+
+    def load(self, text: str) -> T:
+        """For the properties that decode a payload when the user reads it, and so must raise."""
+        plain: Any = from_text(text)
+        return plain if self.type is None else self.from_plain(plain)
 
     @refusing
     def decode(self, text: str) -> T:
-        return self.from_plain(from_text(text))
+        return self.load(text)
 
     @refusing
     def restore(self, plain: object) -> T:
@@ -102,6 +129,8 @@ class Codec(Generic[T]):
     def to_plain(self, value: T) -> object:
         """The value in JSON's own types. One that would not come back as it is, is refused."""
         if type(value) in _SCALARS and (self.type is None or (type(value) is self.type and self.converter is STRICT)):
+            return value
+        if self.type is None and _is_flat(value):
             return value
         try:
             return self._checked(value, _Simplifier(self.converter))
@@ -157,7 +186,7 @@ class _Simplifier:
         if depth == 0:
             raise CodecError(f"the payload has a cycle, or nests deeper than {MAX_NESTING} levels")
         if kind is dict:
-            if _SCALARS.issuperset(map(type, value.values())) and _STRINGS.issuperset(map(type, value)):
+            if _is_flat(value):
                 return value
             plain = {
                 key if type(key) is str else self._key(key, typed): (

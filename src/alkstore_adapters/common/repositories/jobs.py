@@ -4,20 +4,19 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
-from alkstore_adapters.common.columns import OPTIONAL_FIELDS
+from alkstore_adapters.common.columns import OPTIONAL_FIELDS, REQUIRED_FIELDS
 from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, pending_phase
-from alkstore_domain.jobs.options import QUEUE_DEFAULTS, NewJob
+from alkstore_domain.jobs.options import QUEUE_DEFAULTS, Alike, NewJob
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.jobs import Unexamined
@@ -26,7 +25,6 @@ from alkstore_domain.units import Micros
 from alkstore_domain.validation import INT32_MAX
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
-_all_but_payload = itemgetter(slice(-1))
 _optional_part = attrgetter("due", *OPTIONAL_FIELDS)
 _LOWEST = -INT32_MAX - 1
 _PLAIN = _optional_part(QUEUE_DEFAULTS)
@@ -45,23 +43,35 @@ def read_clock(sql: Queries) -> Op[Micros]:
     return int(now)
 
 
+@frozen
 class SqlJobInserts(Repository):
-    def insert(self, jobs: Sequence[NewJob]) -> Op[list[int]]:
-        if len(jobs) == 1:
-            # Drivers are slow to bind NULLs, so a job that is due now and has no optional field gets its own statement.
-            if _optional_part(job := jobs[0]) == _PLAIN:
-                ((job_id,),) = yield Statement(self._sql["insert_plain_job"], job._asdict())
-            else:
-                ((job_id,),) = yield Statement(self._sql["insert_job"], _insert_params(job))
+    # A handle gives the same template again and again, so the last one's statement is kept, by identity.
+    _last: list[tuple[NewJob, Query, Params]] = field(factory=list, init=False)
+
+    def insert(self, jobs: Alike) -> Op[list[int]]:
+        if len(jobs.payloads) == 1:
+            query, params = self._prepare(jobs.template)
+            ((job_id,),) = yield Statement(query, {**params, "payload": jobs.payloads[0]})
             return [job_id]
-        groups = (list(alike) for _, alike in groupby(jobs, _all_but_payload))
-        parts = [(group[0], part) for group in groups for part in chunks([job.payload for job in group])]
+        parts = list(chunks(jobs.payloads))
         if len(parts) > 1:
             yield ATOMIC
         ids = []
-        for job, payloads in parts:
-            ids += yield from self._insert_alike(_insert_params(job), payloads)
+        for payloads in parts:
+            ids += yield from self._insert_alike(_insert_params(jobs.template), payloads)
         return ids
+
+    def _prepare(self, job: NewJob) -> tuple[Query, Params]:
+        for last, query, params in self._last:
+            if last is job:
+                return query, params
+        # Drivers are slow to bind NULLs, so a job that is due now and has no optional field gets its own statement.
+        if _optional_part(job) == _PLAIN:
+            query, params = self._sql["insert_plain_job"], {name: getattr(job, name) for name in REQUIRED_FIELDS}
+        else:
+            query, params = self._sql["insert_job"], _insert_params(job)
+        self._last[:] = [(job, query, params)]
+        return query, params
 
     @abstractmethod
     def _insert_alike(self, params: Params, payloads: Sequence[str]) -> Op[list[int]]:

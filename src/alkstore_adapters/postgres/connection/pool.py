@@ -1,12 +1,13 @@
 """Connections for reuse. There are no background threads or tasks: whoever needs a connection makes it."""
 
 import asyncio
+import itertools
 import select
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from operator import call
+from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import psycopg
@@ -25,10 +26,27 @@ C = TypeVar("C", Connection, AsyncConnection)
 _RECONNECT_EVERY_S = 0.2
 
 
+class _Permits:
+    """A `threading.Semaphore`, which is written in Python and takes ten times as long as this."""
+
+    def __init__(self, size: int) -> None:
+        self._unused = itertools.repeat(True, size)
+        self._returned: SimpleQueue[bool] = SimpleQueue()
+
+    def acquire(self, timeout: float) -> bool:
+        try:
+            return next(self._unused, False) or self._returned.get(timeout=timeout)
+        except Empty:
+            return False
+
+    def release(self) -> None:
+        self._returned.put(True)
+
+
 class BasePool(Generic[C]):
     """The last connection to come back is the next to go out, so that a light load uses only a few."""
 
-    semaphore: ClassVar[type[Any]] = threading.Semaphore
+    semaphore: ClassVar[type[Any]] = _Permits
 
     def __init__(self, factory: ConnectionFactory, lifecycle: Lifecycle, size: int) -> None:
         self.factory = factory

@@ -34,7 +34,7 @@ def complete(ports: Ports, transition: Transition) -> Op[bool]:
 
 
 def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchResult]:
-    if any(type(each) is SetState and each.fails_attempt for each in batch):
+    if [each for each in batch if type(each) is SetState and each.error is not None and each.fails_attempt]:
         now = yield from ports.now()
         batch = [each.with_history(now) if isinstance(each, SetState) else each for each in batch]
     keyed = [job for each in batch if (job := each.job).concurrency_key or job.sequence_key]

@@ -1,6 +1,6 @@
 """Everything that a queue handle does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,7 @@ from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, both, unwrap
 from alkstore_domain.errors import Duplicate, JobFailed, JobNotFound, Timeout
 from alkstore_domain.jobs import options, transitions
-from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, claim_request
+from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, check_claim
 from alkstore_domain.jobs.history import Attempt, read_history
 from alkstore_domain.jobs.job import ENDED, Job, JobRow, JobState, QueueStats, job_row, job_state, page_request
 from alkstore_domain.jobs.options import EnqueueOpts, NewJob
@@ -38,22 +38,34 @@ class QueueService(Generic[T]):
         self.template = template
         self.codec = codec
         self._last_claim_found_work = False
+        self._last_checked: tuple[object, object, object, tuple[int, str | None, float]] | None = None
 
-    def new_jobs(self, payloads: Iterable[T], opts: EnqueueOpts) -> Decision[list[NewJob]]:
-        if not opts:
-            return self.codec.encode_all(payloads).map(self.template.with_payloads)
+    def new_jobs(self, payloads: Iterable[T], opts: EnqueueOpts) -> Decision[Sequence[NewJob]]:
         return options.for_enqueue(self.template, opts).bind(
             lambda job: self.codec.encode_all(payloads).map(job.with_payloads)
         )
 
     def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts, tx: object) -> Op[list[int]]:
-        return enqueue(self.ports, unwrap(self.new_jobs(payloads, opts)), tx)
+        jobs = (
+            unwrap(self.new_jobs(payloads, opts))
+            if opts
+            else self.template.with_payloads(unwrap(self.codec.encode_all(payloads)))
+        )
+        return enqueue(self.ports, jobs, tx)
 
     def claim(
         self, n: int, worker_id: str | None, timeout: Duration | None, stop: Stop | None = None
     ) -> Procedure[list[JobRow]]:
-        worker = entropy.default_worker_id() if worker_id is None else worker_id
-        request, timeout_s = unwrap(claim_request(self.name, n, worker, entropy.new_token(), timeout))
+        # Checking takes as long as the rest of a claim's Python, and a loop passes the same objects each time.
+        if (
+            (last := self._last_checked) is None
+            or last[0] is not n
+            or last[1] is not worker_id
+            or last[2] is not timeout
+        ):
+            last = self._last_checked = n, worker_id, timeout, unwrap(check_claim(n, worker_id, timeout))
+        count, worker, timeout_s = last[3]
+        request = ClaimRequest(self.name, count, worker or entropy.default_worker_id(), entropy.new_token())
         if request.n == 0:
             return []
         poll, topics = partial(try_claim, self.ports, request), (Topic("jobs", self.name),)
