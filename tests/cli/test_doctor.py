@@ -47,9 +47,10 @@ def test_work_that_no_live_worker_knows(cli, live_store):
     assert examine(cli, "workers") == [("ok", "1 live, and nothing waits for one")]
 
 
-def test_jobs_that_workers_put_off_because_they_do_not_know_the_task(cli, database, live_store):
+@pytest.mark.parametrize("payload", [{"task": "gone", "kwargs": {}}, {"task": "gone"}])
+def test_jobs_that_workers_put_off_because_they_do_not_know_the_task(cli, database, live_store, payload):
     live_store.queue("default").enqueue({"task": "later", "kwargs": {}}, delay=3600)
-    live_store.queue("default").enqueue({"task": "gone", "kwargs": {}})
+    live_store.queue("default").enqueue(payload)
     with closing(App(database.url, **database.options)) as app:
         app.run_worker(burst=True)
     WorkerHeartbeat(live_store._runtime, ["default"], ["send"], 1).send({}, [])

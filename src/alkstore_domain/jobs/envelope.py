@@ -35,3 +35,8 @@ def task_of(payload: str) -> str | None:
     if not isinstance(plain, dict) or not isinstance(plain.get("kwargs"), dict):
         return None
     return validation.key("task", plain.get("task")).value_or(None)
+
+
+def called_by(payload: str) -> str | None:
+    """The task that a worker takes the payload to call. Unlike `task_of`, a worker does not need `kwargs`."""
+    return Codec[object]().decode(payload).bind(open_envelope).map(lambda call: call[0]).value_or(None)

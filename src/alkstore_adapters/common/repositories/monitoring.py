@@ -9,7 +9,7 @@ from alkstore_adapters.common.repositories.base import Repository, column, delet
 from alkstore_adapters.common.repositories.jobs import read_page
 from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_adapters.common.repositories.locks import read_holder
-from alkstore_domain.jobs.envelope import task_of
+from alkstore_domain.jobs.envelope import called_by, task_of
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
@@ -114,8 +114,8 @@ class SqlAdminQueries(Repository):
         return [task or task_of(payload or "") for task, payload in rows]
 
     def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
-        rows = yield self._sql["next_scheduled"](queue=queue, n=limit)
-        return [task or task_of(payload or "") for task, payload, reason in rows if reason == Reason.UNKNOWN_TASK]
+        rows = yield self._sql["next_scheduled"](queue=queue, n=limit, reason=Reason.UNKNOWN_TASK.value)
+        return [task or called_by(payload) for task, payload, reason in rows if reason == Reason.UNKNOWN_TASK]
 
     def halting_jobs(self, queue: str, limit: int) -> Op[list[JobRow]]:
         return list(map(JobRow._make, (yield self._sql["halting_jobs"](queue=queue, n=limit))))

@@ -102,7 +102,7 @@ SELECT task, CASE WHEN source IS NULL THEN payload END FROM {@jobs} {by jobs_rea
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 
 -- name: next_scheduled (reads)
-SELECT task, CASE WHEN source IS NULL THEN payload END, reason FROM {@jobs} {by jobs_scheduled}
+SELECT task, CASE WHEN task IS NULL AND reason = :reason THEN payload END, reason FROM {@jobs} {by jobs_scheduled}
 WHERE queue = :queue AND phase = 'scheduled' ORDER BY run_at LIMIT CAST(:n AS bigint);
 
 -- name: all_locks (reads)
