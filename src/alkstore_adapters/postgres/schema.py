@@ -31,7 +31,8 @@ _BEGIN = (
 _SHORT_WAITS = f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'"
 # Other transactions that hold a lock on the table $1 or, if $2, a snapshot. Autovacuum's does not count.
 _BLOCKERS = """
-    SELECT DISTINCT l.virtualtransaction, format('pid %s (%s, %s)', a.pid, a.application_name, a.state)
+    SELECT DISTINCT l.virtualtransaction,
+        format('pid %s (%s)', a.pid, concat_ws(', ', a.usename, NULLIF(a.application_name, ''), a.state))
     FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
     WHERE a.datname = current_database() AND a.pid <> pg_backend_pid() AND l.granted AND (
         l.relation = to_regclass($1) OR CAST($2 AS boolean) AND a.backend_xmin IS NOT NULL AND a.usename IS NOT NULL)

@@ -10,6 +10,7 @@ from alkstore_domain.errors import CodecError
 from alkstore_domain.values.codec import Codec
 
 TaskCall: TypeAlias = tuple[str, dict[str, object]]
+_UNTYPED = Codec[object]()
 
 
 def envelope(task: str, kwargs: dict[str, object]) -> dict[str, object]:
@@ -31,7 +32,7 @@ def may_be_envelope(payload: str) -> bool:
 
 def task_of(payload: str) -> str | None:
     """The task of a job that did not come from `task.enqueue`. `{"task": "buy milk"}` is a plain job."""
-    plain = Codec[object]().decode(payload).value_or(None) if may_be_envelope(payload) else None
+    plain = _UNTYPED.decode(payload).value_or(None) if may_be_envelope(payload) else None
     if not isinstance(plain, dict) or not isinstance(plain.get("kwargs"), dict):
         return None
     return validation.key("task", plain.get("task")).value_or(None)
