@@ -55,6 +55,13 @@ RACES = (
     Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate")),
 )
 CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 1_000_000))
+KEYS = {
+    "`fair_key` over 10 keys": ("fair_key", 10),
+    "`fair_key` over 100,000 keys": ("fair_key", 100_000),
+    "`order_key` over 10,000 keys": ("order_key", 10_000),
+    "No key, behind 100,000 jobs that wait on one order key": ("behind", 100_000),
+}
+CLAIM_SIZES = (1, 100)
 PRODUCERS = tuple(Trial("Postgres", "solo", "producers", (wake,)) for wake in (True, False))
 IMPORT = Trial("SQLite", "solo", "import_ms")
 CHURN = Trial("Postgres", "solo", "churn", (5,))
@@ -79,6 +86,10 @@ def behind(engine, crowd):
     return Trial(engine, "solo", "behind", (*crowd, ROUNDS))
 
 
+def keyed(engine, keys, by):
+    return Trial(engine, "solo", "keyed", (*keys, by, ROUNDS))
+
+
 def footprint(engine):
     return Trial(engine, "solo", "footprint", (20,))
 
@@ -92,4 +103,6 @@ def repeated():
 
 def once():
     """These are long, or hold their own rounds."""
-    return [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), CHURN]
+    crowded = [behind(engine, crowd) for engine in ENGINES for crowd in CROWDS]
+    with_keys = [keyed(engine, keys, by) for engine in ENGINES for keys in KEYS.values() for by in CLAIM_SIZES]
+    return [*crowded, *with_keys, *map(footprint, ENGINES), CHURN]

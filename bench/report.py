@@ -22,6 +22,7 @@ def write(results, server):
         "machine": machine(server),
         "peers": peers(figure),
         "scale": scale(results, figure),
+        "keys": keys(results),
         "alone": alone(figure),
     }
     page = (DOCS / "performance.md").read_text()
@@ -74,6 +75,15 @@ def scale(results, figure):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
         rows.append((work, *(f"{value:.2g}" for value in values)))
     return table(("Work", *plan.ENGINES), *rows)
+
+
+def keys(results):
+    columns = [(engine, by) for engine in plan.ENGINES for by in plan.CLAIM_SIZES]
+    rows = [
+        (work, *(f"{median(results[plan.keyed(engine, each, by).key][0]):.2f}" for engine, by in columns))
+        for work, each in plan.KEYS.items()
+    ]
+    return table(("Jobs", *(f"{engine}, by {by}" for engine, by in columns)), *rows)
 
 
 def alone(figure):

@@ -1,5 +1,6 @@
 """What is measured of alkstore alone."""
 
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -15,6 +16,9 @@ from bench.contenders.alkstore import TUNED_CONCURRENCY, claim_and_ack, make_app
 from bench.workload import BATCH, BATCHES, DRAINED, PAYLOAD, SINGLES, Stopwatch, Tally, child
 
 _FILL = 20_000
+_MIN_BACKLOG = 1000
+# The jobs that one side times before the other has its turn.
+_TURN = 400
 _FORK = multiprocessing.get_context("fork")
 
 idle_app = alkstore.App()
@@ -47,6 +51,52 @@ def behind(url, crowd, count, rounds):
                 rates.append(claim_and_ack(each.queue("q"), 1000))
             ratios.append(rates[0] / rates[1])
     return ratios
+
+
+def _cycle(queue, keys, by):
+    """Jobs a second through enqueue, claim and ack. Each job is enqueued alone, with the next of `keys`."""
+    with Stopwatch(_TURN) as watch:
+        for _ in range(_TURN // by):
+            for options in itertools.islice(keys, by):
+                queue.enqueue(PAYLOAD, **options)
+            if by == 1:
+                assert queue.claim().ack()
+            else:
+                assert queue.ack_batch(queue.claim_batch(by)) == by
+    return watch.rate
+
+
+def keyed(url, option, count, by, rounds):
+    """The cycle over `count` keys, each with a job waiting, as a share of the plain cycle. The two take turns.
+
+    With the option "behind", the jobs have no key, and `count` others wait on one order key.
+    """
+    elsewhere = {"schema": "plain"} if "://" in url else {}
+    with (
+        alkstore.open(url, synchronous="normal") as store,
+        alkstore.open(url if elsewhere else f"{url}.plain", synchronous="normal", **elsewhere) as plain,
+    ):
+        queue, no_keys = store.queue("q", visibility_timeout_s=86_400), itertools.repeat({})
+        if option == "behind":
+            _fill(queue, count + 1, order_key="one")
+            assert queue.claim()
+            keys, backlog = no_keys, _MIN_BACKLOG
+        else:
+            keys = itertools.cycle([{option: f"{number:06}"} for number in range(count)])
+            backlog = max(count, _MIN_BACKLOG)
+        _load(store, itertools.islice(keys, backlog))
+        _fill(plain.queue("q"), backlog)
+        for each in (store, plain):
+            each.maintain()  # as a worker would
+        return [_cycle(queue, keys, by) / _cycle(plain.queue("q"), no_keys, by) for _ in range(rounds)]
+
+
+def _load(store, keys):
+    queue = store.queue("q")
+    while batch := list(itertools.islice(keys, BATCH)):
+        with store.transaction() as tx:
+            for options in batch:
+                queue.enqueue(PAYLOAD, tx=tx, **options)
 
 
 def _produce(url, wake_workers, gate, counts):
