@@ -34,6 +34,22 @@ def test_one_payload_with_every_option(cli, open_store):
     assert cli.ok("enqueue", "mail", 2, "--unique-key", "u") == f"Enqueued job {job_id}.\n"
 
 
+def test_order_fair_and_debounce_keys(cli, live_store, tmp_path):
+    path, queue = tmp_path / "jobs.jsonl", live_store.queue("mail")
+    path.write_text("1\n2\n")
+    keys = "--order-key o --skip-if-dead --fair-key f --fair-weight 2.5"
+    first, second = map(queue.get_job, cli.json("enqueue", "mail", "--file", path, *keys.split())["ids"])
+    assert (second.order_key, second.skip_if_dead, second.fair_key, second.fair_weight) == ("o", True, "f", 2.5)
+    assert [claim.id for claim in queue.claim_batch(2)] == [first.id]
+
+    debounce = "--debounce-key d --delay 600 --max-delay 60"
+    (job_id,), again = (cli.json("enqueue", "mail", n, *debounce.split())["ids"] for n in (3, 4))
+    job = queue.get_job(job_id)
+    assert (again, job.payload, job.run_at - job.created_at) == ([job_id], 4, timedelta(seconds=60))
+    assert "one payload" in cli.error(2, "enqueue", "mail", "--file", path, "--debounce-key", "d")
+    assert "cannot be combined" in cli.error(2, "enqueue", "mail", 5, "--order-key", "o", "--debounce-key", "d")
+
+
 def test_meta_goes_on_every_job_and_bad_meta_on_none(cli, live_store, tmp_path):
     path, queue = tmp_path / "jobs.jsonl", live_store.queue("mail")
     path.write_text('1\n{"kwargs": {}, "task": "send"}\n')

@@ -85,6 +85,50 @@ def test_a_throttle_sets_the_pace():
     assert 490 <= result.peak_backlog == max(pending for _, pending in result.backlog)
 
 
+def test_one_order_key_is_like_one_worker():
+    load = {"arrival_rate": 5, "service_time_s": 0.1, "jobs": 500}
+    assert alkstore.simulate(**load, workers=8, order_keys=1).wait_s == alkstore.simulate(**load, workers=1).wait_s
+
+
+def test_a_retry_holds_up_its_order_key_and_a_dead_job_does_not():
+    load = {"arrival_rate": 1, "service_time_s": 0.01, "workers": 4, "jobs": 300, "failure_rate": 0.3}
+    free, ordered = (alkstore.simulate(**load, retry_delays=[5], order_keys=keys) for keys in (0, 5))
+    assert free.wait_s.max < 1 < ordered.wait_s.p90
+    assert 0 < ordered.dead == 300 - ordered.done
+
+
+def test_fair_keys_shield_other_tenants_from_a_flood():
+    load = {"arrival_rate": 5, "service_time_s": 0.1, "service": "constant", "workers": 2, "jobs": 100, "flood": 1000}
+    unfair, fair = (alkstore.simulate(**load, fair_keys=keys) for keys in (0, 10))
+    assert unfair.flood_wait_s.max == pytest.approx(49.9)
+    assert unfair.wait_s.p50 > 30
+    assert fair.wait_s.max < 1
+    assert fair.flood_wait_s.max == pytest.approx(55, abs=0.2)
+    assert fair.jobs == fair.done == 1100
+
+
+def test_max_delay_bounds_the_wait_of_a_key_that_is_never_quiet():
+    load = {"arrival_rate": 10, "service_time_s": 0.01, "workers": 1, "jobs": 500, "debounce_keys": 1, "delay_s": 5}
+    unbounded, bounded = (alkstore.simulate(**load, max_delay_s=limit) for limit in (None, 10))
+    assert (unbounded.done, unbounded.debounced) == (1, 499)
+    assert unbounded.wait_s.max > 45
+    assert bounded.wait_s.max == 10
+    assert 5 <= bounded.done == 500 - bounded.debounced
+
+
+def test_retry_delays_are_exact():
+    result = alkstore.simulate(
+        arrival_rate=1e6,
+        service_time_s=1,
+        service="constant",
+        workers=1,
+        jobs=1,
+        failure_rate=1,
+        retry_delays=[60, 600],
+    )
+    assert result.duration_s == pytest.approx(663, abs=0.001)
+
+
 def test_a_seed_fixes_the_run():
     one, again, other = (
         alkstore.simulate(arrival_rate=5, service_time_s=1, workers=6, jobs=200, seed=seed) for seed in (1, 1, 2)
@@ -94,7 +138,15 @@ def test_a_seed_fixes_the_run():
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"workers": 0}, {"arrival_rate": float("nan")}, {"failure_rate": 1.5}, {"jobs": 10**9}, {"service_time_s": 0}],
+    [
+        {"workers": 0},
+        {"arrival_rate": float("nan")},
+        {"failure_rate": 1.5},
+        {"jobs": 10**9},
+        {"service_time_s": 0},
+        {"order_keys": -1},
+        {"flood": 10**9},
+    ],
 )
 def test_a_bad_argument_is_named(wrong):
     with pytest.raises(alkstore.InvalidArgument, match=next(iter(wrong))):
@@ -109,3 +161,15 @@ def test_the_command_plots_or_prints_json():
     plot = subprocess.check_output([*command, "--jobs=300"], encoding="utf-8")
     assert f"{expected.peak_backlog} │" in plot
     assert "300 done, 0 dead" in plot
+
+
+def test_the_command_takes_keys_and_retry_delays():
+    flags = "--arrival-rate=9 --service-time=0.1 --workers=2 --jobs=100 --failure-rate=0.2 --retry-delay=1"
+    flags += " --retry-delay=7 --fair-keys=3 --flood=50 --debounce-keys=4 --delay=1 --max-delay=2"
+    load = {"arrival_rate": 9, "service_time_s": 0.1, "workers": 2, "jobs": 100, "failure_rate": 0.2}
+    keys = {"fair_keys": 3, "flood": 50, "debounce_keys": 4, "delay_s": 1, "max_delay_s": 2}
+    expected = alkstore.simulate(**load, **keys, retry_delays=[1, 7])
+    plot = subprocess.check_output([sys.executable, "-m", "alkstore", "simulate", *flags.split()], encoding="utf-8")
+    assert f"in {expected.duration_s:.1f} s" in plot
+    assert f"{expected.debounced} debounced" in plot
+    assert f"Flood    p50 {expected.flood_wait_s.p50:.3f} s" in plot

@@ -41,6 +41,16 @@ def enqueue(
     unique_key: Annotated[str | None, typer.Option(help="Add nothing if a live job in the queue has this key.")] = None,
     concurrency_key: Annotated[str | None, typer.Option(help="Limit how many jobs with this key run at once.")] = None,
     concurrency_limit: Annotated[int | None, typer.Option(help="That limit. Default: 1.")] = None,
+    order_key: Annotated[str | None, typer.Option(help="Jobs with this key run one at a time, in order.")] = None,
+    skip_if_dead: Annotated[
+        bool, typer.Option("--skip-if-dead", help="If the job dies, its order key goes on without it.")
+    ] = False,
+    fair_key: Annotated[str | None, typer.Option(help="The tenant. Tenants that have ready jobs take turns.")] = None,
+    fair_weight: Annotated[float | None, typer.Option(help="The tenant's share of turns. By default 1.")] = None,
+    debounce_key: Annotated[
+        str | None, typer.Option(help="Replace the payload of a job with this key that has not started.")
+    ] = None,
+    max_delay: Annotated[float | None, typer.Option(help="The most seconds that debouncing may put it off.")] = None,
     meta: Annotated[str | None, typer.Option(help="A JSON object of labels, for each job.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -51,6 +61,8 @@ def enqueue(
         raise InvalidArgument("""give a payload, such as '{"order": 42}', or --file""")
     if payload is None and unique_key is not None:
         raise InvalidArgument("--unique-key takes one payload; with it, every line after the first would be dropped")
+    if payload is None and debounce_key is not None:
+        raise InvalidArgument("--debounce-key takes one payload; with it, every line but the last would be dropped")
     options = EnqueueOpts(
         delay=delay,
         priority=priority,
@@ -59,6 +71,12 @@ def enqueue(
         unique_key=unique_key,
         concurrency_key=concurrency_key,
         concurrency_limit=concurrency_limit,
+        order_key=order_key,
+        skip_if_dead=skip_if_dead,
+        fair_key=fair_key,
+        fair_weight=fair_weight,
+        debounce_key=debounce_key,
+        max_delay=max_delay,
         meta=None if meta is None else json.loads(_encode(meta, "--meta")),
     )
     # Before connecting, which creates a database that is missing.

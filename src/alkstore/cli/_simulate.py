@@ -9,7 +9,7 @@ import typer
 
 from alkstore.cli._output import JsonOption
 from alkstore_app import simulation
-from alkstore_app.simulation import Simulation
+from alkstore_app.simulation import Simulation, Waits
 
 _ROWS = 8
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -30,6 +30,15 @@ def simulate(
     outage_at: Annotated[float, typer.Option(help="When the outage starts, in seconds.")] = 0,
     max_attempts: Annotated[int | None, typer.Option(help="The queue's max_attempts.")] = None,
     backoff_base: Annotated[float | None, typer.Option(help="The queue's backoff_base_s.")] = None,
+    retry_delay: Annotated[
+        list[float] | None, typer.Option(help="One of the queue's retry_delays, in seconds. Repeat it for each.")
+    ] = None,
+    order_keys: Annotated[int, typer.Option(help="How many order keys the jobs are spread over.")] = 0,
+    fair_keys: Annotated[int, typer.Option(help="How many fair keys the jobs are spread over.")] = 0,
+    flood: Annotated[int, typer.Option(help="Jobs that one more tenant enqueues at the start.")] = 0,
+    debounce_keys: Annotated[int, typer.Option(help="How many debounce keys the jobs are spread over.")] = 0,
+    delay: Annotated[float | None, typer.Option(help="Each enqueue's delay, in seconds.")] = None,
+    max_delay: Annotated[float | None, typer.Option(help="Each debounced enqueue's max_delay, in seconds.")] = None,
     throttle: Annotated[float | None, typer.Option(help="The most claims a second.")] = None,
     service: Annotated[Service, typer.Option(help="How the attempts' times vary.")] = Service.EXPONENTIAL,
     seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
@@ -46,6 +55,13 @@ def simulate(
         outage_at_s=outage_at,
         max_attempts=max_attempts,
         backoff_base_s=backoff_base,
+        retry_delays=retry_delay or None,
+        order_keys=order_keys,
+        fair_keys=fair_keys,
+        flood=flood,
+        debounce_keys=debounce_keys,
+        delay_s=delay,
+        max_delay_s=max_delay,
         throttle_per_s=throttle,
         service=service.value,
         seed=seed,
@@ -54,16 +70,23 @@ def simulate(
 
 
 def _describe(result: Simulation) -> list[str]:
-    wait = result.wait_s
+    ends = f"{result.done:,} done, {result.dead:,} dead"
+    if result.debounced:
+        ends += f", {result.debounced:,} debounced"
     return [
         "Backlog (pending jobs)",
         *_plot(result),
         "",
-        f"Jobs     {result.jobs:,} in {result.duration_s:,.1f} s: {result.done:,} done, {result.dead:,} dead",
+        f"Jobs     {result.jobs:,} in {result.duration_s:,.1f} s: {ends}",
         f"Retries  {result.retries:,}",
-        f"Wait     p50 {wait.p50:.3f} s, p90 {wait.p90:.3f} s, p99 {wait.p99:.3f} s, max {wait.max:.3f} s",
+        f"Wait     {_percentiles(result.wait_s)}",
+        *([f"Flood    {_percentiles(result.flood_wait_s)}"] if result.flood_wait_s else []),
         f"Workers  {result.utilization:.0%} busy",
     ]
+
+
+def _percentiles(wait: Waits) -> str:
+    return f"p50 {wait.p50:.3f} s, p90 {wait.p90:.3f} s, p99 {wait.p99:.3f} s, max {wait.max:.3f} s"
 
 
 def _plot(result: Simulation) -> list[str]:
