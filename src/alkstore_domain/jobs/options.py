@@ -192,8 +192,8 @@ def for_enqueue(template: NewJob, options: EnqueueOpts) -> Decision[NewJob]:
     validation.no_other_options(options, EnqueueOpts.__optional_keys__)
     given = {option for option, value in options.items() if value is not None and value is not False}
     for option in given & _NEEDS.keys():
-        if _NEEDS[option] not in given:
-            return invalid(f"{option} needs {_NEEDS[option]}: without that it has no meaning")
+        if (key := _NEEDS[option]) not in given:
+            return invalid(f"{option} needs {'an' if key == 'order_key' else 'a'} {key}")
     for one, other in CONFLICTS:
         if one in given and other in given:
             return invalid(f"{one} cannot be combined with {other}")

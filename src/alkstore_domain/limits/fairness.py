@@ -33,7 +33,7 @@ class Turn(NamedTuple):
     lap: int = 0
     # The last job id when the lap began.
     horizon: int | None = None
-    # The least weight seen in the last lap, and so far in this one.
+    # The least weight seen in the last lap, and so far in this one. The first stands in for keys not yet listed.
     lightest: int | None = None
     lightest_now: int | None = None
     is_last_page: bool = False
@@ -87,6 +87,7 @@ def take_turns(turn: Turn, n: int) -> Generator[ListKeys | Take, Any, tuple[list
             listed=keys[-1][0] if keys else turn.listed,
             upcoming=tuple(keys),
             horizon=horizon,
+            lightest=None if every_key else turn.lightest,
             lightest_now=_least(turn.lightest_now, *(weight for _, weight in keys)),
             is_last_page=is_last_page,
         )

@@ -53,7 +53,7 @@ class Sequences(Protocol):
     def lock_debounce_key(self, queue: str, key: str) -> Op[None]: ...
 
     def lock_last(self, queue: str, key: str) -> Op[JobRow | None]:
-        """The last job of the sequence, unless another transaction keeps it locked for more than a moment."""
+        """The last job of the sequence, unless it has used an attempt, or another transaction keeps it locked."""
 
     def replace_payload(self, job: JobRow) -> Op[None]: ...
 

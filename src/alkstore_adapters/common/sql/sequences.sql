@@ -9,13 +9,14 @@ SELECT (
 
 -- name: lock_last_of_sequence (locks)
 -- The job is NULL if another transaction has locked it. Skipping to the one before it would be wrong.
+-- A job that has used an attempt is left alone: a caller's open transaction would keep its worker from completing it.
 SELECT (
     SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs} WHERE id = last_id {skip_locked}
 ) FROM (
-    SELECT id AS last_id FROM {@jobs} {by jobs_sequence}
+    SELECT id AS last_id, attempts FROM {@jobs} {by jobs_sequence}
     WHERE queue = :queue AND sequence_key = :key AND (ended_at IS NULL OR (halts AND phase = 'dead'))
     ORDER BY blocked DESC, id DESC LIMIT 1
-) AS last;
+) AS last WHERE attempts = 0;
 
 -- name: lock_jobs_skip_locked (locks)
 SELECT {job_columns_no_payload} FROM {@jobs} WHERE id {in_ids} {skip_locked};
