@@ -3,16 +3,12 @@
 import pytest
 
 from alkstore import InvalidArgument, InvalidName
-from tests.support.jobs import TICK, ids, payloads, seconds
+from tests.support.jobs import TICK, claimed, ids, payloads, seconds
 from tests.support.waiting import start_waiting
 
 pytestmark = pytest.mark.contract(version="1.0.0", adr=14)
 
 LEASE_S = 300
-
-
-def claimed(queue):
-    return [claim.payload for claim in queue.claim_batch(100)]
 
 
 def hold_and_park(queue, *waiting, **options):

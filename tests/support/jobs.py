@@ -30,3 +30,17 @@ def one_in_each_state(queue):
 def every_call(claim):
     """What each of a claim's five calls returns."""
     return [claim.heartbeat(), claim.release(), claim.retry("stale"), claim.fail("stale"), claim.ack("stale")]
+
+
+def claimed(queue):
+    """Claim all that can be claimed, and return the payloads."""
+    return [claim.payload for claim in queue.claim_batch(100)]
+
+
+def run(queue, at_most=100):
+    """Claim and ack one job at a time, and return the payloads."""
+    ran = []
+    while len(ran) < at_most and (claim := queue.claim()):
+        ran.append(claim.payload)
+        assert claim.ack()
+    return ran
