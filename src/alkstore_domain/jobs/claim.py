@@ -56,8 +56,10 @@ class QueueSnapshot(NamedTuple):
 
     def needs_slow_path(self) -> bool:
         """Whether a claim must do more than take the first ready jobs. The SQL `claim_fast` tests the same."""
-        has_keys = self.has_keyed_ready or self.fair_priority is not None
-        return has_keys or self.control != UNRESTRICTED or self.has_maintenance()
+        return self.has_limits() or self.has_maintenance()
+
+    def has_limits(self) -> bool:
+        return self.has_keyed_ready or self.fair_priority is not None or self.control != UNRESTRICTED
 
     def has_maintenance(self) -> bool:
         return any(map(self.is_due, (self.next_run_at, self.next_deadline, self.next_expiry, self.next_recheck)))

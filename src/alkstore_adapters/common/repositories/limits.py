@@ -23,8 +23,21 @@ class SqlConcurrencyKeys(Repository):
         return dict((yield self._sql["slots_taken"](queue=queue, keys=to_json(locked), at=now)))
 
     def add_rechecks(self, rechecks: Sequence[KeyRecheck]) -> Op[None]:
-        rows = [r._asdict() | {"due_at": _ALWAYS_DUE if r.held_until is None else r.held_until} for r in rechecks]
-        yield self._sql["insert_rechecks"](rechecks=to_json(rows))
+        rows = [
+            {
+                "queue": queue,
+                "key": key,
+                "job_id": job_id,
+                "token": token,
+                "due_at": _ALWAYS_DUE if until is None else until,
+            }
+            for queue, key, job_id, token, until in rechecks
+        ]
+        yield (
+            self._sql["insert_recheck"](**rows[0])
+            if len(rows) == 1
+            else self._sql["insert_rechecks"](rechecks=to_json(rows))
+        )
 
     def release_slot(self, job: JobRow) -> Op[bool]:
         claim = {"queue": job.queue, "key": job.limit_key, "id": job.id, "token": job.token}

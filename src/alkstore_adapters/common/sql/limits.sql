@@ -10,6 +10,9 @@ SELECT value,
         AND token <> 0 AND due_at > :at)
 FROM {json_each}(:keys);
 
+-- name: insert_recheck (writes)
+INSERT INTO {@vacancies} (queue, concurrency_key, job_id, token, due_at) VALUES (:queue, :key, :job_id, :token, :due_at);
+
 -- name: release_slot (writes)
 UPDATE {@vacancies} {by vacancies_held} SET due_at = :due_at, token = 0
 WHERE queue = :queue AND concurrency_key = :key AND token <> 0 AND job_id = :id AND token = :token;

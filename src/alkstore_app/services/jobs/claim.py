@@ -52,6 +52,13 @@ def _claim_slow(
     keyed = KeyedClaim(ports, queue, now)
     if ended or snapshot.is_due(snapshot.next_recheck):
         yield from keyed.recheck()
+    # Maintenance was the only reason to come here, so one statement is likely to do the rest.
+    if (
+        not snapshot.has_limits()
+        and snapshot.has_maintenance()
+        and (jobs := (yield from ports.claims.claim_fast(request)))
+    ):
+        return jobs
     # Maintenance may have made jobs ready that the snapshot did not see.
     fair_priority = (
         (yield from ports.claims.snapshot(queue)).fair_priority

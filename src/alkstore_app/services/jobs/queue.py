@@ -71,7 +71,8 @@ class QueueService(Generic[T]):
         poll, topics = partial(try_claim, self.ports, request), (Topic("jobs", self.name),)
         waiting = wait_for(poll, topics, timeout_s, expect_work=self._last_claim_found_work, stop=stop)
         jobs = yield from undo_if_interrupted(waiting, partial(undo_claim, self.ports, request))
-        self._last_claim_found_work = jobs is not None and jobs[-1].fair_key is None  # those need the slow path
+        # After a job with one of these keys the next claim needs the slow path, so trying the fast one is a waste.
+        self._last_claim_found_work = jobs is not None and not (jobs[-1].fair_key or jobs[-1].sequence_key)
         return jobs or []
 
     def get(self, job_id: int) -> Op[Job[T] | None]:

@@ -90,15 +90,17 @@ class KeyedClaim:
             candidates = yield from self._ports.fairness.lock_ready(
                 request, priority, wanted, self._now, self._excluded
             )
-            seen = Counter(candidate.fair_key or NO_KEY for candidate in candidates)
-            for job in (yield from self._admit(request, candidates, len(candidates))):
+            jobs = yield from self._admit(request, candidates, len(candidates))
+            for job in jobs:
                 claimed.setdefault(job.fair_key or NO_KEY, []).append(job)
-                wanted[job.fair_key or NO_KEY] -= 1
-                seen[job.fair_key or NO_KEY] -= 1
-            for key in (+seen).keys() - {NO_KEY}:
+            if len(jobs) == len(candidates):
+                break
+            taken = Counter(job.fair_key or NO_KEY for job in jobs)
+            passed_over = Counter(candidate.fair_key or NO_KEY for candidate in candidates) - taken
+            for key in passed_over.keys() - {NO_KEY}:
                 yield from self._block_full(request, priority, key)
             # Only a key that had a job passed over can have more to give.
-            wanted = Counter({key: wanted[key] for key in +seen})
+            wanted = Counter({key: wanted[key] - taken[key] for key in passed_over})
         return {key: sorted(jobs, key=claim_order) for key, jobs in claimed.items()}
 
     def _block_full(self, request: ClaimRequest, priority: int, key: str) -> Op[None]:
@@ -115,6 +117,9 @@ class KeyedClaim:
 
     def _admit(self, request: ClaimRequest, candidates: Sequence[Candidate], n: int) -> Op[list[JobRow]]:
         """Claim up to `n` of these locked jobs, and park the full partitions that they show, to spare later claims."""
+        if not any(candidate.key for candidate in candidates):
+            ids = [candidate.id for candidate in candidates[:n]]
+            return (yield from self._claims.claim(request, ids, self._now)) if ids else []
         considered = concurrency.within_key_budget(candidates)
         yield from self._lock(candidate.key for candidate in considered if candidate.key is not None)
         admission = concurrency.admit(considered, self._running, n)
