@@ -6,6 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from alkstore_app.admin import Admin
+from alkstore_domain.jobs.job import QueueStats
 from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES
 from alkstore_domain.monitoring.task_stats import TaskStats
@@ -47,7 +48,8 @@ def _store_families(admin: Admin) -> Iterator[Metric]:
         "alkstore_oldest_ready_age_seconds", "How long the oldest due job has waited.", labels=["queue"]
     )
     paused = GaugeMetricFamily("alkstore_queue_paused", "1 if the queue is paused.", labels=["queue"])
-    for name, stats in admin.store.queues().items():
+    queues = admin.store.queues()
+    for name, stats in queues.items():
         for state in ("ready", "scheduled", "processing", "done", "dead"):
             jobs.add_metric([name, state], getattr(stats, state))
         oldest.add_metric([name], stats.oldest_ready_age_s or 0)
@@ -55,8 +57,25 @@ def _store_families(admin: Admin) -> Iterator[Metric]:
     now = admin.now()
     live = sum(worker.is_live(now) for worker in admin.workers())
     yield from (jobs, oldest, paused, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
+    yield from _key_families(admin, queues.values())
     yield from _stream_families(admin.streams())
     yield from _task_families(admin.store.task_stats(to_datetime(now - _TASK_PERIOD)))
+
+
+def _key_families(admin: Admin, queues: Iterable[QueueStats]) -> Iterator[Metric]:
+    """Only a few keys of each queue are named, which bounds the series in a scrape."""
+    halted = GaugeMetricFamily("alkstore_halted_keys", "Order keys that a dead job halts.", labels=["queue"])
+    named = GaugeMetricFamily("alkstore_order_key_halted", "1 for the first halted keys.", labels=["queue", "key"])
+    backlog = GaugeMetricFamily(
+        "alkstore_fair_key_backlog", "Jobs waiting for their turn, for the keys with the most.", labels=["queue", "key"]
+    )
+    for queue in queues:
+        halted.add_metric([queue.name], queue.halted_keys)
+        for key in admin.halted_keys(queue):
+            named.add_metric([queue.name, key], 1)
+        for key, jobs in admin.fair_backlogs(queue).items():
+            backlog.add_metric([queue.name, key], jobs)
+    yield from (halted, named, backlog)
 
 
 def _stream_families(streams: Iterable[StreamRecord]) -> Iterator[Metric]:

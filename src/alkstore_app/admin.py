@@ -22,7 +22,8 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options
-from alkstore_domain.jobs.job import Job, JobState, job_row, page_request
+from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row, page_request
+from alkstore_domain.jobs.keys import ORDER_PREFIX, given_key
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
 from alkstore_domain.monitoring import consumers, doctor
@@ -37,6 +38,7 @@ MAX_LOCKS = 1000
 _BATCH_JOBS = 5000
 _BATCH_CHARACTERS = 2**20
 _JOBS_SAMPLED = 200
+_KEYS_NAMED = 10
 _PROBE_WAIT_S = 3
 
 
@@ -123,6 +125,15 @@ class Admin:
         holder = self._run(self._ports.inserts.find_duplicate(job.queue, job.unique_key))
         return None if holder is None else holder.id
 
+    def halted_keys(self, queue: QueueStats) -> dict[str, int]:
+        """The first few order keys that a dead job halts, each with that job's id."""
+        jobs = self._run(self._ports.admin.halting_jobs(queue.name, _KEYS_NAMED)) if queue.halted_keys else []
+        return {given_key(ORDER_PREFIX, job.sequence_key) or "": job.id for job in jobs}
+
+    def fair_backlogs(self, queue: QueueStats) -> dict[str, int]:
+        """The few fair keys that have the most jobs waiting for their turn, largest first, each with that number."""
+        return self._run(self._ports.admin.fair_backlogs(queue.name, _KEYS_NAMED)) if queue.ready else {}
+
     def enqueue_encoded(
         self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]
     ) -> None:
@@ -188,13 +199,14 @@ class Admin:
     def diagnose(self) -> list[Finding]:
         settings = runtime_of(self.store).settings
         chose_polling = settings.pooler and not settings.listen_url
-        workers, now = self.workers(), self.now()
+        workers, now, queues = self.workers(), self.now(), self.store.queues().values()
         return [
             *doctor.check_engine(self._run(self._ports.introspection.status())),
             doctor.check_listening(self._probe_listening(), chose_polling=chose_polling),
             *doctor.check_workers(list(self._unserved()), workers, now),
             *doctor.check_versions(workers, now),
-            *doctor.check_dead_jobs(self.store.queues().values()),
+            *doctor.check_dead_jobs(queues),
+            *(finding for queue in queues for finding in doctor.check_halted_keys(queue, self.halted_keys(queue))),
             *doctor.check_consumers(self.streams()),
         ]
 

@@ -71,6 +71,13 @@ def test_text_is_literal_and_as_a_person_reads_it(store, queue):
     assert ids(store.find_jobs(text="u00eb")) == ids(store.find_jobs(text="a\0b")) == []
 
 
+@pytest.mark.parametrize("option", ["order_key", "debounce_key", "fair_key"])
+def test_key_matches_order_debounce_and_fair_keys_as_they_were_given(store, queue, option):
+    wanted, *_ = (queue.enqueue(0, **{option: key}) for key in ("acme", "acme2", "the acme"))
+    assert ids(store.find_jobs(key="acme")) == [wanted]
+    assert store.find_jobs(key="acme").count() == 1
+
+
 def test_key_and_error_type(store, queue):
     unique, limited = queue.enqueue(0, unique_key="acme"), queue.enqueue(0, concurrency_key="acme")
     queue.enqueue(0, unique_key="acme2")

@@ -2,16 +2,19 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Annotated
 
 import attrs
 import typer
+from rich.console import Group
 from rich.live import Live
+from rich.padding import Padding
 
 from alkstore._views import age, control_text
-from alkstore.cli._output import JsonOption, print_json, print_table, say, table
+from alkstore.cli._output import JsonOption, counted, print_json, print_table, say, table
 from alkstore.cli._store_options import Connect, connecting
+from alkstore_app.admin import Admin
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs.job import QueueStats
 
@@ -27,29 +30,55 @@ def stats(
     interval: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds between updates.")] = 2,
     as_json: JsonOption = False,
 ) -> None:
-    """How many jobs each queue holds."""
-    store = connect().store
+    """How many jobs each queue holds, its halted order keys, and its fair keys with the largest backlogs."""
+    admin = connect()
     if watch and not as_json and sys.stdout.isatty():
         with Live(auto_refresh=False) as live:
             while True:
-                live.update(table(_HEADINGS, _rows(store.queues().values())), refresh=True)
+                queues = admin.store.queues().values()
+                tables = [(_HEADINGS, _rows(queues)), *_key_tables(admin, queues)]
+                live.update(Group(*(Padding(table(*each), (0, 0, 1, 0)) for each in tables)), refresh=True)
                 time.sleep(interval)
     while True:
-        queues = store.queues().values()
+        queues = admin.store.queues().values()
         if as_json:
-            print_json([attrs.asdict(queue) for queue in queues])
+            print_json([_view(admin, queue) for queue in queues])
         else:
             print_table(_HEADINGS, _rows(queues), "No queue holds a job.")
+            for headings, rows in _key_tables(admin, queues):
+                say("")
+                print_table(headings, rows, "")
         if not watch:
             return
         time.sleep(interval)
 
 
+def _view(admin: Admin, queue: QueueStats) -> dict[str, object]:
+    return attrs.asdict(queue) | {"halted_by": admin.halted_keys(queue), "fair_backlogs": admin.fair_backlogs(queue)}
+
+
+def _key_tables(
+    admin: Admin, queues: Collection[QueueStats]
+) -> Iterator[tuple[Sequence[str], list[tuple[object, ...]]]]:
+    for headings, read in (
+        (("QUEUE", "HALTED ORDER KEY", "DEAD JOB"), admin.halted_keys),
+        (("QUEUE", "FAIR KEY", "BACKLOG"), admin.fair_backlogs),
+    ):
+        rows: list[tuple[object, ...]] = [(queue.name, *entry) for queue in queues for entry in read(queue).items()]
+        if rows:
+            yield headings, rows
+
+
 def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
     return [
-        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), control_text(q))
+        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), _limits(q))
         for q in queues
     ]
+
+
+def _limits(queue: QueueStats) -> str:
+    halted = counted(queue.halted_keys, "halted key") if queue.halted_keys else None
+    return ", ".join(filter(None, (control_text(queue), halted)))
 
 
 @group.command()

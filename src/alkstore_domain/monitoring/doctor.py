@@ -1,6 +1,6 @@
 """`alkstore doctor`: from facts about a store to what is wrong with it, and the cure."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from attrs import frozen
@@ -153,6 +153,17 @@ def check_dead_jobs(queues: Iterable[QueueStats]) -> Iterator[Finding]:
             message = f"queue {queue.name!r} has {queue.dead:,} dead job{'' if queue.dead == 1 else 's'}"
             cure = "See why with `alkstore jobs list --state dead`, and then requeue or purge them."
             yield Finding("jobs", "warning", message, cure)
+
+
+def check_halted_keys(queue: QueueStats, named: Mapping[str, int]) -> Iterator[Finding]:
+    """`named` has some of the halted keys, each with the id of its dead job."""
+    for key, job_id in named.items():
+        message = f"order key {key!r} of queue {queue.name!r} is halted by dead job {job_id}"
+        cure = f"See why with `alkstore jobs show {job_id}`, and then requeue or purge it. The key's later jobs wait."
+        yield Finding("keys", "problem", message, cure)
+    if (more := queue.halted_keys - len(named)) > 0:
+        message = f"queue {queue.name!r} has {more:,} more halted order key{'' if more == 1 else 's'}"
+        yield Finding("keys", "problem", message, "Find their jobs with `alkstore jobs list --state dead`.")
 
 
 def check_consumers(streams: Iterable[StreamRecord]) -> Iterator[Finding]:
