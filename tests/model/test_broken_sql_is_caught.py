@@ -23,6 +23,21 @@ BREAKS = {
     "boundary: a delay ends late": ("lock_due", "run_at <=", "run_at <"),
     "boundary: a reader sees an event twice": ("read_events", "place >", "place >="),
     "edit: a requeued job is still pruned": ("update_job", "= :delete_at", "= COALESCE(:delete_at, delete_at)"),
+    "order key: the newest job goes first": ("firsts_of_sequences", "blocked, id", "blocked, id DESC"),
+    "order key: a requeued job runs beside the holder": ("firsts_of_sequences", "blocked, id", "id"),
+    "order key: a dead job does not halt it": (
+        "firsts_of_sequences",
+        "\n    ORDER BY",
+        " AND ended_at IS NULL ORDER BY",
+    ),
+    "order key: skipped jobs count as halting": ("queue_stats", " AND halts IS TRUE", ""),
+    "debounce: the first job takes the payload": ("lock_last_of_sequence", "blocked DESC, id DESC", "blocked, id"),
+    "debounce: the old payload stays": ("replace_payload", "= :payload", "= COALESCE(payload, :payload)"),
+    "fair key: a lap takes in new keys": ("list_fair_keys", "<= :horizon", "<= CAST(:horizon AS bigint) + 1000"),
+    "fair key: weights are ignored": ("list_fair_keys", "SELECT fair_weight", "SELECT 1000"),
+    "fair key: a key's newest job goes first": ("lock_ready_by_fair_key", "run_at, id", "run_at, id DESC"),
+    "fair key: a delayed job loses its key": ("make_ready", "ELSE 'parked'", "ELSE 'ready'"),
+    "retries: the wait is not exact": ("set_state", "CAST(:delay AS bigint)", "CAST(:delay AS bigint) + 1"),
 }
 ALL = os.environ.get("ALKSTORE_VERIFY") == "1"
 
