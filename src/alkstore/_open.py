@@ -5,14 +5,16 @@ import os
 from functools import partial
 from typing import Unpack
 
+from attrs import evolve
+
 from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
-from alkstore_app.api.store import AsyncStore, Store
+from alkstore_app.api.store import AsyncStore, Store, runtime_of
 from alkstore_app.runtime.loggers import log
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.tasks.provider import Url, url_text
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.errors import Closed, InvalidArgument
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.store.settings import OpenOpts, Settings, check_settings
 from alkstore_domain.store.urls import PostgresUrl, SqlitePath, locate
@@ -36,6 +38,17 @@ async def aopen(url: Url, **options: Unpack[OpenOpts]) -> AsyncStore:
     runtime = AsyncRuntime(await asyncio.to_thread(find_engine, url, settings), settings)
     await runtime.open()
     return AsyncStore(runtime)
+
+
+def reopen(store: Store) -> Store:
+    """A new store on the SQLite file that `store` has lost. It creates nothing, so it fails until the file is back."""
+    runtime = runtime_of(store)
+    if not isinstance(runtime.engine, SqliteEngine):
+        raise Closed("the store is closed")
+    settings = evolve(runtime.settings, migrate=False)
+    engine = SqliteEngine(runtime.engine.path, settings)
+    engine.open()
+    return Store(Runtime(engine, settings))
 
 
 def find_engine(url: Url, settings: Settings) -> Engine:

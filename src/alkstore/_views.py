@@ -1,6 +1,7 @@
 """Values as plain data, for `--json`, tables and pages. Instants become ISO 8601 text in UTC."""
 
 import json
+import re
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -14,6 +15,9 @@ from alkstore_domain.streams import StreamEvent
 from alkstore_domain.units import Micros, to_datetime
 
 View: TypeAlias = dict[str, Any]
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SUMMARY_LENGTH = 200
 
 
 def job_view(job: Job[Any], *, preview: bool = False) -> View:
@@ -54,18 +58,44 @@ def iso(instant: Micros) -> str:
 
 
 def age(seconds: float | None) -> str:
+    """Hours and days come with the next smaller unit, so that 60 hours is not "3 d"."""
     if seconds is None:
         return ""
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours < 2:
+        return f"{hours * 60 + minutes} min"
+    if hours < 48:
+        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+    days, hours = divmod(hours, 24)
+    return f"{days:,} d {hours} h" if hours else f"{days:,} d"
 
 
 def printable(text: object, *, lines: bool = False) -> str:
-    """Control and direction characters are spelled out, so that users' text cannot steer a terminal or a reader."""
+    """Controls and direction overrides are spelled out, so that users' text cannot steer a terminal or a reader.
+
+    Joiners and other invisible characters stay, because emoji and many languages are written with them.
+    """
     kept = "\n\t" if lines else ""
-    return "".join(c if c.isprintable() or c in kept else c.encode("unicode_escape").decode() for c in str(text))
+    return _CONTROLS.sub(lambda c: c[0] if c[0] in kept else c[0].encode("unicode_escape").decode(), str(text))
+
+
+def error_summary(error: str | None, error_type: str | None) -> str:
+    """The exception's name and the start of its message, on one line."""
+    text, name = error or "", (error_type or "").rpartition(".")[2]
+    # A traceback ends with the exception, whose message may have many lines.
+    starts = [
+        found.start(1)
+        for found in re.finditer(rf"^(?:[ |]*\| )?(?:\S+\.)?({re.escape(name)})(?::|$)", text, re.MULTILINE)
+    ]
+    if name:
+        text = text[starts[-1] :] if starts else f"{name}: {text}"
+    return shortened(" ".join(text.split()), _SUMMARY_LENGTH)
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
 
 
 def pretty(value: object, longest: int) -> str:

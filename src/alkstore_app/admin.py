@@ -1,6 +1,7 @@
 """What the command line and the dashboard need, beyond what programs use."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
@@ -12,6 +13,7 @@ from alkstore_app.runtime import entropy
 from alkstore_app.runtime.zones import find_zone
 from alkstore_app.services.jobs import bulk, search
 from alkstore_app.services.jobs.bulk import Action
+from alkstore_app.services.jobs.edit import edit_jobs
 from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_app.services.jobs.scan import Scan
 from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
@@ -21,7 +23,7 @@ from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
-from alkstore_domain.jobs import options
+from alkstore_domain.jobs import options, transitions
 from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row, page_request
 from alkstore_domain.jobs.keys import ORDER_PREFIX, given_key
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
@@ -29,6 +31,7 @@ from alkstore_domain.jobs.search import JobFilter
 from alkstore_domain.monitoring import consumers, doctor
 from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
+from alkstore_domain.monitoring.obstacles import Obstacle, Surroundings, obstacles
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord, minute_of
 from alkstore_domain.monitoring.task_stats import TaskCounts, TaskStats
 from alkstore_domain.schedules import Schedule, check_spec
@@ -39,6 +42,7 @@ _BATCH_JOBS = 5000
 _BATCH_CHARACTERS = 2**20
 _JOBS_SAMPLED = 200
 _KEYS_NAMED = 10
+_MOST_HOLDERS = 200
 _PROBE_WAIT_S = 3
 
 
@@ -134,6 +138,27 @@ class Admin:
         """The few fair keys that have the most jobs waiting for their turn, largest first, each with that number."""
         return self._run(self._ports.admin.fair_backlogs(queue.name, _KEYS_NAMED)) if queue.ready else {}
 
+    def obstacles(self, job: Job[Any]) -> list[Obstacle]:
+        """Why the job is not running."""
+        holders = []
+        if (key := job.concurrency_key) is not None:
+            running = JobFilter(queue=job.queue, state=JobState.PROCESSING, key=key)
+            holders = [
+                each.id for each in self.search(running, limit=_MOST_HOLDERS).jobs if each.concurrency_key == key
+            ]
+        row = job_row(job)
+        firsts = self._run(self._ports.sequences.firsts(job.queue, [row.sequence_key])) if row.sequence_key else []
+        around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, next(iter(firsts), None))
+        return obstacles(row, around, self.now())
+
+    def halting_ids(self, queue: str, limit: int) -> list[int]:
+        """The dead jobs that halt their order keys, oldest first."""
+        return [row.id for row in self._run(self._ports.admin.halting_jobs(queue, limit))]
+
+    def edit(self, job: Job[Any], decide: transitions.Editor) -> bool:
+        """Whether `decide` changed the job."""
+        return bool(self._run(edit_jobs(self._ports, job.queue, [job.id], decide)))
+
     def enqueue_encoded(
         self, queue: Queue[Any], payloads: Iterable[str], opts: EnqueueOpts, added: Callable[[list[int]], object]
     ) -> None:
@@ -149,16 +174,15 @@ class Admin:
         stored = self._run(self._ports.workers.counts(queue, span[0]))
         return {minute: stored.get(minute, OutcomeCounts()) for minute in span}
 
-    def task_series(self, minutes: int) -> dict[str, dict[Micros, TaskStats]]:
-        """For each task that has run in that time: every minute up to this one, oldest first."""
-        span = self._last_minutes(minutes)
-        stored = {
-            (task, minute): counts for minute, task, counts in self._run(self._ports.workers.task_counts(span[0]))
-        }
-        idle = TaskCounts().stats()
+    def task_series(self, minutes: int, step: int = 1) -> dict[str, dict[Micros, TaskStats]]:
+        """For each task that has run in that time: every period of `step` minutes up to now, oldest first."""
+        starts = self._last_minutes(minutes)[::step]
+        totals: defaultdict[tuple[str, Micros], TaskCounts] = defaultdict(TaskCounts)
+        for minute, task, counts in self._run(self._ports.workers.task_counts(starts[0])):
+            totals[task, minute - (minute - starts[0]) % starts.step] += counts
         return {
-            task: {minute: stored[task, minute].stats() if (task, minute) in stored else idle for minute in span}
-            for task in sorted({task for task, _ in stored})
+            task: {start: totals[task, start].stats() for start in starts}
+            for task in sorted({task for task, _ in totals})
         }
 
     def _last_minutes(self, minutes: int) -> range:

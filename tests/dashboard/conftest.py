@@ -56,11 +56,10 @@ class Visitor:
             async with httpx.AsyncClient(
                 transport=self._transport, base_url="http://localhost", headers=self._headers, cookies=self.cookies
             ) as client:
+                self.cookies = client.cookies
                 return await client.request(method, url, **options)
 
-        response = asyncio.run(send())
-        self.cookies.update(response.cookies)
-        return Page(response)
+        return Page(asyncio.run(send()))
 
     def get(self, url, **query):
         return self.request("GET", url, params=query or None)

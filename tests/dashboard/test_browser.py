@@ -2,13 +2,18 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 
 import pytest
+import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
+import alkstore
+from alkstore.dashboard import create_app
 from tests.support.waiting import PATIENCE_S, wait_until
 
 QUIET_FLAGS = [
@@ -47,15 +52,41 @@ def chromium():
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@pytest.fixture
-def page(chromium):
-    # Not shared: Playwright leaves an event loop running on this thread, which other tests would trip over.
+@pytest.fixture(scope="module")
+def browser(chromium):
+    # For this module only: Playwright leaves an event loop running on this thread, which other tests would trip over.
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=QUIET_FLAGS) as browser,
     ):
         expect.set_options(timeout=PATIENCE_S * 1000)
-        yield browser.new_page()
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def served(sqlite_database):
+    """A store, and the address of its dashboard. What the script does is the same on either engine."""
+    with alkstore.open(sqlite_database.url) as store, socket.create_server(("127.0.0.1", 0)) as listening:
+        server = uvicorn.Server(uvicorn.Config(create_app(store), log_config=None))
+        thread = threading.Thread(target=server.run, args=([listening],))
+        address = f"http://127.0.0.1:{listening.getsockname()[1]}"
+        thread.start()
+        yield store, address
+        server.should_exit = True
+        thread.join()
+
+
+def dead_jobs(queue, count):
+    job_ids = queue.enqueue_many([{"order": 4710 + number} for number in range(count)])
+    for _ in job_ids:
+        queue.claim().fail("broken")
+    return job_ids
 
 
 @pytest.fixture
@@ -114,8 +145,104 @@ def test_a_dead_job_is_found_read_requeued_and_seen_to_finish(page, start, live_
     assert loads == []
 
     page.set_viewport_size({"width": 390, "height": 844})
-    for path in ("", "queue?name=payments&state=done", f"job?id={job_id}", "workers"):
+    for path in ("", "queue?name=payments&state=done", f"job?id={job_id}", "workers", "jobs", "tasks"):
         page.goto(url + path)
         boxes = page.locator("html, nav, .scrolls")
         assert boxes.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)"), path
     assert complaints == []
+
+
+def test_a_click_reaches_the_job_that_was_aimed_at_and_a_double_click_acts_once(page, served):
+    store, address = served
+    queue = store.queue("emails")
+    oldest, aimed_at, newest = dead_jobs(queue, 3)
+    page.goto(f"{address}/queue?name=emails&state=dead")
+    page.get_by_role("button", name=f"Requeue job {aimed_at}").hover()
+
+    queue.requeue(newest)
+    expect(page.locator("#stale")).to_contain_text("paused while you point at a button")
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+
+    expect(page.locator("#notice")).to_contain_text(f"Job {aimed_at} was requeued")
+    assert [job.id for job in queue.jobs(state="dead")] == [oldest]
+
+
+def test_a_tap_just_after_the_rows_moved_is_refused(page, served):
+    store, address = served
+    queue = store.queue("emails")
+    oldest, newest = dead_jobs(queue, 2)
+    page.goto(f"{address}/queue?name=emails&state=dead")
+    page.evaluate("""() => {
+        const tap = () => document.querySelector("td button").click();
+        new MutationObserver(tap).observe(document.getElementById("live"), { childList: true });
+    }""")
+
+    queue.requeue(newest)
+
+    expect(page.locator("#stale")).to_contain_text("Nothing was done")
+    assert queue.get_job(oldest).state == "dead"
+
+
+def test_the_keyboard_finds_and_requeues_a_job_while_the_page_stays_current(page, served):
+    store, address = served
+    queue = store.queue("emails")
+    _, wanted, _ = dead_jobs(queue, 3)
+    page.goto(address)
+    page.keyboard.press("/")
+    page.keyboard.type("order=4711\n")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name=str(wanted), exact=True).press("Enter")
+    page.locator("summary").press("Enter")
+    button = page.get_by_role("button", name="Requeue")
+    button.focus()
+
+    with page.expect_response("**/job?*"):  # the ages on the page have changed by then
+        page.evaluate("document.querySelector('h1').id = 'before'")
+    expect(page.locator("#before")).to_have_count(0)
+
+    expect(button).to_be_focused()
+    expect(page.locator("#error")).to_be_hidden()
+    page.keyboard.press("Enter")
+    expect(page.locator("#notice")).to_contain_text(f"Job {wanted} was requeued")
+
+
+def test_a_silent_server_is_announced_wherever_the_page_is_scrolled_to(page, served):
+    store, address = served
+    store.queue("emails").enqueue_many(range(50))
+    page.clock.install()
+    page.goto(f"{address}/jobs")
+    page.get_by_role("link", name="1", exact=True).focus()
+    unanswered = []
+    page.route("**/jobs", lambda route: unanswered.append(route))
+
+    page.clock.run_for(8000)
+
+    expect(page.locator("#stale")).to_contain_text("the server is not answering")
+    expect(page.locator("#stale")).to_be_in_viewport()
+    assert page.evaluate("scrollY") > 1000
+
+
+def test_an_error_page_comes_back_when_the_database_does(page, served, sqlite_database):
+    store, address = served
+    store.queue("emails").enqueue(1)
+    elsewhere = sqlite_database.path.rename(sqlite_database.path.with_name("elsewhere"))
+    wait_until(lambda: page.goto(address).status == 503, interval=0.05)
+
+    elsewhere.rename(sqlite_database.path)
+
+    expect(page.get_by_role("link", name="1 ready in emails")).to_be_visible()
+
+
+def test_long_names_are_read_whole_on_a_desktop_and_a_phone(page, served):
+    store, address = served
+    for ending in "ab":
+        store.queue("x" * 200 + ending).pause()
+    page.goto(address)
+
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 844})
+        boxes = page.locator("html, .scrolls, tbody th")
+        assert boxes.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")
+        expect(page.get_by_text("paused").first).to_be_in_viewport(ratio=1)

@@ -26,3 +26,24 @@ def test_health_fails_while_the_server_is_down(visit, own_cluster):
 
         own_cluster.start()
         wait_until(lambda: visitor.get("/health").status == 200, interval=0.05)
+
+
+def test_it_recovers_when_the_file_is_moved_away_and_back(visit, sqlite_database):
+    with alkstore.open(sqlite_database.url) as store:
+        store.queue("emails").enqueue(1)
+        visitor = visit(create_app(store))
+        elsewhere = sqlite_database.path.rename(sqlite_database.path.with_name("elsewhere"))
+        wait_until(lambda: visitor.get("/health").status == 503, interval=0.05)
+        assert visitor.get("/").status == 503
+        assert not sqlite_database.path.exists()
+
+        elsewhere.rename(sqlite_database.path)
+
+        assert visitor.get("/").rows[0][1] == "1"
+
+
+def test_a_store_that_its_owner_closed_is_not_opened_again(visit, store):
+    visitor = visit(create_app(store))
+    store.close()
+
+    assert visitor.get("/health").status == 503

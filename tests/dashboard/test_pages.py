@@ -1,5 +1,8 @@
 """What the pages show, and what their forms change."""
 
+import os
+import socket
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.applications import Starlette
@@ -33,7 +36,10 @@ def samples(page):
 def test_each_page_of_an_empty_store_says_so(visitor):
     for url, notice in {
         "/": "No queue holds a job yet",
-        "/queue?name=emails": "No pending jobs",
+        "/queue?name=emails": "There is no such queue",
+        "/jobs": "There are no jobs",
+        "/dead": "No job is dead",
+        "/tasks": "No worker has run a task",
         "/streams": "Nothing has been published",
         "/schedules": "There are no schedules",
         "/locks": "No locks are held",
@@ -51,7 +57,7 @@ def test_the_overview_counts_jobs_and_lists_a_served_queue_that_is_empty(visitor
     clock.advance(seconds(9))
 
     assert visitor.get("/").rows == [
-        ["emails", "1", "2", "1", "1", "1", "9 s", ""],
+        ["emails no worker", "1", "2", "1", "1", "1", "9 s", ""],
         ["idle", "0", "0", "0", "0", "0", "", ""],
     ]
 
@@ -79,15 +85,12 @@ def test_each_state_lists_its_own_jobs(visitor, queue):
         assert row[:2] == [str(job_id), f'"{state}"']
 
 
-def test_paging_shows_every_job_once(visitor, queue):
+def test_after_lists_the_jobs_that_follow_an_id(visitor, queue):
     job_ids = [str(job_id) for job_id in queue.enqueue_many(range(100))]
 
-    first = visitor.get("/queue", name="emails")
-    second = visitor.get(*first.urls("after="))
+    page = visitor.get("/queue", name="emails", after=job_ids[9])
 
-    assert [row[0] for row in first.rows] == job_ids[:50]
-    assert [row[0] for row in second.rows] == job_ids[50:]
-    assert second.urls("after=") == []
+    assert [row[0] for row in reversed(page.rows)] == job_ids[10:60]
 
 
 def test_a_job_shows_its_payload_stamps_error_and_result(visitor, queue):
@@ -108,6 +111,7 @@ def test_a_huge_payload_is_cut_short(visitor, queue):
     page = visitor.get("/job", id=job_id)
     assert len(page.source) < 60_000
     assert "1,000,002 characters in all" in page.text
+    assert visitor.get(*page.urls("/job/raw")).source == f'"{"x" * 1_000_000}"'
 
 
 def test_streams_show_each_consumers_lag(visitor, store):
@@ -117,7 +121,10 @@ def test_streams_show_each_consumers_lag(visitor, store):
     orders.trim_to(2)
     store.stream("audit").publish("unread")
 
-    assert visitor.get("/streams").rows == [["audit", "1", "1", "", "", ""], ["orders", "10", "8", "ledger", "7", "3"]]
+    assert visitor.get("/streams").rows == [
+        ["audit", "1", "1", "", "", "", ""],
+        ["orders", "10", "8", "ledger", "7", "3", "no worker"],
+    ]
 
 
 def test_schedules_show_their_next_fires(visitor, store):
@@ -126,23 +133,28 @@ def test_schedules_show_their_next_fires(visitor, store):
     store.pause_schedule("resting")
 
     assert visitor.get("/schedules").rows == [
-        ["often", "@every 10m", "UTC", "emails", "in 10 min", "in 20 min, in 30 min"],
-        ["resting", "0 3 * * *", "Europe/Berlin", "emails", "paused"],
+        ["often", "@every 10m UTC", "emails", "in 10 min 03:14:05 UTC", "03:24:05 UTC 03:34:05 UTC", "Run now Pause"],
+        ["resting", "0 3 * * * Europe/Berlin", "emails", "paused", "Run now Resume"],
     ]
 
 
-def test_a_lock_expires_and_a_silent_worker_is_lost(visitor, store, clock):
+def test_a_lock_expires_and_a_silent_worker_is_lost(visitor, store, queue, clock):
     fence = str(store.try_lock("reindex", 30).fence)
-    add_worker(store, running=[5])
-    assert visitor.get("/locks").rows == [["reindex", fence, "in 30 s", "held"]]
+    holder, held = f"{socket.gethostname()}:{os.getpid()}", queue.enqueue(1)
+    queue.claim(worker_id="web-1")
+    taken = queue.enqueue(2)
+    queue.claim(worker_id="web-2")
+    add_worker(store, running=[held, taken])
+    assert visitor.get("/locks").rows == [["reindex", holder, fence, "in 30 s 03:04:35 UTC", "held"]]
+    just_now = "0 s ago 03:04:05 UTC"
     assert visitor.get("/workers").rows == [
-        ["web-1:77", "live", "0 s ago", "0 s ago", "emails", "1send", "1 of 4", "5"]
+        ["web-1:77 version 1.0", "live", just_now, just_now, "emails", "1 task send", f"1 of 4 {held}"]
     ]
 
     clock.advance(seconds(40))
 
-    assert visitor.get("/locks").rows == [["reindex", fence, "10 s ago", "expired"]]
-    assert visitor.get("/workers").rows[0][:3] == ["web-1:77", "lost", "40 s ago"]
+    assert visitor.get("/locks").rows == [["reindex", holder, fence, "10 s ago 03:04:35 UTC", "expired"]]
+    assert visitor.get("/workers").rows[0][1:3] == ["lost", "40 s ago 03:04:05 UTC"]
 
 
 def test_requeue_revives_a_dead_job_once(visitor, queue):
@@ -155,7 +167,7 @@ def test_requeue_revives_a_dead_job_once(visitor, queue):
     assert queue.get_job(job_id).state == "pending"
     again = visitor.submit(page, "/job/requeue")
     assert again.status == 409
-    assert "is no longer dead, or a live job has its unique key" in again.text
+    assert "is no longer dead: it is pending" in again.text
 
 
 def test_cancel_deletes_a_job_unless_it_has_ended(visitor, queue):
@@ -171,6 +183,7 @@ def test_cancel_deletes_a_job_unless_it_has_ended(visitor, queue):
 @pytest.mark.parametrize("kind", ["hostile name", "outbox"])
 def test_pause_and_resume(visitor, store, kind):
     queue = store.outbox("hooks").queue if kind == "outbox" else store.queue(HOSTILE)
+    queue.enqueue(1)
 
     paused = visitor.submit(visitor.get("/queue", name=queue.name), "/queue/pause")
     assert queue.stats().paused
@@ -183,11 +196,11 @@ def test_it_works_mounted_under_a_path(visit, store, queue):
     visitor = visit(Starlette(routes=[Mount("/admin/jobs", create_app(store))]))
 
     for path in ("/", "/static/missing.css"):
-        for url in set(visitor.get(f"/admin/jobs{path}").urls()) - {"/admin/jobs/job"}:
+        for url in set(visitor.get(f"/admin/jobs{path}").urls()) - {"#live"}:
             assert visitor.get(url).status == 200, url
     answer = visitor.submit(visitor.get("/admin/jobs/job", id=job_id), "/job/requeue")
     assert answer.headers["location"] == f"/admin/jobs/job?id={job_id}"
-    assert [cookie.path for cookie in visitor.cookies.jar] == ["/admin/jobs/"]
+    assert {cookie.path for cookie in visitor.cookies.jar} == {"/admin/jobs/"}
 
 
 def test_hostile_text_stays_text(visitor, store):
@@ -200,7 +213,10 @@ def test_hostile_text_stays_text(visitor, store):
     store.try_lock(HOSTILE, 30)
     add_worker(store, HOSTILE, HOSTILE, HOSTILE)
 
-    pages = [visitor.get(url) for url in ("/", "/streams", "/schedules", "/locks", "/workers", f"/job?id={job_id}")]
+    pages = [
+        visitor.get(url)
+        for url in ("/", "/streams", "/schedules", "/locks", "/workers", "/jobs", "/dead", f"/job?id={job_id}")
+    ]
     pages.append(visitor.get("/queue", name=HOSTILE, state="dead"))
     assert all(HOSTILE_AS_SHOWN in page.text for page in pages)
     for page in [*pages, visitor.get("/queue", name="emails", state=HOSTILE)]:
@@ -243,6 +259,8 @@ def test_metrics(visitor, store, queue, clock):
         ("alkstore_queue_paused", "emails"): 1,
         ("alkstore_stream_head", "orders"): 3,
         ("alkstore_consumer_lag", "ledger", "orders"): 2,
+        ("alkstore_consumer_failures", "ledger", "orders"): 0,
+        ("alkstore_consumer_lost_events", "ledger", "orders"): 0,
         ("alkstore_workers",): 1,
     }
 

@@ -1,78 +1,69 @@
-"""The pages. Starlette runs these on threads, so they may block."""
+"""The pages about the store as a whole. Starlette runs pages on threads, so they may block."""
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from alkstore import _metrics
-from alkstore._views import iso, job_view, lock_view, schedule_view, worker_view
-from alkstore.dashboard._rendering import chart, render
+from alkstore._views import event_view, iso, schedule_view, worker_view
+from alkstore.dashboard._charts import column_chart
+from alkstore.dashboard._masking import masked_event
+from alkstore.dashboard._rendering import render
+from alkstore.dashboard._state import admin_of, dashboard_of
 from alkstore_app.admin import MAX_LOCKS, Admin, boundaries
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
-from alkstore_domain.jobs.job import JobState
+from alkstore_domain.monitoring.consumers import ConsumerFailure
+from alkstore_domain.monitoring.obstacles import why_overdue
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import to_micros
 
-_PAGE = 50
-_CHART_MINUTES = 60
+PAGE_SIZE = 50
+CHART_MINUTES = 60
 
 
-def admin_of(request: Request) -> Admin:
-    admin: Admin = request.app.state.admin
-    return admin
-
-
-def number(label: str, text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise HTTPException(400, f"{label} must be a whole number.") from None
+def served_queues(admin: Admin) -> set[str]:
+    now = admin.now()
+    return {queue for worker in admin.workers() if worker.is_live(now) for queue in worker.queues}
 
 
 def queues(request: Request) -> Response:
     admin = admin_of(request)
-    stats, now = list(admin.store.queues().values()), admin.now()
+    served, now = served_queues(admin), admin.now()
     # A queue that deletes what it finishes may hold nothing, and still be busy.
-    served = {queue for worker in admin.workers() for queue in worker.queues} - {queue.name for queue in stats}
-    stats = sorted([*stats, *(admin.queue(name).stats() for name in served)], key=lambda queue: queue.name)
-    charts = {queue.name: chart(admin.counts(queue.name, _CHART_MINUTES)) for queue in stats}
+    stats = [admin.queue(name).stats() for name in sorted({*admin.queue_names(), *served})]
+    charts = {queue.name: column_chart(admin.counts(queue.name, CHART_MINUTES)) for queue in stats}
     live = sum(worker.is_live(now) for worker in admin.workers())
-    return render(request, "queues", queues=stats, charts=charts, live_workers=live)
-
-
-def queue(request: Request) -> Response:
-    admin, query = admin_of(request), request.query_params
-    stats = admin.queue(query.get("name", "")).stats()
-    state, after = query.get("state", JobState.PENDING), number("after", query.get("after", "0"))
-    jobs = admin.previews(stats.name, state, after, _PAGE + 1)
-    return render(
-        request,
-        "queue",
-        queue=stats,
-        chart=chart(admin.counts(stats.name, _CHART_MINUTES)),
-        state=state,
-        after=after,
-        jobs=[job_view(job, preview=True) for job in jobs[:_PAGE]],
-        has_more=len(jobs) > _PAGE,
-        now=admin.now(),
-    )
-
-
-def job(request: Request) -> Response:
-    admin = admin_of(request)
-    found = admin.job(number("The job's id", request.query_params.get("id", "")))
-    return render(request, "job", job=job_view(found), now=admin.now())
+    return render(request, "queues", queues=stats, charts=charts, served=served, live_workers=live)
 
 
 def streams(request: Request) -> Response:
-    return render(request, "streams", streams=admin_of(request).streams())
+    admin = admin_of(request)
+    records = admin.streams()
+    failed_events = {
+        (stream.name, name): _failed_event(request, stream.name, consumer.failure)
+        for stream in records
+        for name, consumer in stream.consumers.items()
+        if consumer.failure is not None
+    }
+    return render(request, "streams", streams=records, failed_events=failed_events, now=admin.now())
+
+
+def _failed_event(request: Request, stream: str, failure: ConsumerFailure) -> tuple[object, str]:
+    """Its payload and its error, as they may be shown."""
+    events = admin_of(request).store.stream(stream).read_since(failure.offset - 1, limit=1)
+    if not events or events[0].offset != failure.offset:
+        return None, "The event has just been trimmed."
+    payload, mask = event_view(events[0])["payload"], dashboard_of(request).mask
+    return (payload, failure.error) if mask is None else masked_event(payload, failure.error, mask)
 
 
 def schedules(request: Request) -> Response:
     admin, after = admin_of(request), request.query_params.get("after", "")
-    found = admin.schedules(after, _PAGE + 1)
-    views = [schedule_view(each) | {"later": _later_fires(each)} for each in found[:_PAGE]]
-    return render(request, "schedules", schedules=views, after=after, has_more=len(found) > _PAGE, now=admin.now())
+    found, workers, now = admin.schedules(after, PAGE_SIZE + 1), admin.workers(), admin.now()
+    views = [
+        schedule_view(each) | {"later": _later_fires(each), "overdue": why_overdue(each, workers, now)}
+        for each in found[:PAGE_SIZE]
+    ]
+    return render(request, "schedules", schedules=views, after=after, has_more=len(found) > PAGE_SIZE, now=now)
 
 
 def _later_fires(schedule: Schedule) -> list[str]:
@@ -84,8 +75,7 @@ def _later_fires(schedule: Schedule) -> list[str]:
 
 def locks(request: Request) -> Response:
     admin = admin_of(request)
-    now = admin.now()
-    return render(request, "locks", locks=[lock_view(lock, now) for lock in admin.locks()], most=MAX_LOCKS, now=now)
+    return render(request, "locks", locks=admin.locks(), most=MAX_LOCKS, now=admin.now())
 
 
 def workers(request: Request) -> Response:

@@ -1,9 +1,10 @@
 """From a page's data to its HTML."""
 
+import re
 import secrets
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, NamedTuple
+from functools import partial
+from http import HTTPStatus
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import jinja2
@@ -11,57 +12,44 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from alkstore._views import age, control_text, pretty, printable
+from alkstore._views import age, control_text, error_summary, pretty, printable
+from alkstore.dashboard import _times
 from alkstore.dashboard._guard import CSRF_COOKIE
-from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES, OutcomeCounts
-from alkstore_domain.units import Micros, to_datetime
+from alkstore.dashboard._notices import NOTICE_COOKIE, notice_for
+from alkstore.dashboard._state import dashboard_of
+
+_OWN_ADDRESS = re.compile(r"/[a-z]*(\?[!-~]*)?")
 
 
-class Bar(NamedTuple):
-    """One part of one minute's column, in a chart that is 100 high."""
-
-    x: int
-    y: float
-    height: float
-    outcome: str
-    title: str
-
-
-class Chart(NamedTuple):
-    width: int
-    peak: int
-    totals: OutcomeCounts
-    bars: list[Bar]
-
-
-def chart(history: Mapping[Micros, OutcomeCounts]) -> Chart:
-    peak, bars = max(map(sum, history.values())), []
-    for x, (minute, counts) in enumerate(history.items()):
-        y = 100.0
-        for outcome, count in zip(ATTEMPT_OUTCOMES, counts, strict=True):
-            if count:
-                y -= (height := count * 100 / peak)
-                bars.append(
-                    Bar(
-                        x,
-                        round(y, 2),
-                        round(height, 2),
-                        outcome,
-                        f"{to_datetime(minute):%H:%M} UTC: {count:,} {outcome}",
-                    )
-                )
-    return Chart(len(history), peak, OutcomeCounts(*map(sum, zip(*history.values(), strict=True))), bars)
-
-
-def link(request: Request, path: str, **query: object) -> str:
+def link(request: Request, path: str, /, **query: object) -> str:
     """Names go in the query, since any character may be in one. The dashboard may be mounted anywhere."""
     given = urlencode({name: value for name, value in query.items() if value is not None})
     return f"{quote(request.scope.get('root_path', ''))}{path}{'?' if given else ''}{given}"
 
 
-def _relative(when: str | datetime, now: Micros) -> str:
-    seconds = (datetime.fromisoformat(str(when)) - to_datetime(now)).total_seconds()
-    return f"in {age(seconds)}" if seconds >= 0.5 else f"{age(abs(seconds))} ago"
+def here(request: Request) -> str:
+    """This page's address within the dashboard, for a link or a form to pass on as `back`."""
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    return f"{path}?{urlencode(request.query_params.multi_items())}".removesuffix("?")
+
+
+def back_to(request: Request) -> str | None:
+    """The address in `back`, if it is a page of the dashboard's. A link must not be able to send the user elsewhere."""
+    given = request.query_params.get("back", "")
+    return given if _OWN_ADDRESS.fullmatch(given) else None
+
+
+def back_link(request: Request) -> str | None:
+    address = back_to(request)
+    return address and link(request, address)
+
+
+def sentence(error: Exception) -> str:
+    return f"{str(error)[:1].upper()}{str(error)[1:]}."
+
+
+def job_count(count: int) -> str:
+    return f"{count:,} job{'' if count == 1 else 's'}"
 
 
 def _as_text(value: object) -> object:
@@ -76,18 +64,37 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(age=age, gate=control_text, pretty=pretty, relative=_relative, number="{:,}".format)
+_templates.filters.update(
+    age=age,
+    clock=_times.clock,
+    duration=_times.duration,
+    gate=control_text,
+    iso=_times.iso,
+    jobs=job_count,
+    number="{:,}".format,
+    pretty=pretty,
+    relative=_times.relative,
+    summary=error_summary,
+)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    csrf = request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe()
-    page = _templates.get_template(f"{template}.html").render(
-        link=lambda path, **query: link(request, path, **query),
-        csrf=csrf,
-        read_only=request.app.state.read_only,
-        **values,
-    )
-    response = HTMLResponse(page, status)
+    csrf, notice = request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe(), notice_for(request)
+    common = {
+        "link": partial(link, request),
+        "here": here(request),
+        "back": back_link(request),
+        "back_to": back_to(request),
+        "csrf": csrf,
+        "notice": notice,
+        "read_only": dashboard_of(request).read_only,
+        "status": status,
+        "refreshes": request.method == "GET"
+        and (status == HTTPStatus.OK or status >= HTTPStatus.INTERNAL_SERVER_ERROR),
+    }
+    response = HTMLResponse(_templates.get_template(f"{template}.html").render(common | values), status)
     if csrf != request.cookies.get(CSRF_COOKIE):
         response.set_cookie(CSRF_COOKIE, csrf, path=link(request, "/"), httponly=True, samesite="lax")
+    if notice is not None:
+        response.delete_cookie(NOTICE_COOKIE, path=link(request, "/"))
     return response

@@ -65,6 +65,7 @@ class SqliteEngine:
         self._migrate = settings.migrate
         self._file = DatabaseFile(path, synchronous=settings.synchronous, busy_timeout_s=settings.busy_timeout_s)
         self.ports = make_ports(self._sql, self._file.path)
+        self.path = self._file.path
         self.identity = DatabaseIdentity(self._file.path)
         self.wakeups = self.subscriptions = SqliteWakeups(self._lifecycle, self._file, self._sql)
         self._is_open = False

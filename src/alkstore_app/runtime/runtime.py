@@ -43,6 +43,11 @@ class BaseRuntime:
         self._close_if_dropped = weakref.finalize(self, _thread.start_new_thread, _close, (engine, self.renewer))
         self._close_if_dropped.atexit = False
 
+    @property
+    def closed_by_owner(self) -> bool:
+        """As opposed to still open, or closed because the database went away."""
+        return not self._close_if_dropped.alive
+
     def codec(self, type_: object = None) -> Codec[Any]:
         return Codec(self.settings.converter, type_)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
@@ -57,6 +57,14 @@ class JobFilter:
     # `None` above means "any". These ask for the jobs that have none.
     without_task: bool = False
     without_error_type: bool = False
+    # Bounds on `run_at`, which tell ready jobs from scheduled ones.
+    due_by: Micros | None = None
+    due_after: Micros | None = None
+    # Hides part of a job. What it hides matches nothing, and is not in a preview.
+    redact: Callable[[JobRow], JobRow] | None = None
+
+    def visible(self, row: JobRow) -> JobRow:
+        return row if self.redact is None else self.redact(row)
 
 
 def job_filter(
@@ -130,12 +138,21 @@ def _in_order(wanted: JobFilter) -> Decision[JobFilter]:
 
 
 def matches(wanted: JobFilter, row: JobRow) -> bool:
+    if not _matches(wanted, row):
+        return False
+    reads_contents = wanted.args or wanted.meta or wanted.key or wanted.text
+    return wanted.redact is None or not reads_contents or _matches(wanted, wanted.redact(row))
+
+
+def _matches(wanted: JobFilter, row: JobRow) -> bool:
     at = row.created_at if row.ended_at is None else row.ended_at
     return (
         wanted.queue in (None, row.queue)
         and wanted.state in (None, row.state)
         and (wanted.since is None or wanted.since <= at)
         and (wanted.until is None or at < wanted.until)
+        and (wanted.due_by is None or row.run_at <= wanted.due_by)
+        and (wanted.due_after is None or wanted.due_after < row.run_at)
         and (wanted.key is None or wanted.key in row.all_keys)
         and (wanted.error_type is None or wanted.error_type in _class_names(row.error_type))
         and not (wanted.without_error_type and row.error_type is not None)

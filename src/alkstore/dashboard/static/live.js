@@ -1,32 +1,103 @@
-// Keeps the page current. Everything works without it.
-const main = document.querySelector("main");
+// Keeps the page current, or says that it is not. Everything works without this script.
+const live = document.getElementById("live");
 const stale = document.getElementById("stale");
-let shown = main.innerHTML;
 
-const isInUse = () =>
-  document.hidden || !getSelection().isCollapsed || main.querySelector(":focus-visible, :active, details[open]");
+const REFRESH_MS = 2000;
+const OVERDUE_MS = 5000;
+const GIVE_UP_MS = 30000;
+// A click this soon after the buttons moved was aimed at what was there before.
+const REACTION_MS = 700;
+
+let shown = live.innerHTML;
+let currentAt = new Date();
+let buttonsMovedAt = -Infinity;
+let isLeaving = false;
+
+const all = (selector) => [...live.querySelectorAll(selector)];
+// The page's address is in each form, and stays the same, so an action names one change to one job.
+const identity = (element) => element.id || element.getAttribute("href") || element.form?.getAttribute("action");
+const buttons = () => all("button").map(identity).join();
+
+function warn(reason) {
+  const text = `${reason} This page is as of ${currentAt.toLocaleTimeString()}.`;
+  if (stale.textContent !== text) stale.textContent = text;
+  stale.hidden = false;
+}
+
+function reasonToHold() {
+  if (!getSelection().isCollapsed) return "Updates are paused while text is selected.";
+  if (live.querySelector("a:active, button:active, summary:active")) return "Updates are paused during a click.";
+  if (matchMedia("(hover: hover)").matches && live.querySelector("td form:hover"))
+    return "Updates are paused while you point at a button.";
+}
+
+function replaceWith(fresh) {
+  const focused = live.contains(document.activeElement) && identity(document.activeElement);
+  const focusable = () => all("a, button, summary").filter((element) => identity(element) === focused);
+  const position = focusable().indexOf(document.activeElement);
+  const opened = new Map(all("summary").map((summary) => [summary.id, summary.parentElement.open]));
+  const scrolled = all(".scrolls").map((box) => box.scrollLeft);
+  const before = buttons();
+
+  shown = fresh.innerHTML;
+  live.replaceChildren(...fresh.childNodes);
+
+  for (const summary of all("summary")) summary.parentElement.open = opened.get(summary.id) ?? summary.parentElement.open;
+  all(".scrolls").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
+  if (focused) (focusable()[position] ?? live).focus({ preventScroll: true });
+  if (buttons() !== before) buttonsMovedAt = performance.now();
+}
 
 async function refresh() {
-  const response = await fetch(location.href);
-  if (!response.ok) throw new Error(response.statusText);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  if (fresh.innerHTML === shown || isInUse()) return;
-  const scrolled = [...main.querySelectorAll(".scrolls")].map((box) => box.scrollLeft);
-  shown = fresh.innerHTML;
-  main.replaceChildren(...fresh.childNodes);
-  main.querySelectorAll(".scrolls").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
+  const response = await fetch(location.href, {
+    headers: { "X-Alkstore-Refresh": "1" },
+    signal: AbortSignal.timeout(GIVE_UP_MS),
+  });
+  if (response.status >= 500) return warn("Not updating: the database is not answering. Still trying.");
+  if (live.dataset.status >= 500) return location.reload();
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("live");
+  if (!fresh) return warn(`Not updating: the server answered ${response.status}.`);
+  if (fresh.innerHTML !== shown) {
+    const reason = reasonToHold();
+    if (reason) return warn(reason);
+    replaceWith(fresh);
+  }
+  currentAt = new Date();
+  stale.hidden = true;
 }
 
 async function keepCurrent() {
+  if (document.hidden) {
+    warn("Updating.");
+    return document.addEventListener("visibilitychange", keepCurrent, { once: true });
+  }
   const began = performance.now();
-  if (!isInUse()) stale.hidden = await refresh().then(() => true, () => false);
-  // A slow database is asked less often.
-  setTimeout(keepCurrent, Math.min(30000, Math.max(2000, 10 * (performance.now() - began))));
+  const notAnswering = () => warn("Not updating: the server is not answering. Still trying.");
+  const overdue = setTimeout(notAnswering, OVERDUE_MS);
+  if (!isLeaving) await refresh().catch(notAnswering);
+  clearTimeout(overdue);
+  // A slow database is asked less often, but an outage is not, so that its end shows soon.
+  const pause = stale.hidden ? Math.min(15000, 10 * (performance.now() - began)) : 0;
+  setTimeout(keepCurrent, Math.max(REFRESH_MS, pause));
 }
 
-if (!main.querySelector("[role=alert]")) setTimeout(keepCurrent, 2000);
+if ("refresh" in live.dataset) setTimeout(keepCurrent, REFRESH_MS);
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.closest("td") && performance.now() - buttonsMovedAt < REACTION_MS) {
+    event.preventDefault();
+    return warn("Nothing was done, because the list changed just as you clicked. Check the row, and try again.");
+  }
+  if (isLeaving || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
+  // The second click of a double click is dropped. The timer covers a request that the user stops.
+  isLeaving = true;
+  setTimeout(() => (isLeaving = false), OVERDUE_MS);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select")) return;
+  event.preventDefault();
+  document.querySelector("[type=search]").select();
 });

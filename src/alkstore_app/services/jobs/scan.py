@@ -35,7 +35,7 @@ class Scan:
     def __init__(
         self, ports: Ports, wanted: JobFilter, low: int = 1, high: int = INT64_MAX, *, newest_first: bool = True
     ) -> None:
-        self._ports, self._wanted, self._newest_first = ports, wanted, newest_first
+        self._ports, self.wanted, self._newest_first = ports, wanted, newest_first
         self._low, self._high = low, high
         self._indexes: list[Index | None] | None = None
         self._window = BatchSize(100, 20_000, target_s=0.05)
@@ -64,7 +64,7 @@ class Scan:
             ids.append(job_id)
             room -= size
         rows = (yield self._ports.search.read(ids)) if ids else []
-        return [row for row in (reversed(rows) if self._newest_first else rows) if matches(self._wanted, row)]
+        return [row for row in (reversed(rows) if self._newest_first else rows) if matches(self.wanted, row)]
 
     def _open_window(self) -> Op[None]:
         if self._indexes is None:
@@ -85,7 +85,7 @@ class Scan:
             part = span if fits else (yield from search.span(index, low, high, share, newest_first=newest_first))
             if part is not None:
                 looked_at += part.jobs
-                candidates += yield from search.candidates(index, part.low, part.high, self._wanted)
+                candidates += yield from search.candidates(index, part.low, part.high, self.wanted)
         self._indexes = list(spans)
         self._low, self._high = (self._low, low - 1) if newest_first else (high + 1, self._high)
         self._candidates.extend(sorted(candidates, reverse=newest_first))
@@ -93,7 +93,7 @@ class Scan:
         self.looked_at += looked_at
 
     def _choose_indexes(self) -> Op[list[Index | None]]:
-        queue, state = self._wanted.queue, self._wanted.state
+        queue, state = self.wanted.queue, self.wanted.state
         if state is None or state is JobState.PENDING:
             return [None]
         queues = [queue] if queue is not None else (yield from self._ports.admin.queue_names())

@@ -36,13 +36,14 @@ class Tally(NamedTuple):
 
 
 class DeadGroup(NamedTuple):
-    """`filter` matches this group's jobs and no others."""
+    """`filter` matches this group's jobs and no others. `newest` is a preview."""
 
     queue: str
     task: str | None
     error_type: str | None
     jobs: int
     filter: JobFilter
+    newest: JobRow
 
 
 class DeadGroups(NamedTuple):
@@ -57,7 +58,7 @@ def read_page(scan: Scan, codec: Codec[Any], limit: int, budget_s: float) -> Pro
     deadline = time.monotonic() + budget_s
     rows: list[JobRow] = []
     while not scan.finished and len(rows) <= limit:
-        rows += map(preview, (yield from scan.step(min(limit + 1, READ_JOBS))))
+        rows += map(preview, map(scan.wanted.visible, (yield from scan.step(min(limit + 1, READ_JOBS)))))
         if time.monotonic() >= deadline:
             break
     cursor = rows[limit - 1].id if len(rows) > limit else None if scan.finished else scan.position
@@ -73,12 +74,19 @@ def count(scan: Scan, budget_s: float, only: Callable[[JobRow], bool] = lambda _
 def dead_groups(ports: Ports, wanted: JobFilter, budget_s: float) -> Procedure[DeadGroups]:
     dead = evolve(wanted, state=JobState.DEAD)
     scan = Scan(ports, dead)
-    counts = yield from _count_by(lambda row: (row.queue, row.task_name, row.error_type), scan, budget_s)
+    newest: dict[object, JobRow] = {}
+
+    def group_of(row: JobRow) -> object:
+        if (group := (row.queue, row.task_name, row.error_type)) not in newest:
+            newest[group] = preview(wanted.visible(row))
+        return group
+
+    counts = yield from _count_by(group_of, scan, budget_s)
     groups = []
     for (queue, task, error_type), jobs in counts.most_common():
         of_task = evolve(dead, queue=queue, task=task, without_task=task is None)
         of_group = evolve(of_task, error_type=error_type, without_error_type=error_type is None)
-        groups.append(DeadGroup(queue, task, error_type, jobs, of_group))
+        groups.append(DeadGroup(queue, task, error_type, jobs, of_group, newest[queue, task, error_type]))
     return DeadGroups(groups, scan.finished)
 
 

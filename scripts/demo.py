@@ -1,0 +1,172 @@
+"""Stages a shop with several incidents in a temporary SQLite file, and serves its dashboard until Ctrl-C.
+
+    python -m scripts.demo                       # prints the dashboard's address
+    python -m scripts.demo --screenshots docs    # renews the manual's pictures; needs Playwright and chromium
+
+The jobs are real, and a real worker runs beside the dashboard. The charts' last hour is made up.
+"""
+
+import argparse
+import math
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import alkstore
+from alkstore.testing import ManualClock
+from alkstore_app.api.store import runtime_of
+from alkstore_domain.monitoring.records import OutcomeCounts, minute_of
+from alkstore_domain.monitoring.task_stats import TaskTally
+from alkstore_domain.units import MINUTE, SECOND
+
+app = alkstore.App()
+CUSTOMERS = ["Zoë Martin", "Arash رضایی", "Li Wei", "Sam Okafor", "Inès Duval"]
+# A task's queue, its attempts in a minute, and its usual run time in seconds.
+TRAFFIC = {
+    "shop.charge": ("payments", 120, 0.4),
+    "shop.send_receipt": ("emails", 210, 0.08),
+    "shop.resize": ("images", 45, 2.1),
+}
+
+
+@app.task(name="shop.charge", queue="payments")
+def charge(order: int, cents: int, customer: str, card: str) -> None:
+    pass
+
+
+@app.task(name="shop.send_receipt", queue="emails")
+def send_receipt(order: int, to: str) -> None:
+    pass
+
+
+@app.task(name="shop.resize", queue="images")
+def resize(photo: str) -> None:
+    time.sleep(3600)
+
+
+@app.consumer("orders", name="ledger")
+def ledger(event: alkstore.StreamEvent[dict[str, object]]) -> None:
+    event.payload["currency"]
+
+
+def raised(error: Exception) -> Exception:
+    """With a traceback."""
+    with suppress(Exception):
+        raise error
+    return error
+
+
+def call(task: str, **kwargs: object) -> dict[str, object]:
+    return {"task": task, "kwargs": kwargs}
+
+
+def stage_dead_jobs(store: alkstore.Store, clock: ManualClock) -> None:
+    payments, emails = store.queue("payments", max_attempts=3), store.queue("emails", max_attempts=1)
+    for order in range(4650, 4730):
+        card = f"4242-4242-4242-{order}"
+        payload = call(
+            "shop.charge", order=order, cents=order * 37 % 9000 + 499, customer=CUSTOMERS[order % 5], card=card
+        )
+        payments.enqueue(payload, meta={"request_id": f"req-{order * 7919:x}"}, unique_key=f"charge:{order}")
+        last = (
+            ValueError(f"card {card} was declined") if order % 9 == 0 else ConnectionError("the gateway answered 502")
+        )
+        for error in (TimeoutError("the gateway did not answer in 5 s"), ConnectionError("connection reset"), last):
+            claim = payments.claim(worker_id="web-2:4180")
+            clock.advance(timedelta(seconds=2.4))
+            claim.retry(raised(error), delay=0)
+        if order % 4 == 0:
+            emails.enqueue(call("shop.send_receipt", order=order, to=f"customer{order}@example.com"))
+            emails.claim(worker_id="web-2:4180").fail(raised(KeyError("template 'receipt_v2'")))
+
+
+def stage_waiting_work(store: alkstore.Store) -> None:
+    photos = [call("shop.resize", photo=f"products/{number}.jpg") for number in range(14)]
+    store.queue("images").enqueue_many(photos, concurrency_key="tenant-7", concurrency_limit=3)
+    store.queue("emails").enqueue_many(
+        [call("shop.send_receipt", order=n, to="a@example.com") for n in range(37)], delay=9000
+    )
+    store.queue("reports").enqueue_many([call("shop.monthly_report", month=month) for month in (10, 11)])
+    store.queue("webhooks").pause()
+    store.queue("webhooks").enqueue_many([{"event": "order.paid", "order": order} for order in range(4500, 4712)])
+    store.stream("orders").publish_many([{"order": n} | ({} if n == 7 else {"currency": "EUR"}) for n in range(40)])
+    store.schedule("nightly report", "30 2 * * *", "reports", tz="Europe/Berlin")
+    store.schedule("weekly digest", "0 9 * * 1", "emails", tz="America/New_York")
+    store.pause_schedule("weekly digest")
+    store.try_lock("reindex", 9000)
+
+
+def stage_charts(store: alkstore.Store) -> None:
+    runtime, chance = runtime_of(store), random.Random(1)
+    now = minute_of(runtime.run(runtime.ports.now()))
+    for ago in range(60):
+        for task, (queue, rate, run_s) in TRAFFIC.items():
+            is_down, tally = task == "shop.charge" and 9 <= ago <= 19, TaskTally()
+            for _ in range(int(rate * (1 + 0.3 * math.sin(ago / 7 + rate)) * chance.uniform(0.85, 1.15))):
+                [outcome] = chance.choices(("done", "retried", "dead"), (55, 39, 6) if is_down else (99, 1, 0))
+                scale = (5 if is_down else 1) * SECOND
+                tally.add(outcome, int(chance.expovariate(20) * scale), chance.lognormvariate(0, 0.5) * run_s * scale)
+            minute, counts = now - ago * MINUTE, tally.counts()
+            runtime.run(runtime.ports.workers.add_task_counts(minute, {task: counts}))
+            runtime.run(runtime.ports.workers.add_counts(minute, {queue: OutcomeCounts(**counts.outcomes)}))
+
+
+@contextmanager
+def running(url: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+    command, environment = [sys.executable, "-m", "alkstore", *arguments], os.environ | {"ALKSTORE_URL": url}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def take_screenshots(address: str, folder: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        page = browser.new_page(viewport={"width": 1280, "height": 300})
+        page.goto(f"{address}streams")
+        page.get_by_text("failing").wait_for()  # the worker has started
+        for name, path in {"dashboard": "", "dashboard-dead": "dead", "dashboard-job": "job?id=2"}.items():
+            page.goto(address + path)
+            page.screenshot(path=folder / f"{name}.png", full_page=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--port", default="0")
+    parser.add_argument("--screenshots", type=Path, metavar="FOLDER")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as processes, suppress(KeyboardInterrupt):
+        url, clock = f"{folder}/shop.db", ManualClock(datetime.now(UTC) - timedelta(minutes=19))
+        with alkstore.open(url, clock=clock) as store:
+            stage_dead_jobs(store, clock)
+        with alkstore.open(url) as store:
+            stage_waiting_work(store)
+            stage_charts(store)
+        processes.enter_context(running(url, "worker", "scripts.demo:app", "--grace", "0"))
+        dashboard = processes.enter_context(running(url, "dashboard", "--port", options.port, "--mask", "card"))
+        address = dashboard.stdout.readline().split()[-1]
+        if options.screenshots:
+            take_screenshots(address, options.screenshots)
+        else:
+            print(address, flush=True)
+            dashboard.wait()
+
+
+if __name__ == "__main__":
+    main()
