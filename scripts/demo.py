@@ -143,6 +143,8 @@ def take_screenshots(address: str, folder: Path) -> None:
         page.get_by_text("failing").wait_for()  # the worker has started
         for name, path in {"dashboard": "", "dashboard-dead": "dead", "dashboard-job": "job?id=2"}.items():
             page.goto(address + path)
+            # A traceback would show this machine's paths.
+            page.locator("details").evaluate_all("all => all.forEach(details => details.open = false)")
             page.screenshot(path=folder / f"{name}.png", full_page=True)
 
 

@@ -24,7 +24,7 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options, transitions
-from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row, page_request
+from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row
 from alkstore_domain.jobs.keys import ORDER_PREFIX, given_key
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
@@ -75,11 +75,6 @@ class Admin:
         if job is None:
             raise JobNotFound(f"there is no job {job_id}; it may have been cancelled, or be done and no longer kept")
         return job
-
-    def previews(self, queue: str, state: JobState | str | None, after: int, limit: int) -> list[Job[Any]]:
-        """Jobs whose payloads are cut short, so that a page is small whatever they hold."""
-        page = self._ports.admin.previews(self.queue(queue).name, *unwrap(page_request(state, after, limit)))
-        return [Job(row, self._codec) for row in self._run(page)]
 
     def search(
         self,

@@ -132,7 +132,7 @@ def test_requeue_all_takes_one_group_alone(visitor, queue):
     dead(queue, "mail", ValueError("v"))
     plain = dead(queue, None, "gave up")
     page = visitor.get("/dead")
-    assert page.rows[0][:4] == ["charge", "ValueError ValueError: no 2", "emails", "3"]
+    assert page.rows[0][:4] == ["charge", "ValueError no 2", "emails", "3"]
 
     answer = visitor.submit(page, "requeue?back=%2Fdead&queue=emails&task=charge&state=dead&error_type=builtins.V")
     assert "Requeued 3 jobs." in visitor.get(answer.headers["location"]).text

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
+from alkstore_domain.jobs.job import JobRow, QueueStats
 from alkstore_domain.monitoring.doctor import EngineStatus
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
 from alkstore_domain.monitoring.task_stats import TaskCounts
@@ -35,9 +35,6 @@ class AdminQueries(Protocol):
     def stats(self, queue: str) -> Op[QueueStats]: ...
     def queue_names(self) -> Op[list[str]]: ...
     def queue_of(self, job_id: int) -> Op[str | None]: ...
-
-    def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
-        """A page of jobs whose payloads are cut short, and which have no results."""
 
     def next_ready(self, queue: str, limit: int) -> Op[list[str | None]]:
         """The tasks of the jobs that are next to be claimed."""

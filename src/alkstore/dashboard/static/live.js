@@ -11,10 +11,11 @@ const REACTION_MS = 700;
 let shown = live.innerHTML;
 let currentAt = new Date();
 let buttonsMovedAt = -Infinity;
+let refusedAt = -Infinity;
 let isLeaving = false;
 
 const all = (selector) => [...live.querySelectorAll(selector)];
-// The page's address is in each form, and stays the same, so an action names one change to one job.
+// A form's action names the change and the job, so it identifies a button across refreshes.
 const identity = (element) => element.id || element.getAttribute("href") || element.form?.getAttribute("action");
 const buttons = () => all("button").map(identity).join();
 
@@ -63,7 +64,7 @@ async function refresh() {
     replaceWith(fresh);
   }
   currentAt = new Date();
-  stale.hidden = true;
+  if (performance.now() - refusedAt > OVERDUE_MS) stale.hidden = true;
 }
 
 async function keepCurrent() {
@@ -86,9 +87,10 @@ if ("refresh" in live.dataset) setTimeout(keepCurrent, REFRESH_MS);
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  if (form.closest("td") && performance.now() - buttonsMovedAt < REACTION_MS) {
+  if (performance.now() - buttonsMovedAt < REACTION_MS) {
     event.preventDefault();
-    return warn("Nothing was done, because the list changed just as you clicked. Check the row, and try again.");
+    refusedAt = performance.now();
+    return warn("Nothing was done, because the page changed just as you clicked. Check it, and try again.");
   }
   if (isLeaving || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
   // The second click of a double click is dropped. The timer covers a request that the user stops.

@@ -6,19 +6,17 @@ from collections.abc import Mapping, Sequence
 
 from alkstore_adapters.common.queries import Query, Template
 from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any, to_json
-from alkstore_adapters.common.repositories.jobs import read_page
 from alkstore_adapters.common.repositories.limits import to_control
 from alkstore_adapters.common.repositories.locks import read_holder
 from alkstore_domain.jobs.envelope import called_by, task_of
 from alkstore_domain.jobs.history import Reason
-from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
+from alkstore_domain.jobs.job import JobRow, QueueStats
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
 from alkstore_domain.monitoring.task_stats import TaskCounts
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import SECOND, Micros
 
 _DESCRIBED = ("host", "pid", "concurrency", "queues", "tasks", "running", "problem", "version", "consumers")
-_PREVIEW_LENGTH = 300
 
 
 class SqlWorkerRegistry(Repository):
@@ -105,9 +103,6 @@ class SqlAdminQueries(Repository):
     def queue_of(self, job_id: int) -> Op[str | None]:
         rows = yield self._sql["queue_of_job"](id=job_id)
         return str(rows[0][0]) if rows else None
-
-    def previews(self, queue: str, state: JobState | None, after: int, limit: int) -> Op[list[JobRow]]:
-        return read_page(self._sql, queue, state, after, limit, cut=_PREVIEW_LENGTH)
 
     def next_ready(self, queue: str, limit: int) -> Op[list[str | None]]:
         rows = yield self._sql["next_ready"](queue=queue, n=limit)
