@@ -112,8 +112,10 @@ def stage_charts(store: alkstore.Store) -> None:
             is_down, tally = task == "shop.charge" and 9 <= ago <= 19, TaskTally()
             for _ in range(int(rate * (1 + 0.3 * math.sin(ago / 7 + rate)) * chance.uniform(0.85, 1.15))):
                 [outcome] = chance.choices(("done", "retried", "dead"), (55, 39, 6) if is_down else (99, 1, 0))
-                scale = (5 if is_down else 1) * SECOND
-                tally.add(outcome, int(chance.expovariate(20) * scale), chance.lognormvariate(0, 0.5) * run_s * scale)
+                scale = 5 if is_down else 1
+                tally.add(
+                    outcome, int(chance.expovariate(20) * scale * SECOND), chance.lognormvariate(0, 0.5) * run_s * scale
+                )
             minute, counts = now - ago * MINUTE, tally.counts()
             runtime.run(runtime.ports.workers.add_task_counts(minute, {task: counts}))
             runtime.run(runtime.ports.workers.add_counts(minute, {queue: OutcomeCounts(**counts.outcomes)}))

@@ -132,7 +132,7 @@ def test_tasks_show_rates_failures_and_percentiles_over_time(visitor, store):
     for minutes_ago, outcome, run_s in ((0, "done", 2), (1, "dead", 2), (120, "done", 60)):
         tally = TaskTally()
         for _ in range(30):
-            tally.add(outcome, SECOND // 10, run_s * SECOND)
+            tally.add(outcome, SECOND // 10, run_s)
         minute = minute_of(admin.now()) - minutes_ago * MINUTE
         admin._run(admin._ports.workers.add_task_counts(minute, {"charge": tally.counts()}))
 

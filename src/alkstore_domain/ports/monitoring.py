@@ -1,6 +1,6 @@
 """The storage behind the command line and the dashboard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from alkstore_domain.jobs.job import JobRow, QueueStats
@@ -22,7 +22,7 @@ class WorkerRegistry(Protocol):
     def counts(self, queue: str, since: Micros) -> Op[dict[Micros, OutcomeCounts]]: ...
     def add_task_counts(self, minute: Micros, counts: Mapping[str, TaskCounts]) -> Op[None]: ...
 
-    def task_counts(self, since: Micros) -> Op[list[tuple[Micros, str, TaskCounts]]]:
+    def task_counts(self, since: Micros) -> Op[Iterator[tuple[Micros, str, TaskCounts]]]:
         """Each with its minute and its task."""
 
     def claimants(self, job_ids: Sequence[int]) -> Op[dict[int, str]]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from alkstore_adapters.common.queries import Query, Template
 from alkstore_adapters.common.repositories.base import Repository, column, delete_if_any, to_json
@@ -51,9 +51,10 @@ class SqlWorkerRegistry(Repository):
             merged = _write_counts(_read_counts(stored) + counts[task])
             yield self._sql["write_task_counts"](minute=minute, task=task, counts=merged)
 
-    def task_counts(self, since: Micros) -> Op[list[tuple[Micros, str, TaskCounts]]]:
+    def task_counts(self, since: Micros) -> Op[Iterator[tuple[Micros, str, TaskCounts]]]:
         rows = yield self._sql["read_task_counts"](since=since)
-        return [(minute, task, _read_counts(counts)) for minute, task, counts in rows]
+        # One at a time, since a day's histograms take far more memory decoded than as text.
+        return ((minute, task, _read_counts(counts)) for minute, task, counts in rows)
 
     def claimants(self, job_ids: Sequence[int]) -> Op[dict[int, str]]:
         return dict((yield self._sql["claimants"](ids=to_json(job_ids)))) if job_ids else {}
