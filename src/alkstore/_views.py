@@ -91,6 +91,8 @@ def error_summary(error: str | None, error_type: str | None) -> str:
     ]
     if name:
         text = text[starts[-1] :] if starts else f"{name}: {text}"
+    elif (last_frame := text.rfind('\n  File "')) >= 0:  # version 1.0.0 stored a traceback and no type
+        text = re.split(r"\n(?=\S)", text[last_frame:], maxsplit=1)[-1]
     return shortened(" ".join(text.split()), _SUMMARY_LENGTH)
 
 

@@ -119,10 +119,10 @@ def test_a_dead_job_is_found_read_requeued_and_seen_to_finish(page, start, live_
     page.on("pageerror", complaints.append)
     page.on("load", loads.append)
     payments, note = live_store.queue("payments", max_attempts=1, done_retention_s=3600), "<script>alert(1)</script>"
-    job_id = payments.enqueue({"task": "charge", "kwargs": {"note": note}})
+    job_id = payments.enqueue({"task": "charge", "kwargs": {"note": note}}, meta={"Api_Token": "hunter2"})
     (tmp_path / "shop.py").write_text(SHOP.format(options=database.options))
     start("worker", "shop:app", "--grace", "1")
-    dashboard = start("dashboard", "--port", "0")
+    dashboard = start("dashboard", "--port", "0", "--mask", "*token")
     url = dashboard.stdout.readline().split()[-1]
     assert url.startswith("http://127.0.0.1:")
     wait_until(lambda: payments.stats().dead, interval=0.05)
@@ -132,6 +132,8 @@ def test_a_dead_job_is_found_read_requeued_and_seen_to_finish(page, start, live_
     page.get_by_role("link", name=str(job_id), exact=True).click()
     expect(page.locator("#error")).to_contain_text("Traceback (most recent call last)")
     expect(page.locator("#error")).to_contain_text(f"ConnectionError: the gateway is down: {note}")
+
+    expect(page.locator(".facts").first).to_have_text("Api_Token••••••")
 
     (tmp_path / "repaired").touch()
     with page.expect_event("load"):

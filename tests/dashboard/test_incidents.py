@@ -166,6 +166,7 @@ def test_an_error_is_summed_up_by_its_type_and_the_start_of_its_message(message)
 
     assert summary.startswith(f"OSError: {message[:20]}")
     assert len(summary) <= 201
+    assert error_summary(error_text(raised.value), None) == summary
 
 
 def test_ordinary_text_is_shown_as_written():
