@@ -146,10 +146,6 @@ class Admin:
         around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, next(iter(firsts), None))
         return obstacles(row, around, self.now())
 
-    def halting_ids(self, queue: str, limit: int) -> list[int]:
-        """The dead jobs that halt their order keys, oldest first."""
-        return [row.id for row in self._run(self._ports.admin.halting_jobs(queue, limit))]
-
     def edit(self, job: Job[Any], decide: transitions.Editor) -> bool:
         """Whether `decide` changed the job."""
         return bool(self._run(edit_jobs(self._ports, job.queue, [job.id], decide)))

@@ -20,14 +20,13 @@ from alkstore.dashboard._rendering import link, render, sentence
 from alkstore.dashboard._state import admin_of, dashboard_of, number
 from alkstore_app.services.jobs.search import DeadGroup
 from alkstore_domain.errors import InvalidArgument, JobNotFound
-from alkstore_domain.jobs.job import Job, JobRow, job_row
+from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row
 from alkstore_domain.jobs.search import JobFilter, arguments_of
 from alkstore_domain.units import Micros
 
 BUDGET_S = 0.5
 _COUNT_BUDGET_S = 10.0
 _MOST_GROUPS = 200
-_MOST_HALTED = 10
 _ARGUMENTS_LENGTH = 200
 _VALUE_LENGTH = 60
 
@@ -80,7 +79,7 @@ def queue(request: Request) -> Response:
         chart=chart,
         exists=stats.name in known or chart.peak > 0,
         similar=get_close_matches(stats.name, known),
-        halting=list(_halted_keys(request, stats.name)) if stats.halted_keys else [],
+        halting=list(_halted_keys(request, stats)),
         is_served=stats.name in served,
         **listing,
     )
@@ -140,9 +139,9 @@ def _listing(request: Request, query: Query, path: str, own: dict[str, str]) -> 
     }
 
 
-def _halted_keys(request: Request, queue: str) -> Iterator[tuple[str | None, int]]:
+def _halted_keys(request: Request, queue: QueueStats) -> Iterator[tuple[str | None, int]]:
     """Each job is read whole, since its key may quote a masked argument."""
-    for job_id in admin_of(request).halting_ids(queue, _MOST_HALTED):
+    for job_id in admin_of(request).halted_keys(queue).values():
         with suppress(JobNotFound):
             yield dashboard_of(request).job(job_id).order_key, job_id
 
