@@ -257,6 +257,7 @@ def test_metrics(visitor, store, queue, clock):
         ("alkstore_jobs", "emails", "scheduled"): 0,
         ("alkstore_oldest_ready_age_seconds", "emails"): 5,
         ("alkstore_queue_paused", "emails"): 1,
+        ("alkstore_halted_keys", "emails"): 0,
         ("alkstore_stream_head", "orders"): 3,
         ("alkstore_consumer_lag", "ledger", "orders"): 2,
         ("alkstore_consumer_failures", "ledger", "orders"): 0,
