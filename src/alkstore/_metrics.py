@@ -25,8 +25,8 @@ class _Families:
         return self._families
 
 
-def of_store(admin: Admin) -> bytes:
-    return generate_latest(_Families(_store_families(admin)))
+def of_store(admin: Admin, *, name_keys: bool = True) -> bytes:
+    return generate_latest(_Families(_store_families(admin, name_keys)))
 
 
 def of_workers(combined: WorkerStatus, processes: int, restarts: int) -> bytes:
@@ -42,7 +42,7 @@ def of_workers(combined: WorkerStatus, processes: int, restarts: int) -> bytes:
     return generate_latest(_Families([jobs, *others]))
 
 
-def _store_families(admin: Admin) -> Iterator[Metric]:
+def _store_families(admin: Admin, name_keys: bool) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("alkstore_jobs", "Jobs that are stored.", labels=["queue", "state"])
     oldest = GaugeMetricFamily(
         "alkstore_oldest_ready_age_seconds", "How long the oldest due job has waited.", labels=["queue"]
@@ -57,12 +57,12 @@ def _store_families(admin: Admin) -> Iterator[Metric]:
     now = admin.now()
     live = sum(worker.is_live(now) for worker in admin.workers())
     yield from (jobs, oldest, paused, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
-    yield from _key_families(admin, queues.values())
+    yield from _key_families(admin, queues.values(), name_keys)
     yield from _stream_families(admin.streams())
     yield from _task_families(admin.store.task_stats(to_datetime(now - _TASK_PERIOD)))
 
 
-def _key_families(admin: Admin, queues: Iterable[QueueStats]) -> Iterator[Metric]:
+def _key_families(admin: Admin, queues: Iterable[QueueStats], name_keys: bool) -> Iterator[Metric]:
     """Only a few keys of each queue are named, which bounds the series in a scrape."""
     halted = GaugeMetricFamily("alkstore_halted_keys", "Order keys that a dead job halts.", labels=["queue"])
     named = GaugeMetricFamily("alkstore_order_key_halted", "1 for the first halted keys.", labels=["queue", "key"])
@@ -71,6 +71,8 @@ def _key_families(admin: Admin, queues: Iterable[QueueStats]) -> Iterator[Metric
     )
     for queue in queues:
         halted.add_metric([queue.name], queue.halted_keys)
+        if not name_keys:
+            continue
         for key in admin.halted_keys(queue):
             named.add_metric([queue.name, key], 1)
         for key, jobs in admin.fair_backlogs(queue).items():

@@ -36,6 +36,32 @@ def test_a_job_says_why_it_is_not_running(visitor, queue):
     assert obstacles(after(visitor, page, "/job/run-now")) == ["paused", "key_full", "no_worker"]
 
 
+def test_a_debounced_job_names_the_running_job_of_its_key(visitor, queue):
+    running = queue.enqueue(1, debounce_key="page-7")
+    queue.claim()
+    page = visitor.get("/job", id=queue.enqueue(2, debounce_key="page-7"))
+    assert obstacles(page) == ["behind", "no_worker"]
+    assert "key page-7 run one at a time" in page.text
+    assert page.having(href=f"/job?id={running}")
+
+
+def test_a_queue_lists_its_largest_fair_backlogs(visitor, queue):
+    queue.enqueue(0, fair_key="a small one")
+    queue.enqueue_many(range(1200), fair_key="<b>large</b>")
+    assert visitor.get("/queue", name="emails").rows[:2] == [["<b>large</b>", "1,200"], ["a small one", "1"]]
+
+
+def test_a_key_that_quotes_a_masked_value_is_in_no_summary(visit, visitor, store, queue):
+    queue.enqueue({"card": "card-4242"}, order_key="card-4242")
+    queue.claim().fail("broken")
+    queue.enqueue({"card": "card-4242"}, fair_key="card-4242")
+    masking = visit(create_app(store, mask=lambda name: name == "card"))
+    for url in ("/queue?name=emails", "/metrics"):
+        assert "card-4242" in visitor.get(url).source
+        assert "card-4242" not in masking.get(url).source
+    assert 'alkstore_halted_keys{queue="emails"} 1' in masking.get("/metrics").source
+
+
 def test_an_order_key_names_the_job_ahead_and_says_when_that_halts_it(visitor, queue):
     first, second = (queue.enqueue(number, order_key="account-9") for number in range(2))
     assert obstacles(visitor.get("/job", id=first)) == ["no_worker"]

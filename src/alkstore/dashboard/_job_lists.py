@@ -80,6 +80,7 @@ def queue(request: Request) -> Response:
         exists=stats.name in known or chart.peak > 0,
         similar=get_close_matches(stats.name, known),
         halting=list(_halted_keys(request, stats)),
+        backlogs=admin.fair_backlogs(stats) if dashboard_of(request).may_name_keys else {},
         is_served=stats.name in served,
         **listing,
     )

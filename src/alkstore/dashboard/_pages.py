@@ -85,7 +85,8 @@ def workers(request: Request) -> Response:
 
 
 def metrics(request: Request) -> Response:
-    return Response(_metrics.of_store(admin_of(request)), media_type=_metrics.CONTENT_TYPE)
+    text = _metrics.of_store(admin_of(request), name_keys=dashboard_of(request).may_name_keys)
+    return Response(text, media_type=_metrics.CONTENT_TYPE)
 
 
 def health(request: Request) -> Response:

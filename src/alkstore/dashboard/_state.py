@@ -18,6 +18,8 @@ from alkstore_domain.jobs.job import Job, job_row
 class Dashboard:
     def __init__(self, store: Store, mask: Mask | None, *, read_only: bool) -> None:
         self.mask = mask
+        # A key may quote a masked argument, and away from its job there is no telling whether it does.
+        self.may_name_keys = mask is None
         self.read_only = read_only
         self._given = store
         self._admin = Admin(store)
