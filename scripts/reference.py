@@ -129,8 +129,9 @@ def describe_class(name, kind):
     yield doc(kind)
     if async_kind := getattr(alkstore, f"Async{name}", None):
         yield f"`Async{name}` is {doc(async_kind)}"
-    if typing.is_typeddict(kind) and (parent := parse(kind).bases[0].id) != "TypedDict":
-        yield f"It also has the keys of [`{parent}`](#{parent.lower()})."
+    if typing.is_typeddict(kind) and (parents := [base.id for base in parse(kind).bases]) != ["TypedDict"]:
+        links = " and ".join(f"[`{parent}`](#{parent.lower()})" for parent in parents)
+        yield f"It also has the keys of {links}."
     items = [f"`{field}: {type_}` {text}".rstrip() for field, type_, text in attributes(kind)]
     if issubclass(kind, enum.Enum):
         items = [item.replace(": ", " = ") for item in items]

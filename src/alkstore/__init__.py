@@ -35,7 +35,7 @@ from alkstore_domain.errors import (
 )
 from alkstore_domain.jobs.history import Attempt, Reason
 from alkstore_domain.jobs.job import Job, JobState, QueueStats, Throttle
-from alkstore_domain.jobs.options import EnqueueOpts, QueueOpts
+from alkstore_domain.jobs.options import EnqueueOpts, KeyOpts, QueueOpts
 from alkstore_domain.jobs.search import FindOpts
 from alkstore_domain.monitoring.task_stats import TaskStats
 from alkstore_domain.notifications import Wake
@@ -76,6 +76,7 @@ __all__ = [
     "JobFailed",
     "JobNotFound",
     "JobState",
+    "KeyOpts",
     "Listener",
     "Lock",
     "LockLost",
