@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.request import Request, urlopen
@@ -20,29 +19,24 @@ class OrderPlaced:
     quantity: int
 
 
+@contextmanager
+def lifespan():
+    try:
+        yield
+    finally:
+        engine.dispose()
+
+
+app = alkstore.App(DATABASE_URL, lifespan=lifespan)
+
+
+@app.outbox("webhooks")
 def post_webhook(claim: alkstore.Claim) -> None:
     if not (url := os.environ.get("WEBHOOK_URL")):
         print("webhook:", claim.payload)
         return
     headers = {"Content-Type": "application/json", "Idempotency-Key": str(claim.id)}
     urlopen(Request(url, json.dumps(claim.payload).encode(), headers), timeout=10).close()
-
-
-@contextmanager
-def lifespan():
-    """Each worker process also delivers the outbox."""
-    stop = threading.Event()
-    courier = threading.Thread(target=app.store.outbox("webhooks").run, args=[post_webhook], kwargs={"stop": stop})
-    courier.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        courier.join()
-        engine.dispose()
-
-
-app = alkstore.App(DATABASE_URL, lifespan=lifespan)
 
 
 @app.task(queue="emails", max_attempts=5, time_limit_s=60)

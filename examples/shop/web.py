@@ -35,7 +35,7 @@ def place_order(new: NewOrder) -> dict[str, int]:
         session.flush()
         confirm.using(tx=session).enqueue(order.id, order.email)
         app.store.stream("orders").publish(OrderPlaced(new.product, new.quantity), tx=session)
-        app.store.outbox("webhooks").enqueue({"order": order.id}, tx=session)
+        app.store.outbox("webhooks").enqueue({"order": order.id}, tx=session, order_key="orders", skip_if_dead=True)
         if new.email.endswith("@declined.example"):  # Stands in for a payment that fails at the last moment.
             raise HTTPException(402, "card declined")
         return {"id": order.id}

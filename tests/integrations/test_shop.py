@@ -22,13 +22,12 @@ NIGHTLY_REPORT = """
 from datetime import UTC, datetime, timedelta
 from alkstore.testing import ManualClock
 from shop.models import DATABASE_URL
-from shop.tasks import app, post_webhook
+from shop.tasks import app
 
 clock = ManualClock(datetime.now(UTC))
 with app.override(DATABASE_URL, clock=clock):
     clock.advance(timedelta(days=2))
     print(app.drain())
-    app.store.outbox("webhooks").run_once(post_webhook)  # unless the lifespan has delivered it already
 """
 
 
@@ -116,7 +115,7 @@ def test_the_fastapi_shop(engine, request, shell, webhooks):
         assert worker.returncode == 0
         assert webhooks[:2] == [{"order": first["id"]}, {"order": second["id"]}]
 
-    assert shell.run(sys.executable, "-c", NIGHTLY_REPORT) == "1\n"
+    assert shell.run(sys.executable, "-c", NIGHTLY_REPORT) == "2\n"  # the report, and its webhook
     assert {"sales": {"tea": 5}} in webhooks
 
 
