@@ -1,5 +1,6 @@
 """Fair keys: within a priority, the keys that have ready jobs take turns."""
 
+import itertools
 from collections import Counter
 
 import pytest
@@ -72,14 +73,21 @@ def test_one_key_may_have_every_slot_and_a_batch_is_filled(queue):
     assert Counter(claimed(queue)) == {"alone": 20, "brief": 1}
 
 
-def test_a_flood_of_one_off_keys_starves_no_one(queue):
+def test_a_flood_of_one_off_keys_starves_no_one(store, queue):
+    visitors = (f"visitor {number:04}" for number in itertools.count())  # each sorts after all that came before it
+
+    def arrive(count):
+        with store.transaction() as tx:
+            for key in itertools.islice(visitors, count):
+                backlog(queue, key, 1, tx=tx)
+
     backlog(queue, "regular")
-    served = []
-    for number in range(20):
-        backlog(queue, f"visitor {number:02}", 1)  # each sorts after the one that was just served
-        served += take(queue, 1)
-    assert served.count("regular") >= 4
-    assert [key for key in served if key != "regular"][:8] == [f"visitor {number:02}" for number in range(8)]
+    arrive(220)  # more keys than a claim lists at a time
+    served = take(queue, 200, batch=200)
+    arrive(200)
+    served += take(queue, 200, batch=200)
+    assert served.count("regular") == 2
+    assert [key for key in served if key != "regular"] == [f"visitor {number:04}" for number in range(398)]
 
 
 def test_stores_that_each_claim_once_take_turns_too(open_store, clock, queue):
