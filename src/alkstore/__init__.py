@@ -31,6 +31,7 @@ from alkstore_domain.errors import (
     LockLost,
     PayloadTooLarge,
     ReservedName,
+    StepFailed,
     Timeout,
 )
 from alkstore_domain.jobs.history import Attempt, Reason
@@ -44,6 +45,7 @@ from alkstore_domain.store.settings import OpenOpts
 from alkstore_domain.streams import ConsumerStats, StreamEvent
 from alkstore_domain.values.converter import make_converter
 from alkstore_domain.worker.outcomes import Fail, Retry, Snooze
+from alkstore_domain.workflows.steps import Step
 
 __all__ = [
     "AlkstoreError",
@@ -92,6 +94,8 @@ __all__ = [
     "Schedule",
     "Simulation",
     "Snooze",
+    "Step",
+    "StepFailed",
     "Store",
     "Stream",
     "StreamEvent",

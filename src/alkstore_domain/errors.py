@@ -42,12 +42,31 @@ class Timeout(AlkstoreError, TimeoutError):
     """A wait ran out."""
 
 
+class Misuse(InvalidArgument):
+    """A workflow call is wrong in a way that no retry can mend. If the task does not catch it, its job is dead."""
+
+
+class StepFailed(AlkstoreError):
+    """A step used up its attempts, or raised `Fail`. It is raised again on each replay.
+
+    `name` is the step's, `error_type` the dotted class name of its last exception, and `error` that exception's text.
+    """
+
+    def __init__(self, name: str, error_type: str | None, error: str, step_number: int | None = None) -> None:
+        super().__init__(name, error_type, error, step_number)
+        self.name, self.error_type, self.error, self.step_number = name, error_type, error, step_number
+
+    def __str__(self) -> str:
+        return f"step {self.name!r} failed: {self.error}"
+
+
 class JobFailed(AlkstoreError):
     """The awaited job is dead. It is the error's `job`."""
 
     def __init__(self, job: "Job[Any]") -> None:
         super().__init__(job)
         self.job = job
+        self.step_number: int | None = None  # that of the join which raised it
 
     def __str__(self) -> str:
         return f"job {self.job.id} is dead; requeue it to try again. Last error: {self.job.last_error}"

@@ -10,7 +10,7 @@ from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from tests.domain.rows import job_row
 
-IDLE = QueueSnapshot(100, False, None, None, None, None, False, UNRESTRICTED)
+IDLE = QueueSnapshot(100, False, None, None, None, None, False, None, UNRESTRICTED)
 PAUSED = QueueControl(paused=True)
 OPENS_IN_7 = QueueControl(False, RateLimit(1, 10, 1), RateState(107, 0))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from alkstore_domain.jobs.job import KEY_FIELDS, JobRow
 from alkstore_domain.jobs.options import COPIED_FIELDS, NewJob
+from alkstore_domain.workflows.steps import StepRow
 
 # What most jobs leave unset.
 OPTIONAL_FIELDS = [name for name, default in NewJob._field_defaults.items() if default is None and name != "task"]
@@ -35,6 +36,7 @@ def _job_columns(**expressions: str) -> str:
 _COPIED = [name for name in COPIED_FIELDS if name != "payload"]  # a batch gives its payloads in another way
 REQUIRED_FIELDS = [name for name in _COPIED if name not in OPTIONAL_FIELDS]
 COLUMN_LISTS = {
+    "step_columns": ", ".join(StepRow._fields),
     "job_columns": _job_columns(),
     "job_columns_no_payload": _job_columns(payload="''", result="NULL"),
     # The whole job if :cut is NULL. Otherwise it has no result or history, and its payload is cut to that length.

@@ -19,6 +19,7 @@ from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, Sq
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
+from alkstore_adapters.common.repositories.workflows import SqlWaits, SqlWorkflows
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.migration_steps import online_script, quote
 from alkstore_adapters.postgres.wakeups.notifier import channel
@@ -53,6 +54,8 @@ def make_ports(sql: Queries, schema: str, encoding: Encoding) -> Ports:
         fairness=PostgresFairness(sql),
         controls=limits.SqlQueueControls(sql),
         rate_limits=limits.SqlRateLimits(sql),
+        workflows=SqlWorkflows(sql),
+        waits=SqlWaits(sql),
         events=PostgresEvents(sql, _pack),
         offsets=SqlOffsets(sql),
         notifier=PostgresNotifier(sql, schema),

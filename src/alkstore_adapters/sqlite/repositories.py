@@ -21,6 +21,7 @@ from alkstore_adapters.common.repositories.monitoring import SqlAdminQueries, Sq
 from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
+from alkstore_adapters.common.repositories.workflows import SqlWaits, SqlWorkflows
 from alkstore_adapters.sqlite.substrate.migration_steps import online_script
 from alkstore_domain.jobs.transitions import ExtendLease, Transition
 from alkstore_domain.locks import LockLease
@@ -53,6 +54,8 @@ def make_ports(sql: Queries, path: str) -> Ports:
         fairness=SqliteFairness(sql),
         controls=limits.SqlQueueControls(sql),
         rate_limits=limits.SqlRateLimits(sql),
+        workflows=SqlWorkflows(sql),
+        waits=SqlWaits(sql),
         events=SqlEvents(sql, to_json),
         offsets=SqlOffsets(sql),
         notifier=SqliteNotifier(sql),

@@ -104,6 +104,10 @@ class JobAttempt(BaseAttempt):
             transition = transitions.fail(self.row, error)
         return Completion(self, ended, transition)
 
+    def set_progress(self, text: str) -> None:
+        self.row = self.row._replace(progress=text)  # so the transition writes the last value
+        self._renewer.publish_progress(self.row)
+
     def stop_renewing(self) -> None:
         self._renewer.drop(self._renewal)
 

@@ -67,7 +67,7 @@ def run_inline(
 
     write = partial(complete, ports)
     try:
-        completion = yield from undo_if_interrupted(call(), partial(write, transitions.unclaim(attempt.row)))
+        completion = yield from undo_if_interrupted(call(), lambda: write(transitions.unclaim(attempt.row)))
         writing = retry_transient(
             f"queue {attempt.row.queue!r}", partial(write_or_fail, write, completion.transition), stop
         )

@@ -30,6 +30,8 @@ def log_attempt(task: str, ended: HandlerResult, transition: Transition, *, held
         elif outcome == "retried":
             line = "job %d %r: attempt %d of %d failed, retrying in %.1f s: %r"
             log_error(logging.WARNING, error, line, job.id, task, job.attempts, job.max_attempts, wait_s, why)
+        elif transition.wait is not None:
+            log.info("job %d %r: waiting in %s %r", job.id, task, transition.wait.kind, transition.wait.name)
         elif transition.reason is Reason.UNKNOWN_TASK:
             log.warning("job %d %r: released: %r", job.id, task, why)
         else:

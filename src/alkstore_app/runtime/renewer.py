@@ -15,12 +15,12 @@ from attrs import define
 from alkstore_app.runtime.events import AutoResetEvent
 from alkstore_app.runtime.loggers import log
 from alkstore_domain.errors import Closed, DatabaseError
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import ClaimKey, JobRow
 from alkstore_domain.jobs.transitions import heartbeat
 from alkstore_domain.locks import LockLease
 from alkstore_domain.polling import renewal_interval_s
 from alkstore_domain.ports.engine import Engine
-from alkstore_domain.ports.runner import Op
+from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import SECOND
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _IDLE_S = 5.0
 _RETRY_S = 0.05
+_PROGRESS_EVERY_S = 0.25
 _STOP_WAIT_S = 0.5
 _MIN_SILENCE_S = 0.25
 _MAX_SILENCE_S = 2.0
@@ -55,6 +56,8 @@ class Renewer:
         self._wakes_at = math.inf
         self._check_connection_at = math.inf
         self._failures = 0  # in a row
+        self._progress: dict[ClaimKey, JobRow] = {}
+        self._write_progress_at = 0.0
 
     def connect(self) -> None:
         """Connect ahead of need and stay connected, since a server that fills up later would refuse us."""
@@ -74,6 +77,13 @@ class Renewer:
         if renewal.renew_at < self._wakes_at:
             self._event.set()
         return renewal
+
+    def publish_progress(self, job: JobRow) -> None:
+        """For a job that it keeps. Only the latest value is written."""
+        is_first = not self._progress
+        self._progress[job.claim_key] = job
+        if is_first:
+            self._event.set()
 
     def drop(self, renewal: Renewal) -> None:
         self._renewals.discard(renewal)
@@ -101,6 +111,7 @@ class Renewer:
                 if not self._failures:
                     self._warn_of_stall(idle_since)
                 self._renew_due()
+                self._write_progress()
                 self._check_connection()
                 self._failures = 0
             except Closed:
@@ -114,6 +125,8 @@ class Renewer:
             idle_since = now = time.monotonic()
             renewals = (renewal.renew_at for renewal in self._renewals.copy())
             self._wakes_at = min([now + _IDLE_S, self._check_connection_at, *renewals])
+            if self._progress:
+                self._wakes_at = min(self._wakes_at, self._write_progress_at)
             self._event.wait(self._wakes_at - now)
 
     def _warn_of_stall(self, idle_since: float) -> None:
@@ -143,6 +156,16 @@ class Renewer:
                     renewal.renew_at = now + _RETRY_S
                 else:
                     self._record(now, {renewal: held})
+
+    def _write_progress(self) -> None:
+        def write(jobs: list[JobRow]) -> Op[None]:
+            yield ATOMIC
+            for job in jobs:
+                yield from self._engine.ports.workflows.set_progress(job)
+
+        if self._progress and time.monotonic() >= self._write_progress_at:
+            self._write_progress_at = time.monotonic() + _PROGRESS_EVERY_S
+            self._run_urgently(write([self._progress.pop(key) for key in self._progress.copy()]))
 
     def _check_connection(self) -> None:
         if time.monotonic() >= self._check_connection_at:

@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import inspect
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from alkstore_domain.ports.engine import Engine
 from alkstore_domain.ports.runner import AsyncOpenTransaction, Op, adrive, drive, wrong_step
 from alkstore_domain.ports.wakeups import Wakeups
 from alkstore_domain.store.settings import Settings
+from alkstore_domain.units import Micros, to_micros
 from alkstore_domain.values.codec import Codec
 
 T = TypeVar("T")
@@ -50,6 +52,11 @@ class BaseRuntime:
 
     def codec(self, type_: object = None) -> Codec[Any]:
         return Codec(self.settings.converter, type_)
+
+    def local_micros(self) -> Micros:
+        """For durations, with no round trip: only the difference between two readings means anything."""
+        clock = self.settings.clock
+        return time.monotonic_ns() // 1000 if clock is None else to_micros(clock.now())
 
     def until_clock_may_move(self, seconds: float) -> float:
         return seconds if self.settings.clock is None else min(seconds, _TEST_CLOCK_POLL_S)

@@ -10,6 +10,7 @@ from alkstore_app.runtime.loggers import worker_log
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.jobs.complete import complete_skip_locked
 from alkstore_app.services.limits.concurrency import KeyedClaim, add_rechecks
+from alkstore_app.services.workflows.links import sweep_runs
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH
 from alkstore_domain.jobs.envelope import task_of
@@ -61,13 +62,14 @@ def maintain(ports: Ports, ours: Container[ClaimKey] = ()) -> Procedure[int]:
         changed += yield from in_batches(partial(rescue_lapsed, ports, queue, ours))
         changed += yield from in_batches(partial(expire_overdue, ports, queue))
     yield _recheck_stalled_sequences(ports)
+    yield sweep_runs(ports)
     for queue in (yield ports.concurrency.queues_with_rechecks()):
         yield from in_batches(partial(_recheck_keys, ports, queue))
     yield from in_batches(partial(ports.rate_limits.prune, MAINTENANCE_BATCH))
     yield ports.notifier.prune()
     yield ports.workers.prune(WORKER_RETENTION, COUNTS_RETENTION)
     yield ports.locks.prune(EXPIRED_LOCK_RETENTION)
-    changed += yield from in_batches(partial(ports.maintenance.prune, MAINTENANCE_BATCH))
+    changed += yield from in_batches(partial(_prune, ports))
     yield from backfill(ports, _BACKFILL_BATCHES)
     yield ports.maintenance.vacuum()
     return changed
@@ -85,6 +87,12 @@ def backfill(ports: Ports, batches: int | None = None) -> Procedure[int]:
         if batch.is_last:  # or this would follow a running producer for ever
             break
     return examined
+
+
+def _prune(ports: Ports) -> Op[int]:
+    if ids := (yield from ports.maintenance.prune(MAINTENANCE_BATCH)):
+        yield from ports.workflows.delete(ids)
+    return len(ids)
 
 
 def _recheck_stalled_sequences(ports: Ports) -> Op[None]:

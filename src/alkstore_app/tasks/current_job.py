@@ -5,6 +5,7 @@ from typing import Any
 
 from alkstore_app.execution.attempt import BaseAttempt
 from alkstore_app.tasks.registry import Registry
+from alkstore_app.tasks.workflow_calls import WorkflowCalls
 from alkstore_domain.errors import ClaimLost, InvalidArgument
 from alkstore_domain.jobs.job import Job
 from alkstore_domain.ports.engine import Ports
@@ -13,12 +14,8 @@ from alkstore_domain.ports.runner import Op
 _current: ContextVar["CurrentJob"] = ContextVar("alkstore_attempt")
 
 
-class CurrentJob:
+class CurrentJob(WorkflowCalls):
     """What a handler can know and do about its own attempt."""
-
-    def __init__(self, attempt: BaseAttempt, registry: Registry) -> None:
-        self._attempt = attempt
-        self._registry = registry
 
     @property
     def job(self) -> Job[Any] | None:

@@ -1,21 +1,24 @@
 """A task, as its users hold it, and the handle of one of its jobs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
 from alkstore_app.api.queue import AsyncQueue, Queue
 from alkstore_app.services.jobs.enqueue import enqueue
+from alkstore_app.services.workflows import runs
 from alkstore_app.tasks.definition import TaskDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import InvalidArgument, JobNotFound
+from alkstore_domain.errors import InvalidArgument, JobNotFound, Misuse
 from alkstore_domain.jobs import options
 from alkstore_domain.jobs.history import Attempt
 from alkstore_domain.jobs.job import Job
 from alkstore_domain.jobs.options import EnqueueOpts, NewJob
 from alkstore_domain.units import Duration
+from alkstore_domain.values.codec import Codec
+from alkstore_domain.workflows.steps import Step
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,6 +71,36 @@ class TaskHandle(Generic[R]):
         if not self._is_checked:
             self._check(await self.ajob())
         return self._typed(await self._aqueue().wait_result(self.id, timeout=timeout))
+
+    def send(self, name: str, payload: object = None, *, key: str | None = None, tx: object = None) -> bool:
+        """Send the job a signal, and return whether it is still live. A repeated `key` adds nothing."""
+        runtime = self._registry.provider.runtime()
+        return runtime.run(runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), tx)
+
+    async def asend(self, name: str, payload: object = None, *, key: str | None = None, tx: object = None) -> bool:
+        """Send the job a signal, and return whether it is still live. A repeated `key` adds nothing."""
+        runtime = self._registry.provider.async_runtime()
+        return await runtime.run(runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), tx)
+
+    def steps(self) -> list[Step]:
+        """The calls that the job has recorded, in order."""
+        runtime = self._registry.provider.runtime()
+        return runtime.run(runs.list_steps(runtime.ports, self.id))
+
+    async def asteps(self) -> list[Step]:
+        """The calls that the job has recorded, in order."""
+        runtime = self._registry.provider.async_runtime()
+        return await runtime.run(runs.list_steps(runtime.ports, self.id))
+
+    def retry(self, *, from_step: str | None = None) -> bool:
+        """Requeue a dead job. With `from_step`, also a done one, and forget that step and those after it."""
+        runtime = self._registry.provider.runtime()
+        return runtime.drive(runs.retry(runtime.ports, self._task.template.queue, self.id, from_step))
+
+    async def aretry(self, *, from_step: str | None = None) -> bool:
+        """Requeue a dead job. With `from_step`, also a done one, and forget that step and those after it."""
+        runtime = self._registry.provider.async_runtime()
+        return await runtime.drive(runs.retry(runtime.ports, self._task.template.queue, self.id, from_step))
 
     def __repr__(self) -> str:
         return f"TaskHandle({self._task.name!r}, id={self.id})"
@@ -150,9 +183,23 @@ class Task(Generic[P, Called, R]):
         return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
 
     def _new_jobs(self, payloads: list[str]) -> Sequence[NewJob]:
+        return self._template_here().with_payloads(payloads)
+
+    def _template_here(self) -> NewJob:
         inherited = self._registry.propagation.current()
-        template = unwrap(options.with_inherited_meta(self._template, inherited)) if inherited else self._template
-        return template.with_payloads(payloads)
+        return unwrap(options.with_inherited_meta(self._template, inherited)) if inherited else self._template
 
     def _handles(self, ids: list[int]) -> list[TaskHandle[R]]:
         return [TaskHandle(self._registry, self._task, job_id) for job_id in ids]
+
+
+def as_children(task: Task[..., Any, Any]) -> tuple[NewJob, Callable[[Iterable[Mapping[str, Any]]], list[str]]]:
+    """For `spawn`: the template of a task's jobs, and the way to encode their arguments."""
+    definition, registry, tx = task._task, task._registry, task._tx  # noqa: SLF001
+    if tx is not None:
+        raise Misuse("spawn commits its children with its own record, so it takes no using(tx=...)")
+    return task._template_here(), lambda calls: unwrap(definition.signature.encode_calls(registry.converter, calls))  # noqa: SLF001
+
+
+def result_codec(handle: TaskHandle[R]) -> Codec[R]:
+    return handle._registry.codec(handle._task.signature.result_type)  # noqa: SLF001

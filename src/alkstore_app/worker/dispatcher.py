@@ -210,7 +210,9 @@ class Dispatcher:
                 row = attempt.row
                 self.totals[row.queue, outcome] += 1
                 if (task := attempt.known_task) is not None:
-                    self.tallies[task].add(outcome, (row.claimed_at or 0) - row.run_at, attempt.run_s)
+                    self.tallies[task].add(
+                        outcome, (row.claimed_at or 0) - max(row.run_at, row.first_run_at), attempt.run_s
+                    )
             completion.finish(held=held)
             if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
                 self.hook_calls.add(call)

@@ -77,6 +77,8 @@ class InlineWorker:
         completion, held = yield from run_inline(self._ports, attempt, self._invoke)
         if held and (hook := failure_hook_call(self._registry, completion)) is not None:
             yield Call(partial(self._invoke, hook))
+        if completion.ended.wait is not None:  # it runs again if it is woken
+            self._tried.discard(job.id)
         self._ran += completion.ended.kind != "unknown task"
         self._raise(completion.ended)
 

@@ -5,14 +5,16 @@ from typing import Any
 
 from returns.result import Failure
 
-from alkstore_app.execution.attempt import RETURNED_NOTHING, JobAttempt
+from alkstore_app.execution.attempt import RETURNED_NOTHING
 from alkstore_app.execution.log import log_attempt
+from alkstore_app.execution.run import Run
 from alkstore_app.runtime.renewer import Renewer
 from alkstore_app.services.jobs.complete import complete
 from alkstore_app.tasks.definition import TaskDefinition, warn_if_unresolvable
 from alkstore_app.tasks.registry import Registry
+from alkstore_app.tasks.workflow_calls import Replayable
 from alkstore_domain.decisions import Decision, unwrap
-from alkstore_domain.errors import CodecError
+from alkstore_domain.errors import CodecError, Misuse
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.envelope import open_envelope
 from alkstore_domain.jobs.job import Job, JobRow
@@ -24,7 +26,8 @@ from alkstore_domain.worker import outcomes
 from alkstore_domain.worker.outcomes import HandlerResult
 
 
-class TaskAttempt(JobAttempt):
+class TaskAttempt(Replayable):
+    _run: Run | None = None
     _task: TaskDefinition | None = None
     _refusal = HandlerResult("unknown task")
 
@@ -52,8 +55,24 @@ class TaskAttempt(JobAttempt):
             warn_if_unresolvable(f"the result of task {task.name!r}", task.signature.result_type)
         return partial(task.function, **unwrap(task.signature.decode_call(self._registry.converter, self._kwargs)))
 
+    def run(self) -> Run:
+        if self._run is None:
+            self._run = Run(self, None if self._task is None else self._task.retry_on)
+        return self._run
+
+    def ended(self, value: object, error: BaseException | None) -> HandlerResult:
+        if (run := self._run) is None:
+            return super().ended(value, error)
+        # Calls from a task that the handler has left running must record nothing more.
+        decided, run.outcome = run.outcome, run.outcome or RETURNED_NOTHING
+        if isinstance(error, BaseExceptionGroup) and (misuse := error.subgroup(Misuse)) is not None:
+            error = misuse.exceptions[0]
+        if decided is None or isinstance(error, Misuse) or self.is_overdue():
+            return super().ended(value, error)
+        return decided
+
     def returned(self, value: object) -> HandlerResult:
-        if value is None or self.row.done_retention == 0:
+        if value is None or (self.row.done_retention == 0 and self.row.parent_id is None):
             return RETURNED_NOTHING
         if isinstance(result := self._encode(value), Failure):
             error = result.failure()

@@ -14,7 +14,7 @@ LATEST_KEPT = 24
 
 
 class Reason(StrEnum):
-    """Why a job changed. `Job.reason` is never `DONE`, `RELEASED` or `CANCELLED`."""
+    """Why a job changed. `Job.reason` is never `DONE`, `RELEASED` or `WAITING`, and `CANCELLED` only in a join."""
 
     DONE = "done"
     FAILED = "failed"
@@ -23,6 +23,7 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     UNKNOWN_TASK = "unknown_task"
     RELEASED = "released"
+    WAITING = "waiting"
     CANCELLED = "cancelled"
 
 

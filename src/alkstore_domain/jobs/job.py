@@ -73,6 +73,21 @@ def page_request(state: object, after: int, limit: int) -> Decision[tuple[JobSta
     )
 
 
+class Wait(NamedTuple):
+    """A workflow's sleep, receive or join. `timeout` is how long the job is scheduled for."""
+
+    kind: str
+    name: str
+    timeout: Micros = 0
+
+    def stored(self) -> str:
+        return json.dumps([self.kind, self.name])
+
+
+def read_wait(stored: str) -> Wait:
+    return Wait(*json.loads(stored))
+
+
 class _Keyed(Protocol):
     @property
     def blocked(self) -> bool | None: ...
@@ -126,6 +141,11 @@ class JobRow(NamedTuple):
     reason: str | None
     error_type: str | None
     history: str | None
+    parent_id: int | None
+    # Whether it has ever recorded a call.
+    is_workflow: bool | None
+    waiting_for: str | None
+    progress: str | None
     result: str | None
     payload: str
 
@@ -152,13 +172,18 @@ class JobRow(NamedTuple):
         return self.concurrency_key or self.sequence_key
 
     @property
+    def is_linked(self) -> bool:
+        """Whether its transitions concern a workflow's steps or a parent."""
+        return self.parent_id is not None or bool(self.is_workflow)
+
+    @property
     def is_halting(self) -> bool:
         return self.phase == "dead" and bool(self.halts)
 
     @property
     def has_started(self) -> bool:
         """A job that snoozed has its attempt back, but it is no longer due when it first was."""
-        return self.attempts > 0 or self.history is not None or self.run_at != self.first_run_at
+        return bool(self.attempts or self.history or self.is_workflow) or self.run_at != self.first_run_at
 
     def due_at(self, run_at: Micros, now: Micros) -> "JobRow":
         return self._replace(phase=pending_phase(self, is_due=run_at <= now), run_at=run_at)
@@ -322,6 +347,21 @@ class Job(Generic[T]):
         return self._row.error_type
 
     @property
+    def parent_id(self) -> int | None:
+        """The job that spawned this one."""
+        return self._row.parent_id
+
+    @property
+    def waiting_for(self) -> str | None:
+        """The name of the sleep, signal or join that the job waits for."""
+        return None if self._row.waiting_for is None else read_wait(self._row.waiting_for).name
+
+    @property
+    def progress(self) -> Any:
+        """What its handler last gave to `progress()`."""
+        return None if self._row.progress is None else json.loads(self._row.progress)
+
+    @property
     def died_at(self) -> datetime | None:
         return to_optional_datetime(self._row.ended_at) if self._row.phase == "dead" else None
 
@@ -331,7 +371,11 @@ class Job(Generic[T]):
 
     @property
     def result(self) -> Any:
-        return None if self._row.result is None else self._codec.untyped().load(self._row.result)
+        return (
+            None
+            if self._row.result is None or self._row.phase != "done"
+            else self._codec.untyped().load(self._row.result)
+        )
 
     def __repr__(self) -> str:
         return f"Job(id={self.id}, queue={self.queue!r}, state={self.state.value!r}, attempts={self.attempts})"
@@ -354,7 +398,8 @@ class Throttle:
 class QueueStats:
     """How many jobs a queue holds. `ready` counts the pending jobs that are due, `scheduled` the others.
 
-    `halted_keys` counts the order keys that a dead job holds up.
+    `halted_keys` counts the order keys that a dead job holds up, and `waiting` the scheduled jobs that are
+    workflows in a sleep, a receive or a join.
     """
 
     name: str
@@ -367,3 +412,4 @@ class QueueStats:
     paused: bool = False
     throttle: Throttle | None = None
     halted_keys: int = 0
+    waiting: int = 0

@@ -7,6 +7,8 @@ from alkstore_domain.validation import RESERVED_PREFIX
 
 ORDER_PREFIX = f"{RESERVED_PREFIX}order:"
 DEBOUNCE_PREFIX = f"{RESERVED_PREFIX}debounce:"
+# The key of a recheck that asks whether a job's wait is over.
+WAKE_KEY = f"{RESERVED_PREFIX}wake"
 # Fair weights are stored in thousandths, so that shares are exact.
 UNIT_WEIGHT = 1000
 

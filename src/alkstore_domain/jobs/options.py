@@ -81,6 +81,7 @@ class NewJob(NamedTuple):
     fair_weight: int | None = None
     retry_delays: str | None = None
     scheduled_for: Micros | None = None
+    parent_id: int | None = None
     source: Source = "queue"
     task: str | None = None
     meta: str | None = None

@@ -7,13 +7,15 @@
                 |  +-requeue-------------------------------------------------------- dead
                 +--expire-------------------------------------------------------------^
 
+A workflow's `suspend` is a release, and it stays pending until its `wake`.
 `cancel` deletes a pending or processing job, and `purge` deletes one in a given state.
 
 Invariants:
 - A job has a token only while it is processing, and each claim draws a new one.
 - A `Transition` is written only if the job still has the token that it was decided under, so a stale holder changes
   nothing. An `Edit` is decided and written while the job's row is locked.
-- A claim uses an attempt. Only `release` and `unclaim` return one, and only `requeue` resets the count.
+- A claim uses an attempt. Only `release`, `suspend` and `unclaim` return one. Only `requeue` and a workflow's
+  recorded call reset the count.
 - A transition reads the options that the job stores, never a handle's.
 """
 
@@ -26,7 +28,7 @@ from attrs import evolve, frozen
 from alkstore_domain.errors import DatabaseError, error_text, error_type
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs.history import Attempt, Reason, with_attempt
-from alkstore_domain.jobs.job import ENDED, NO_TOKEN, JobRow, JobState, Phase, pending_phase
+from alkstore_domain.jobs.job import ENDED, NO_TOKEN, JobRow, JobState, Phase, Wait, pending_phase
 from alkstore_domain.units import Micros, to_datetime
 
 # Workers of 1.0 know a rescued job by this text, so it cannot change.
@@ -39,6 +41,7 @@ _MAX_CAUSE_LENGTH = 500
 class DeleteJob:
     job: JobRow
     reason: Reason
+    result: str | None = None  # for its parent
 
 
 @frozen
@@ -58,6 +61,9 @@ class SetState:
     error_type: str | None = None
     # Set by `with_history`. `None` keeps the job's own.
     history: str | None = None
+    wait: Wait | None = None
+    # The number of the recorded call whose failure killed the job. A requeue forgets that call.
+    fatal_step: int | None = None
 
     @property
     def job_reason(self) -> str | None:
@@ -102,6 +108,8 @@ class SetState:
             reason=self.job_reason,
             error_type=self.job_error_type,
             history=job.history if self.history is None else self.history,
+            waiting_for=None if self.wait is None else self.wait.stored(),
+            progress=self.job.progress or job.progress,
             result=self.result,
             ended_at=now if self.ends else None,
             claimed_at=job.claimed_at if self.ends else None,
@@ -126,7 +134,7 @@ Editor: TypeAlias = Callable[[JobRow, Micros], Edit]
 
 def ack(job: JobRow, result: str | None = None) -> Transition:
     if job.done_retention == 0:
-        return DeleteJob(job, Reason.DONE)
+        return DeleteJob(job, Reason.DONE, result)
     return SetState(job, Reason.DONE, "done", job.attempts, result=result)
 
 
@@ -156,6 +164,16 @@ def refused(job: JobRow, error: DatabaseError) -> SetState:
 
 def release(job: JobRow, delay: Micros = 0, note: str | None = None, reason: Reason = Reason.RELEASED) -> SetState:
     return _pending(job, reason, job.attempts - 1, delay, None if note is None else error_text(note))
+
+
+def suspend(job: JobRow, wait: Wait) -> SetState:
+    """A wait uses no attempt."""
+    return SetState(job, Reason.WAITING, "scheduled", job.attempts - 1, wait.timeout, wait=wait)
+
+
+def wake(job: JobRow, now: Micros) -> JobRow:
+    """It goes ahead of the jobs that were enqueued after it. A worker that lacks its task waits 24 hours from now."""
+    return job._replace(waiting_for=None, first_run_at=now).due_at(min(job.created_at, now), now)
 
 
 def unclaim(job: JobRow) -> SetState:
@@ -195,10 +213,17 @@ def purge(state: JobState, job: JobRow, now: Micros) -> Edit:
 
 
 def requeue(job: JobRow, now: Micros) -> Edit:
-    if job.phase != "dead":
+    return rerun(job, now) if job.phase == "dead" else None
+
+
+def rerun(job: JobRow, now: Micros) -> Edit:
+    """`requeue`, for a done job too."""
+    if job.phase not in ENDED:
         return None
     fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None, reason=None)
-    if job.sequence_key is not None and not job.halts:  # it left its sequence when it died, so it waits its turn again
+    if (
+        job.sequence_key is not None and not job.is_halting
+    ):  # it left its sequence when it ended, so it waits its turn again
         fresh = fresh._replace(blocked=True)
     elif job.sequence_key is None:
         fresh = fresh._replace(blocked=None)
@@ -206,8 +231,10 @@ def requeue(job: JobRow, now: Micros) -> Edit:
 
 
 def run_now(job: JobRow, now: Micros) -> Edit:
-    """For a pending job that is not yet due."""
-    return job.due_at(now, now) if job.state is JobState.PENDING and job.run_at > now else None
+    """For a pending job that is not yet due. A waiting workflow would only wait again."""
+    return (
+        job.due_at(now, now) if job.state is JobState.PENDING and job.run_at > now and job.waiting_for is None else None
+    )
 
 
 def needs_unique_key(job: JobRow, edit: Edit) -> bool:

@@ -161,5 +161,6 @@ def stats(state: State, queue: str, now: Micros) -> QueueStats:
         oldest_ready_age_s=max(ages, default=None),
         paused=control.paused,
         throttle=control.throttle(),
+        waiting=sum(job.waiting_for is not None and job.run_at > now for job in jobs),
         halted_keys=len({job.sequence_key for job in jobs if job.is_halting}),
     )

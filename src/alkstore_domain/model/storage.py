@@ -67,7 +67,7 @@ def end_overdue(state: State, queue: str, now: Micros) -> tuple[State, int]:
 def promote(state: State, queue: str, now: Micros) -> State:
     state, due = _pop_due(state, queue, "scheduled", now)
     for job in due:
-        state = state.with_job(job.due_at(job.run_at, now))
+        state = state.with_job(job.due_at(job.run_at, now) if job.waiting_for is None else transitions.wake(job, now))
     return state
 
 

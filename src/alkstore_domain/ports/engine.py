@@ -16,6 +16,7 @@ from alkstore_domain.ports.schedules import Schedules
 from alkstore_domain.ports.search import JobSearch
 from alkstore_domain.ports.streams import Events, Offsets
 from alkstore_domain.ports.wakeups import Wakeups
+from alkstore_domain.ports.workflows import Waits, Workflows
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.units import Micros
 
@@ -38,6 +39,8 @@ class Ports:
     fairness: Fairness
     controls: QueueControls
     rate_limits: RateLimits
+    workflows: Workflows
+    waits: Waits
     events: Events
     offsets: Offsets
     notifier: Notifier

@@ -78,6 +78,8 @@ class Jobs(Protocol):
     def lock(self, queue: str, ids: Sequence[int]) -> Op[list[JobRow]]:
         """It waits for rows that others have locked, and takes them in the order of their ids."""
 
+    def lock_skip_locked(self, ids: Sequence[int]) -> Op[list[JobRow]]: ...
+
     def update(self, job: JobRow) -> Op[None]:
         """Store a locked job's new row. Its payload and its result stay as they are."""
 
@@ -93,11 +95,11 @@ class JobMaintenance(Protocol):
     def lock_lapsed(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
     def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
 
-    def promote(self, queue: str, limit: int) -> Op[int]:
-        """Make the scheduled jobs that are due ready."""
+    def promote(self, queue: str, limit: int) -> Op[list[int]]:
+        """Make the scheduled jobs that are due ready. It only locks the waiting workflows, and returns their ids."""
 
-    def prune(self, limit: int) -> Op[int]:
-        """Delete jobs that are past their retention."""
+    def prune(self, limit: int) -> Op[list[int]]:
+        """Delete jobs that are past their retention, and return their ids."""
 
     def unexamined(self, limit: int, max_bytes: int) -> Op[Unexamined | None]:
         """The next jobs that 1.0 wrote, or `None` at the end. Only the last payload may go past `max_bytes`."""

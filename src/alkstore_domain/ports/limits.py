@@ -22,8 +22,8 @@ class ConcurrencyKeys(Protocol):
     def release_slot(self, job: JobRow) -> Op[bool]:
         """If this claim's job was deleted and it still holds a slot, free that now."""
 
-    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str]]]:
-        """The id and the key of those that are due."""
+    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int]]]:
+        """The id, the key and the job's id of those that are due."""
 
     def delete_rechecks(self, ids: Sequence[int]) -> Op[None]: ...
     def queues_with_rechecks(self) -> Op[list[str]]: ...

@@ -3,13 +3,15 @@
 from functools import partial
 from typing import Literal, NamedTuple
 
+from attrs import evolve
+
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import AlkstoreError, Timeout
+from alkstore_domain.errors import AlkstoreError, JobFailed, Misuse, StepFailed, Timeout
 from alkstore_domain.formulas import backoff
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.history import Reason
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import JobRow, Wait
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS
 from alkstore_domain.jobs.transitions import SetState, Transition
 from alkstore_domain.units import DAY, SECOND, Duration, Micros
@@ -52,9 +54,10 @@ class HandlerResult(NamedTuple):
     - `interrupted`: it gave up because the worker asked it to stop.
     """
 
-    kind: Literal["returned", "raised", "invalid", "timed out", "interrupted", "unknown task"]
+    kind: Literal["returned", "raised", "invalid", "timed out", "interrupted", "unknown task", "waiting"]
     result: str | None = None
     error: BaseException | None = None
+    wait: Wait | None = None
 
 
 def for_task(
@@ -62,13 +65,36 @@ def for_task(
 ) -> Transition:
     if ended.kind == "returned":
         return transitions.ack(job, ended.result)
+    if ended.wait is not None:
+        return transitions.suspend(job, ended.wait)
+    transition = _for_error(job, task, ended, draw, retry_on)
+    recorded = (
+        ended.error if isinstance(ended.error, StepFailed | JobFailed) else getattr(ended.error, "__cause__", None)
+    )
+    return (
+        evolve(transition, fatal_step=recorded.step_number)
+        if isinstance(recorded, StepFailed | JobFailed)
+        else transition
+    )
+
+
+def is_retried(error: BaseException | None, retry_on: tuple[type[BaseException], ...] | None) -> bool:
+    """A replay would raise a recorded failure again, so the job is dead at once."""
+    if isinstance(error, Misuse) or (isinstance(error, StepFailed | JobFailed) and error.step_number is not None):
+        return False
+    return retry_on is None or isinstance(error, (Retry, *retry_on))
+
+
+def _for_error(
+    job: JobRow, task: str, ended: HandlerResult, draw: float, retry_on: tuple[type[BaseException], ...] | None
+) -> SetState:
     match ended:
         case HandlerResult("raised", error=Snooze(delay=delay)):
             released = validation.duration("delay", delay).map(partial(transitions.release, job))
             return released.value_or(None) or transitions.fail(job, released.failure())
         case HandlerResult("raised", error=Fail(reason=reason) as error):
             return transitions.fail(job, reason if error.__cause__ is None else error, raised=error)
-        case HandlerResult("raised", error=error) if retry_on is None or isinstance(error, (Retry, *retry_on)):
+        case HandlerResult("raised", error=error) if is_retried(error, retry_on):
             return transitions.retry(job, error, _chosen_delay(error), draw)
         case HandlerResult("raised", error=error):
             return transitions.fail(job, error)
@@ -82,7 +108,7 @@ def for_task(
             return _wait_for_a_newer_worker(job, f"{task!r}" if ended.error is None else f"{task!r} ({ended.error})")
 
 
-def _wait_for_a_newer_worker(job: JobRow, task: str) -> Transition:
+def _wait_for_a_newer_worker(job: JobRow, task: str) -> SetState:
     assert job.claimed_at is not None
     if job.claimed_at - job.first_run_at >= _UNKNOWN_TASK_TIMEOUT:
         error = f"unknown task {task}: no worker has known it for 24 hours"

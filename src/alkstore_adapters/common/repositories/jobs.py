@@ -169,6 +169,8 @@ def set_state_params(change: SetState) -> Params:
         "reason": change.job_reason,
         "error_type": change.job_error_type,
         "history": change.history,
+        "waiting_for": None if change.wait is None else change.wait.stored(),
+        "progress": change.job.progress,
         "result": change.result,
         "keep_for": change.keep_for,
         "ends": int(change.ends),  # sqlite3 is slow to bind a bool
@@ -185,18 +187,21 @@ class SqlJobMaintenance(Repository):
     def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]:
         return _job_rows((yield self._sql["lock_expired"](queue=queue, n=limit)))
 
-    def promote(self, queue: str, limit: int) -> Op[int]:
+    def promote(self, queue: str, limit: int) -> Op[list[int]]:
         yield ATOMIC
-        due = column((yield self._sql["lock_due"](queue=queue, n=limit)))
-        return int((yield self._sql["make_ready"](ids=to_json(due)))) if due else 0
+        due = yield self._sql["lock_due"](queue=queue, n=limit)
+        if plain := [job_id for job_id, is_waiting in due if not is_waiting]:
+            yield self._sql["make_ready"](ids=to_json(plain))
+        return [job_id for job_id, is_waiting in due if is_waiting]
 
-    def prune(self, limit: int) -> Op[int]:
+    def prune(self, limit: int) -> Op[list[int]]:
         ((any_due,),) = yield self._sql["any_past_retention"]()
         if not any_due:  # an idle worker's maintenance takes no write lock
-            return 0
+            return []
         yield ATOMIC
         due = column((yield self._sql["lock_past_retention"](n=limit)))
-        return int((yield self._sql["delete_jobs"](ids=to_json(due))))
+        yield self._sql["delete_jobs"](ids=to_json(due))
+        return due
 
     def unexamined(self, limit: int, max_bytes: int) -> Op[Unexamined | None]:
         rows = yield self._sql["next_to_examine"](skip=10 * limit, n=limit, bytes=max_bytes)
@@ -248,6 +253,9 @@ class SqlJobs(Repository):
     def lock(self, queue: str, ids: Sequence[int]) -> Op[list[JobRow]]:
         rows = yield self._sql["lock_jobs"](queue=queue, ids=to_json(ids))
         return [_job_row(json.loads(job)) for (job,) in rows]
+
+    def lock_skip_locked(self, ids: Sequence[int]) -> Op[list[JobRow]]:
+        return _job_rows((yield self._sql["lock_jobs_skip_locked"](ids=to_json(ids))))
 
     def update(self, job: JobRow) -> Op[None]:
         yield self._sql["update_job"](**job._asdict(), delete_at=job.delete_at)

@@ -83,7 +83,7 @@ _NO_COUNTS = _write_counts(TaskCounts())
 class SqlAdminQueries(Repository):
     def stats(self, queue: str) -> Op[QueueStats]:
         rows = yield self._sql["queue_stats"](queue=queue)
-        counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead", "halted_keys"), 0)
+        counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead", "halted_keys", "waiting"), 0)
         for field, count, _ in rows:
             counts[field] += count
         oldest_s = max((age / SECOND for _, _, age in rows if age is not None), default=None)

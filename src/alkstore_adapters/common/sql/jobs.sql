@@ -57,7 +57,7 @@ UPDATE {@jobs} SET
     phase = :phase, attempts = :attempts, result = :result, token = 0, claim_expires_at = NULL,
     run_at = COALESCE({now} + CAST(:delay AS bigint), run_at),
     last_error = COALESCE(:error, last_error), reason = :reason, error_type = :error_type,
-    history = COALESCE(:history, history),
+    history = COALESCE(:history, history), waiting_for = :waiting_for, progress = COALESCE(:progress, progress),
     delete_at = {now} + CAST(:keep_for AS bigint),
     ended_at = CASE WHEN CAST(:ends AS integer) = 1 THEN {now} END,
     claimed_at = CASE WHEN CAST(:ends AS integer) = 1 THEN claimed_at END,
@@ -85,7 +85,7 @@ WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL
 ORDER BY expires_at LIMIT CAST(:n AS bigint) {skip_locked};
 
 -- name: lock_due (locks)
-SELECT id FROM {@jobs} {by jobs_scheduled}
+SELECT id, waiting_for IS NOT NULL FROM {@jobs} {by jobs_scheduled}
 WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now} AND (expires_at IS NULL OR expires_at > {now})
 ORDER BY run_at, id LIMIT CAST(:n AS bigint) {skip_locked};
 

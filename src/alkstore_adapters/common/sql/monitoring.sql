@@ -66,6 +66,8 @@ UNION ALL SELECT CASE WHEN is_due THEN 'ready' ELSE 'scheduled' END, count(*), m
     WHERE queue = :queue AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
         AND blocked AND phase = 'parked'
 ) AS waiting GROUP BY is_due
+UNION ALL SELECT 'waiting', count(waiting_for), NULL FROM {@jobs} {by jobs_scheduled}
+    WHERE queue = :queue AND phase = 'scheduled' AND run_at > {now}
 UNION ALL SELECT 'halted_keys', count(DISTINCT sequence_key), NULL FROM {@jobs} {by jobs_dead}
     WHERE queue = :queue AND phase = 'dead' AND halts IS TRUE
 UNION ALL SELECT 'processing', count(*), NULL FROM {@jobs} {by jobs_processing}

@@ -65,14 +65,16 @@ WITH held AS MATERIALIZED (
     DELETE FROM {@jobs} WHERE id = ANY (ARRAY(SELECT id FROM held WHERE deletes))
 ), updated AS (
     UPDATE {@jobs} AS job SET (
-        phase, attempts, result, reason, error_type, history, run_at, last_error, delete_at, ended_at, claimed_at, worker_id
+        phase, attempts, result, reason, error_type, waiting_for, history, progress,
+        run_at, last_error, delete_at, ended_at, claimed_at, worker_id
     ) = (
-        SELECT phase, attempts, result, reason, error_type, COALESCE(command.history, job.history),
+        SELECT phase, attempts, result, reason, error_type, waiting_for,
+            COALESCE(command.history, job.history), COALESCE(command.progress, job.progress),
             COALESCE({now} + delay, run_at), COALESCE(error, last_error), {now} + keep_for,
             CASE WHEN ends THEN {now} END, CASE WHEN ends THEN claimed_at END, CASE WHEN ends THEN worker_id END
         FROM jsonb_to_record(CAST(:batch AS jsonb) -> id::text -> token::text)
             AS command (phase text, attempts integer, result text, reason text, error_type text, history text,
-                delay bigint, error text, keep_for bigint, ends boolean)
+                waiting_for text, progress text, delay bigint, error text, keep_for bigint, ends boolean)
     ), token = 0, claim_expires_at = NULL
     WHERE id = ANY (ARRAY(SELECT id FROM held WHERE NOT deletes))
 )

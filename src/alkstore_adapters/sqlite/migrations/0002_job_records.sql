@@ -13,6 +13,7 @@ ALTER TABLE {@jobs} ADD COLUMN fair_key TEXT;
 ALTER TABLE {@jobs} ADD COLUMN fair_weight INTEGER;
 ALTER TABLE {@jobs} ADD COLUMN retry_delays TEXT;
 ALTER TABLE {@jobs} ADD COLUMN parent_id INTEGER;
+ALTER TABLE {@jobs} ADD COLUMN is_workflow INTEGER;
 ALTER TABLE {@jobs} ADD COLUMN waiting_for TEXT;
 ALTER TABLE {@jobs} ADD COLUMN progress TEXT;
 
@@ -43,8 +44,11 @@ CREATE TABLE {@steps} (
     occurrence INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     ended_at INTEGER,
+    deadline INTEGER,
+    is_fatal INTEGER,
     name TEXT NOT NULL,
     kind TEXT NOT NULL,
+    error_type TEXT,
     error TEXT,
     result TEXT,
     PRIMARY KEY (job_id, number)
@@ -54,20 +58,27 @@ CREATE TABLE {@signals} (
     id INTEGER PRIMARY KEY,
     job_id INTEGER NOT NULL,
     sent_at INTEGER NOT NULL,
-    received_by INTEGER,
+    read_by INTEGER,
     name TEXT NOT NULL,
     key TEXT,
     payload TEXT NOT NULL
 );
 
-CREATE INDEX {@signals_by_job} ON {@signals} (job_id, name);
+CREATE INDEX {@signals_by_job} ON {@signals} (job_id, key);
+
+CREATE INDEX {@signals_unread} ON {@signals} (job_id, name) WHERE read_by IS NULL;
 
 CREATE TABLE {@children} (
     parent_id INTEGER NOT NULL,
     child_id INTEGER NOT NULL,
-    outcome TEXT,
-    error TEXT,
+    failure TEXT,
     result TEXT,
+    PRIMARY KEY (parent_id, child_id)
+) WITHOUT ROWID;
+
+CREATE TABLE {@awaited} (
+    parent_id INTEGER NOT NULL,
+    child_id INTEGER NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 ) WITHOUT ROWID;
 

@@ -7,6 +7,7 @@ from alkstore_app.services.jobs.complete import complete_skip_locked
 from alkstore_app.services.limits.concurrency import KeyedClaim
 from alkstore_app.services.limits.fairness import claim_fairly
 from alkstore_app.services.maintenance import expire_overdue, rescue_lapsed
+from alkstore_app.services.workflows.waking import wake_at_deadline
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, QueueSnapshot
 from alkstore_domain.jobs.job import ClaimKey, JobRow
@@ -48,7 +49,7 @@ def _claim_slow(
     if not allowed:
         return []
     if snapshot.is_due(snapshot.next_run_at):
-        yield from ports.maintenance.promote(queue, MAINTENANCE_BATCH)
+        yield from wake_at_deadline(ports, (yield from ports.maintenance.promote(queue, MAINTENANCE_BATCH)), now)
     keyed = KeyedClaim(ports, queue, now)
     if ended or snapshot.is_due(snapshot.next_recheck):
         yield from keyed.recheck()

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.limits.concurrency import add_rechecks
+from alkstore_app.services.workflows.links import after_transitions
 from alkstore_domain.errors import DatabaseError, is_permanent
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import ENDED, JobRow
@@ -23,10 +24,13 @@ def complete(ports: Ports, transition: Transition) -> Op[bool]:
     job = transition.job
     if type(transition) is SetState and transition.fails_attempt:
         transition = transition.with_history((yield from ports.now()))
-    if job.limit_key is not None:
+    limit_key, is_linked = job.limit_key, job.is_linked
+    if limit_key is not None or is_linked:
         yield ATOMIC
     held = yield from ports.completions.complete(transition)
-    if job.limit_key is not None:
+    if is_linked and held:
+        yield from after_transitions(ports, [transition])
+    if limit_key is not None:
         yield from add_rechecks(ports, concurrency.rechecks_after_change([job])) if held else _release_slot(ports, job)
     if held and isinstance(transition, SetState):
         yield from _topics([transition])
@@ -38,9 +42,12 @@ def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchR
         now = yield from ports.now()
         batch = [each.with_history(now) if isinstance(each, SetState) else each for each in batch]
     keyed = [job for each in batch if (job := each.job).concurrency_key or job.sequence_key]
-    if keyed:
+    linked = [each for each in batch if each.job.parent_id or each.job.is_workflow]
+    if keyed or linked:
         yield ATOMIC
     result = yield from ports.completions.complete_skip_locked(batch)
+    if linked:
+        yield from after_transitions(ports, [each for each in linked if each.job.claim_key in result.applied])
     if keyed:
         changed = (job for job in keyed if job.claim_key in result.applied)
         yield from add_rechecks(ports, concurrency.rechecks_after_change(changed))

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from alkstore_app.services.workflows.waking import wake_if_over
 from alkstore_domain.jobs.claim import MAINTENANCE_BATCH, ClaimRequest, claim_order
 from alkstore_domain.jobs.job import JobRow
-from alkstore_domain.jobs.keys import is_sequence_key
+from alkstore_domain.jobs.keys import WAKE_KEY, is_sequence_key
 from alkstore_domain.limits import concurrency, sequences
 from alkstore_domain.limits.concurrency import KEY_BATCH, PARK_BATCH, Candidate, KeyRecheck, Partition
 from alkstore_domain.limits.fairness import NO_KEY
@@ -37,11 +38,13 @@ class KeyedClaim:
         """Let the jobs go on whose keys now allow it. Returns how many rechecks its last batch dealt with."""
         for _ in range(_MAX_RECHECK_BATCHES):
             rechecks = yield from self._keys.lock_rechecks(self._queue, self._now, MAINTENANCE_BATCH)
-            yield from self._lock(key for _, key in rechecks)
-            keys = self._running.keys() & {key for _, key in rechecks}
+            yield from self._lock(key for _, key, _ in rechecks if key != WAKE_KEY)
+            keys = self._running.keys() & {key for _, key, _ in rechecks}
             in_sequence = set(filter(is_sequence_key, keys))
             keys -= (yield from self._unblock(in_sequence)) | (yield from self._unpark(keys - in_sequence))
-            if done := [recheck for recheck, key in rechecks if key in keys]:
+            woken = {job_id for _, key, job_id in rechecks if key == WAKE_KEY}
+            woken -= (yield from wake_if_over(self._ports, woken, self._now)) if woken else set()
+            if done := [row for row, key, job_id in rechecks if key in keys or (key == WAKE_KEY and job_id in woken)]:
                 yield from self._keys.delete_rechecks(done)
             if len(done) < MAINTENANCE_BATCH or len(self._tried) >= KEY_BATCH:
                 break

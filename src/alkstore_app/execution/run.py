@@ -1,0 +1,241 @@
+"""One stretch of a workflow's run: it replays the recorded calls, and makes and records the new ones.
+
+Each call is a procedure, so it is written once for sync and async tasks.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar, cast
+
+from attrs import define
+from returns.result import Failure
+
+from alkstore_app.execution.attempt import JobAttempt
+from alkstore_app.runtime.outage import retry_transient
+from alkstore_app.runtime.procedures import Call, Procedure
+from alkstore_app.runtime.runtime import BaseRuntime
+from alkstore_app.services.workflows import recording
+from alkstore_domain import validation
+from alkstore_domain.decisions import unwrap
+from alkstore_domain.errors import ClaimLost, CodecError, DatabaseError, Misuse, StepFailed
+from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.ports.engine import Ports
+from alkstore_domain.ports.runner import Op
+from alkstore_domain.units import Micros, When
+from alkstore_domain.values.codec import Codec
+from alkstore_domain.worker.outcomes import HandlerResult
+from alkstore_domain.workflows import steps, waits
+from alkstore_domain.workflows.steps import CallId, Kind, StepRow
+
+T = TypeVar("T")
+
+
+class Suspended(BaseException):
+    """Ends this stretch of a workflow, which will be run again. Let it pass: catching it changes nothing."""
+
+
+@define(eq=False)
+class OpenStep:
+    """A step whose function is running."""
+
+    run: "Run"
+    call: StepRow
+    codec: Codec[Any]
+    now: Callable[[], Micros]
+    began: Micros
+    has_checkpoint: bool = False
+
+    def took(self) -> Micros:
+        return max(0, self.now() - self.began)
+
+
+_open_step: ContextVar[OpenStep] = ContextVar("alkstore_step")
+
+
+class Run:
+    def __init__(self, attempt: JobAttempt, retry_on: tuple[type[BaseException], ...] | None) -> None:
+        # How this stretch ends, once that is decided. It holds even if the task swallows `Suspended`.
+        self.outcome: HandlerResult | None = None
+        self._attempt = attempt
+        self._retry_on = retry_on
+        self._recorded: dict[CallId, StepRow] | None = None if attempt.row.is_workflow else {}
+        self._occurrences: Counter[str] = Counter()
+        self._numbers = itertools.count(1)
+        self._under_way: list[StepRow] = []
+        self._children: set[int] = set()
+
+    @property
+    def open_step(self) -> OpenStep:
+        if (step := _open_step.get(None)) is None or step.run is not self:
+            raise Misuse("this works only inside a step; call it from the function that you give to step()")
+        return step
+
+    def step_key(self) -> str:
+        call = self.open_step.call
+        return steps.step_key(self._attempt.row, (call.name, call.occurrence))
+
+    def step(self, runtime: BaseRuntime, name: str, codec: Codec[T], function: Callable[[], object]) -> Procedure[T]:
+        call, cause = (yield from self._begin(runtime.ports, name, "step")), None
+        try:
+            if call.ended_at is None:
+                call, cause = yield from self._call(runtime, call, codec, function)
+        finally:
+            self._finish(call)
+        if call.error is not None:
+            raise StepFailed(call.name, call.error_type, call.error, call.number) from cause
+        return cast(T, None) if call.result is None else self.load(codec, call)
+
+    def checkpoint(self, ports: Ports, result: object) -> Op[StepRow]:
+        step = self.open_step
+        text = None if result is None else unwrap(step.codec.encode(result))
+        step.has_checkpoint = True
+        return recording.record(ports, self._attempt.row, step.call._replace(result=text), step.took())
+
+    def wait(
+        self, ports: Ports, name: str, kind: Kind, until: When | None, child_ids: Sequence[int] = ()
+    ) -> Procedure[StepRow]:
+        """Returns only once the wait is over."""
+        if strangers := set(child_ids) - self._children:
+            raise Misuse(f"job {min(strangers)} is not a child of this run; join takes the handles that spawn returned")
+        call = yield from self._begin(ports, name, kind)
+        try:
+            if call.ended_at is None:
+                call, now = yield from self._write(lambda job: recording.check_wait(ports, job, call, until, child_ids))
+                if call.ended_at is None:
+                    self._end(HandlerResult("waiting", wait=waits.suspension(call, now)))
+        finally:
+            self._finish(call)
+        return call
+
+    def spawn(
+        self, ports: Ports, name: str, template: NewJob, payloads: Callable[[], list[str]]
+    ) -> Procedure[list[int]]:
+        call = yield from self._begin(ports, name, "spawn")
+        try:
+            if call.ended_at is None:
+                texts = payloads()
+                children = unwrap(steps.check_children(self._attempt.row, template, len(texts))).with_payloads(texts)
+                call = yield from self._write(lambda job: recording.spawn(ports, job, call, template.queue, children))
+        finally:
+            self._finish(call)
+        ids = steps.spawned(call).ids
+        self._children.update(ids)
+        return ids
+
+    def _begin(self, ports: Ports, name: str, kind: Kind) -> Procedure[StepRow]:
+        """What was recorded for this call, or else a new row."""
+        name = unwrap(validation.name(f"the name of a {kind}", name))
+        self._check_may_call(name, kind)
+        occurrence = self._occurrences[name]
+        self._occurrences[name] += 1
+        self._under_way.append(call := StepRow(0, name, occurrence, kind))
+        try:
+            if self._recorded is None:
+                rows = yield from self._retrying(lambda: ports.workflows.steps(self._attempt.row.id))
+                if self._recorded is None:  # unless a step that runs beside this one came first
+                    self._recorded = {(row.name, row.occurrence): row for row in rows}
+                    self._numbers = itertools.count(max((row.number for row in rows), default=0) + 1)
+            found = steps.find_call(self._recorded, (name, occurrence), kind)
+            if isinstance(found, Failure):
+                self._end(HandlerResult("invalid", error=found.failure()))
+        except BaseException:
+            self._finish(call)
+            raise
+        if (row := found.unwrap()) is None:
+            row = self._recorded[name, occurrence] = call._replace(number=next(self._numbers))
+        return row
+
+    def _check_may_call(self, name: str, kind: Kind) -> None:
+        if self.outcome is not None:
+            raise Suspended
+        if (outer := _open_step.get(None)) is not None and outer.run is self:
+            raise Misuse(
+                f"{kind} {name!r} is inside step {outer.call.name!r}, so a replay would skip it;"
+                " call it from the task itself"
+            )
+        for other in self._under_way:
+            if {kind, other.kind} - {"step", "spawn"}:
+                raise Misuse(
+                    f"{kind} {name!r} overlaps {other.kind} {other.name!r}, but a wait stops the whole run;"
+                    " await them one after the other, or use spawn and join for parallel work"
+                )
+
+    def _finish(self, call: StepRow) -> None:
+        self._under_way.remove(StepRow(0, call.name, call.occurrence, call.kind))
+
+    def _call(
+        self, runtime: BaseRuntime, call: StepRow, codec: Codec[Any], function: Callable[[], object]
+    ) -> Procedure[tuple[StepRow, Exception | None]]:
+        attempt, ports = self._attempt, runtime.ports
+        if attempt.stop_requested or attempt.is_overdue():  # between two steps is the best place to stop
+            self._end(HandlerResult("interrupted"))
+        step, value, error = OpenStep(self, call, codec, runtime.local_micros, runtime.local_micros()), None, None
+        token = _open_step.set(step)
+        try:
+            value = yield Call(function)
+        except (Misuse, ClaimLost):
+            raise
+        except Exception as raised:
+            error = raised
+        finally:
+            _open_step.reset(token)
+        if step.has_checkpoint and (
+            stored := (yield from self._retrying(partial(ports.workflows.step, attempt.row.id, call.number)))
+        ):
+            attempt.row = steps.after_recording(attempt.row)
+            if error is None or steps.is_last_try(attempt.row, error, self._retry_on):
+                return stored, None
+        if error is None:
+            call = call._replace(result=self._encode(codec, call, value))
+        elif self.outcome is None and steps.is_last_try(attempt.row, error, self._retry_on):
+            call = steps.failed(call, error)
+        else:
+            self._end(HandlerResult("raised", error=error))
+        return (yield from self._write(lambda job: recording.record(ports, job, call, step.took()))), error
+
+    def _encode(self, codec: Codec[Any], call: StepRow, value: object) -> str | None:
+        if value is None:
+            return None
+        if isinstance(text := codec.encode(value), Failure):
+            advice = "annotate its function's return type" if codec.type is None else "return what it is annotated with"
+            error = CodecError(f"step {call.name!r} ran, but its result cannot be stored: {text.failure()}; {advice}")
+            self._end(HandlerResult("invalid", error=error))
+        return text.unwrap()
+
+    def load(self, codec: Codec[T], call: StepRow) -> T:
+        if isinstance(value := codec.decode(call.result or ""), Failure):
+            error = CodecError(f"what {call.kind} {call.name!r} recorded cannot be read: {value.failure()}")
+            self._end(HandlerResult("invalid", error=error))
+        return value.unwrap()
+
+    def _write(self, op: Callable[[JobRow], Op[T]]) -> Procedure[T]:
+        attempt = self._attempt
+        written = yield from self._retrying(lambda: op(attempt.row))
+        attempt.row = steps.after_recording(attempt.row)
+        return written
+
+    def _retrying(self, op: Callable[[], Op[T]]) -> Procedure[T]:
+        """Waits an outage out. Any other failure of ours ends the stretch, so that the task cannot catch it."""
+
+        def once() -> Procedure[T]:
+            return cast(T, (yield op()))
+
+        try:
+            return (yield from retry_transient(f"job {self._attempt.row.id}", once, self))
+        except ClaimLost:
+            self.outcome = self.outcome or HandlerResult("interrupted")
+            raise
+        except DatabaseError as error:
+            self._end(HandlerResult("raised", error=error))
+
+    def is_set(self) -> bool:
+        """As a `Stop`: whether to give up waiting for the database."""
+        return self._attempt.stop_requested or self._attempt.is_overdue()
+
+    def _end(self, outcome: HandlerResult) -> NoReturn:
+        self.outcome = self.outcome or outcome
+        raise Suspended
