@@ -1,6 +1,6 @@
 """Keeps claims and locks alive, from a thread and a connection of its own.
 
-So subject goes on while the user's code blocks the event loop, or uses up the pool.
+So renewal goes on while the user's code blocks the event loop, or uses up the pool.
 """
 
 import math
@@ -134,7 +134,7 @@ class Renewer:
         if lapsed := [renewal for renewal in self._renewals.copy() if idle_since < renewal.lapses_at <= now]:
             log.warning(
                 "the renewer woke %.1f s late, after the lease of %s ran out, so the work may run twice. The likely"
-                " cause is a handler that held_keys the GIL, or a suspended process; use a lease that outlasts it",
+                " cause is a handler that holds the GIL, or a suspended process; use a lease that outlasts it",
                 now - min(renewal.renew_at for renewal in lapsed),
                 _named(lapsed),
             )
@@ -196,8 +196,8 @@ class Renewer:
                     renewal.on_lost()
 
 
-def _named(leases: Collection[Renewal]) -> str:
-    renewals = (renewal.subject for renewal in leases)
-    names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in renewals)
+def _named(renewals: Collection[Renewal]) -> str:
+    subjects = (renewal.subject for renewal in renewals)
+    names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in subjects)
     others = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + (f" and {others} more" if others > 0 else "")
