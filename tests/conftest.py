@@ -200,3 +200,11 @@ def store(open_store, clock):
 @pytest.fixture
 def live_store(open_store):
     return open_store()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """xdist cannot send a captured log that has a lone surrogate, and some tests raise errors that do."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
