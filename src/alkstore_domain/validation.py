@@ -123,8 +123,9 @@ def optional(check: Check[T], label: str, value: object) -> Decision[T | None]:
     return Success(None) if value is None else check(label, value)
 
 
-def no_other_options(given: Iterable[str], known: Collection[str]) -> None:
+def no_other_options(given: Iterable[str], known: Collection[str], listed_last: Collection[str] = ()) -> None:
     """An unknown keyword is a mistake in the program, so it raises `TypeError`, as in any call."""
     for option in given:
         if option not in known:
-            raise TypeError(f"there is no option {option!r}; the options are {', '.join(sorted(known))}")
+            names = ", ".join(sorted(known, key=lambda name: (name in listed_last, name)))
+            raise TypeError(f"there is no option {option!r}; the options are {names}")

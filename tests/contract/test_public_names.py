@@ -13,7 +13,7 @@ from tests.support.blocking import unwrap
 pytestmark = pytest.mark.contract(version="1.0.0", adr=2)
 
 TWINS = ["Store", "Queue", "Claim", "Transaction", "Stream", "Listener", "Lock", "Outbox"]
-WITHOUT_IO = {"queue", "stream", "outbox", "transaction", "claims", "subscribe", "lock"}
+WITHOUT_IO = {"queue", "stream", "outbox", "transaction", "claims", "subscribe", "lock", "find_jobs"}
 ERROR_PARENTS = {
     "AlkstoreError": [Exception],
     "InvalidArgument": [ValueError],

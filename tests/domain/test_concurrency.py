@@ -10,18 +10,26 @@ def test_the_free_slots_are_what_is_left_of_the_limit():
 
 
 def test_each_candidate_is_admitted_or_its_partition_is_full_or_contended():
-    candidates = [(1, "a", 2), (2, "a", 2), (3, "b", 1), (4, None, None), (5, "a", 3)]
+    candidates = [
+        Candidate(1, "a", 2),
+        Candidate(2, "a", 2),
+        Candidate(3, "b", 1),
+        Candidate(4, None, None),
+        Candidate(5, "a", 3),
+    ]
     running = {"a": 1}
     assert admit(candidates, running, 9) == Admission([1, 4, 5], {"a": 3}, {Partition("a", 2)}, {Partition("b", 1)})
     assert running == {"a": 1}
 
 
 def test_a_job_is_limited_only_with_both_a_key_and_a_limit():
-    assert admit([(1, "a", None), (2, None, 1)], {}, 9).admitted == [1, 2]
+    assert admit([Candidate(1, "a", None), Candidate(2, None, 1)], {}, 9).admitted == [1, 2]
 
 
 def test_nothing_is_looked_at_past_the_nth_admission():
-    assert admit([(1, None, None), (2, "b", 1), (3, None, None)], {}, 1) == Admission([1], {}, set(), set())
+    assert admit([Candidate(1, None, None), Candidate(2, "b", 1), Candidate(3, None, None)], {}, 1) == Admission(
+        [1], {}, set(), set()
+    )
 
 
 def test_completing_frees_a_slot_now_and_deleting_frees_it_at_the_deadline():

@@ -20,7 +20,7 @@ def test_each_option_sets_a_field_of_the_job():
 
 
 def test_every_field_is_stored_as_it_is_but_those_that_count_from_now():
-    assert set(options.COPIED_FIELDS) == set(NewJob._fields) - {"due", "expires_in"}
+    assert set(options.COPIED_FIELDS) == set(NewJob._fields) - {"due", "expires_in", "max_delay"}
 
 
 def test_the_defaults_are_the_contracts():
@@ -123,4 +123,4 @@ def test_an_option_in_the_wrong_call_is_a_type_error():
 
 
 def test_the_jobs_of_one_call_differ_only_in_their_payloads():
-    assert TEMPLATE.with_payloads(["1", "2"]) == [TEMPLATE._replace(payload="1"), TEMPLATE._replace(payload="2")]
+    assert list(TEMPLATE.with_payloads(["1", "2"])) == [TEMPLATE._replace(payload="1"), TEMPLATE._replace(payload="2")]

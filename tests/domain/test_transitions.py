@@ -133,7 +133,7 @@ def test_an_attempt_that_never_ran_leaves_the_reason_and_the_error_type():
 
 def test_an_ack_deletes_a_job_that_is_not_to_be_kept():
     job = FIRST._replace(done_retention=0)
-    assert transitions.ack(job, "1") == DeleteJob(job, Reason.DONE)
+    assert transitions.ack(job, "1") == DeleteJob(job, Reason.DONE, "1")
 
 
 def test_a_job_that_ends_is_kept_for_its_own_retention():

@@ -53,6 +53,7 @@ def test_no_call_scans_a_table_that_was_analysed_when_small(steps, open_store, d
         database.execute("ANALYZE")
         store.queue("q").stats()  # so that its reader has the statistics too
         fill(other, ROWS)
+        other.maintain()  # it reads each new job once, to find those that 1.0 wrote
     store.queue("keyed").enqueue(0, concurrency_key="k")
     store.queue("later").enqueue(0, delay=1)
     store.queue("last", dead_letter_retention_s=1).enqueue(0)

@@ -6,19 +6,19 @@ import pytest
 
 import alkstore
 from alkstore_app.api.store import runtime_of
-from alkstore_domain.jobs.options import NewJob
+from alkstore_domain.jobs.options import Alike, NewJob
 from alkstore_domain.ports.runner import ATOMIC, EngineStep
 
 
 def forgets_from(ports):
     yield ATOMIC
-    yield from ports.inserts.insert([NewJob("q")])
+    yield from ports.inserts.insert(Alike(NewJob("q"), ["1"]))
     yield ports.jobs.delete([1])
 
 
 def yields_an_unknown_step(ports):
     yield ATOMIC
-    yield from ports.inserts.insert([NewJob("q")])
+    yield from ports.inserts.insert(Alike(NewJob("q"), ["1"]))
     yield EngineStep()
 
 
@@ -29,7 +29,7 @@ def reads_and_then_yields_nothing(ports):
 
 def locks_outside_a_transaction(ports):
     yield from ports.jobs.lock("q", [1])
-    yield from ports.inserts.insert([NewJob("q")])
+    yield from ports.inserts.insert(Alike(NewJob("q"), ["1"]))
 
 
 MISTAKES = {

@@ -41,11 +41,15 @@ def yields_atomic(ports):
     yield enqueue(ports, JOBS)
 
 
+def yields_a_procedure(ports):
+    yield yields_an_operation(ports)
+
+
 def test_a_procedure_runs_an_operation_by_yielding_it(drive, live_store):
     assert drive(yields_an_operation) == [live_store.queue("q").claim().id]
 
 
-@pytest.mark.parametrize("procedure", [runs_an_operations_steps, yields_atomic])
+@pytest.mark.parametrize("procedure", [runs_an_operations_steps, yields_atomic, yields_a_procedure])
 def test_a_wrong_yield_raises_and_writes_nothing(drive, live_store, procedure):
     with pytest.raises(TypeError, match="is not a step that can be yielded here"):
         drive(procedure)

@@ -88,7 +88,7 @@ def describe():
     pinned = f"{formulas.BACKOFF_CAP=} {formulas.MOST_CATCH_UP=} {notifications.TOO_LARGE=}"
     yield f"pinned: {pinned} LARGEST_PAYLOAD={MAX_PAYLOAD_BYTES}"
     yield from describe_command("$ alkstore", typer.main.get_command(cli))
-    yield from (f"GET /{page}" for page in ("", *_PAGES))
+    yield from (f"GET {page}" for page in _PAGES)
     yield from (f"POST {path}" for path in ACTIONS)
 
 

@@ -85,8 +85,8 @@ class PostgresJobCompletions(jobs.SqlJobCompletions):
     _encoding: Encoding
 
     def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
-        statement = self._delete_batch(transitions) or _batch(self._sql["complete_batch"], transitions, self._command)
-        return self._write(statement, transitions)
+        usual = self._usual_batch(transitions) if transitions else None
+        return self._write(usual or _batch(self._sql["complete_batch"], transitions, self._command), transitions)
 
     def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
         return self._write(_batch(self._sql["extend_lease_batch"], extensions, attrgetter("lease")), extensions)

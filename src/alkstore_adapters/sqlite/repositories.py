@@ -79,7 +79,7 @@ class SqliteJobCompletions(jobs.SqlJobCompletions):
     """Statements are cheap here and commits are not, so a batch is a loop in one transaction."""
 
     def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
-        if len(transitions) > 1 and (statement := self._delete_batch(transitions)):
+        if len(transitions) > 1 and (statement := self._usual_batch(transitions)):
             return BatchResult(set((yield statement)), set())
         return (yield from _write_each(self.complete, transitions))
 

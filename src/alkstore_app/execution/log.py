@@ -14,6 +14,10 @@ from alkstore_domain.worker.outcomes import Fail, HandlerResult, Retry, failure
 _MAX_SUMMARY_LENGTH = 300
 
 
+def logs_successes() -> bool:
+    return worker_log.disabled or worker_log.isEnabledFor(logging.INFO)  # `log_attempt` enables a disabled logger
+
+
 def log_attempt(task: str, ended: HandlerResult, transition: Transition, *, held: bool, acked: bool) -> None:
     log, job, outcome = worker_log, transition.job, attempt_outcome(transition)
     if log.disabled:  # a handler has set logging up

@@ -87,6 +87,7 @@ class Renewer:
 
     def drop(self, renewal: Renewal) -> None:
         self._renewals.discard(renewal)
+        renewal.on_lost = None  # it refers back to its owner, and such a cycle for each job keeps the collector busy
 
     def stop(self) -> None:
         """Call once the engine is closed."""
@@ -192,8 +193,8 @@ class Renewer:
             renewal.renew_at, renewal.lapses_at = renewed_at + renewal.interval_s, renewed_at + renewal.lease_s
             if not is_held and renewal in self._renewals:
                 self._renewals.discard(renewal)
-                if renewal.on_lost is not None:
-                    renewal.on_lost()
+                if (on_lost := renewal.on_lost) is not None:
+                    on_lost()
 
 
 def _named(renewals: Collection[Renewal]) -> str:

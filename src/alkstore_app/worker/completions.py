@@ -3,8 +3,10 @@
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 
-from alkstore_app.execution.attempt import Completion
+from alkstore_app.execution.attempt import Completion, JobAttempt
+from alkstore_app.runtime.events import AutoResetEvent
 from alkstore_domain.worker import fetch_policy
 
 _RETRY_LOCKED_S = 0.1
@@ -68,3 +70,26 @@ class Completions:
     def stalled_s(self) -> float:
         """For how long there have been transitions to write, and none was written."""
         return time.monotonic() - self._progressed_at if self else 0.0
+
+
+class LastClaim:
+    """The jobs that were claimed last. Quick ones are waited for, so that one commit completes them all."""
+
+    def __init__(self, attempts: Sequence[JobAttempt] = (), commit_s: float = 0.0) -> None:
+        self._running = set(attempts)
+        self._commit_s = commit_s
+        self._first_run_s: float | None = None
+        self._all_finished = AutoResetEvent()
+
+    def finished(self, attempt: JobAttempt) -> None:
+        """For any thread."""
+        if attempt in self._running:
+            self._running.discard(attempt)
+            self._first_run_s = self._first_run_s or attempt.run_s
+            if not self._running:
+                self._all_finished.set()
+
+    def linger(self) -> None:
+        if self._running and self._first_run_s is not None:
+            self._all_finished.wait(fetch_policy.linger_s(self._first_run_s, self._commit_s))
+            self._running = set()

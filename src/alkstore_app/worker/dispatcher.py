@@ -16,7 +16,7 @@ from alkstore_app.runtime.runtime import Runtime
 from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.services.jobs.complete import complete_skip_locked, write_or_fail
 from alkstore_app.tasks.registry import Registry
-from alkstore_app.worker.completions import Completions
+from alkstore_app.worker.completions import Completions, LastClaim
 from alkstore_app.worker.failure_hook import FailureHookCall, failure_hook_call
 from alkstore_app.worker.options import WorkerOptions
 from alkstore_app.worker.outbox_attempt import attempt_at
@@ -66,6 +66,7 @@ class Dispatcher:
         self._outage = OutageBackoff("the worker")
         self._completions = Completions()
         self._failing_queues: set[str] = set()
+        self._last_claim = LastClaim()
         # Each takes a slot, so that a slow `on_failure` slows the claims and its calls do not pile up.
         self.hook_calls: set[FailureHookCall] = set()
 
@@ -96,6 +97,7 @@ class Dispatcher:
     def finished(self, attempt: JobAttempt, ended: HandlerResult) -> None:
         """For any thread."""
         self._completions.add(attempt.completion(ended))
+        self._last_claim.finished(attempt)
         self.event.set()
 
     def run(self, consumers_are_idle: Callable[[], bool]) -> None:
@@ -121,6 +123,7 @@ class Dispatcher:
             self._write_alone()
             if completions.has_failed_due(now):
                 return True
+        self._last_claim.linger()
         batch = completions.next_batch(now)
         # A job whose write failed keeps its slot, or a worker that can write nothing would run the whole queue.
         busy = len(self.held) + len(self.hook_calls) - len(batch) - completions.locked_count()
@@ -139,6 +142,7 @@ class Dispatcher:
         return action.kind != "exit"
 
     def _work(self, batch: list[Completion], fetch: Fetch | None) -> None:
+        began = time.monotonic()
         try:
             written, found = self._runtime.run(self._write_and_claim(batch, fetch))
         except DatabaseError:
@@ -148,6 +152,7 @@ class Dispatcher:
                 self._failing_queues.add(fetch.poll.queue)
                 self._poller.found_nothing(fetch, NotYet(0, blocked=True))
             raise
+        commit_s = time.monotonic() - began
         self._completions.remove_batch(batch)
         if fetch is not None:
             self._failing_queues.discard(fetch.poll.queue)
@@ -160,7 +165,9 @@ class Dispatcher:
             claimed, to_start = found
             self._poller.found_jobs(fetch, claimed)
             self._started += len(to_start)
-            self._pool.start(list(map(self.adopt, to_start)), self.finished)
+            attempts = list(map(self.adopt, to_start))
+            self._last_claim = LastClaim(attempts, commit_s)
+            self._pool.start(attempts, self.finished)
 
     def _write_and_claim(
         self, batch: list[Completion], fetch: Fetch | None

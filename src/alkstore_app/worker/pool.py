@@ -81,14 +81,15 @@ class HandlerPool:
 
     def _make_tasks(self, attempts: Sequence[BaseAttempt], finished: Finished) -> None:
         self._monitor.start()
+        task_ended, context = partial(self._task_ended, finished), contextvars.Context()
         for attempt in attempts:
             # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
             task = self._loop.create_task(aexecute(attempt, self._started), context=self._context_for(attempt))
-            task.add_done_callback(partial(self._task_ended, attempt, finished))
+            task.add_done_callback(task_ended, context=context)
             self._tasks[task] = attempt
 
-    def _task_ended(self, attempt: BaseAttempt, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
-        del self._tasks[task]
+    def _task_ended(self, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
+        attempt = self._tasks.pop(task)
         try:
             # A task ends as cancelled only if the cancel came before its handler began, or as it returned.
             self._ended(attempt, HandlerResult("interrupted") if task.cancelled() else task.result(), finished)

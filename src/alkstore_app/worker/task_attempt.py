@@ -6,7 +6,7 @@ from typing import Any
 from returns.result import Failure
 
 from alkstore_app.execution.attempt import RETURNED_NOTHING
-from alkstore_app.execution.log import log_attempt
+from alkstore_app.execution.log import log_attempt, logs_successes
 from alkstore_app.execution.run import Run
 from alkstore_app.runtime.renewer import Renewer
 from alkstore_app.services.jobs.complete import complete
@@ -17,6 +17,7 @@ from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import CodecError, Misuse
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.envelope import open_envelope
+from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import Job, JobRow
 from alkstore_domain.jobs.transitions import Transition
 from alkstore_domain.ports.engine import Ports
@@ -48,12 +49,16 @@ class TaskAttempt(Replayable):
     def prepare(self) -> partial[Any] | HandlerResult:
         if (task := self._task) is None:
             return self._refusal
-        if self.row.source == "task" and (misfit := task.signature.argument_error(self._kwargs)) is not None:
-            return HandlerResult("unknown task", error=CodecError(misfit))  # another version of the task accepted them
+        try:
+            kwargs = task.signature.load_call(self._registry.converter, self._kwargs)
+        except CodecError as error:
+            if self.row.source == "task" and task.signature.argument_error(self._kwargs) is not None:
+                return HandlerResult("unknown task", error=error)  # another version of the task accepted them
+            raise
         if not task.has_run:
             task.has_run = True
             warn_if_unresolvable(f"the result of task {task.name!r}", task.signature.result_type)
-        return partial(task.function, **unwrap(task.signature.decode_call(self._registry.converter, self._kwargs)))
+        return partial(task.function, **kwargs)
 
     def run(self) -> Run:
         if self._run is None:
@@ -91,6 +96,8 @@ class TaskAttempt(Replayable):
         return outcomes.for_task(self.row, self.name, ended, draw, None if self._task is None else self._task.retry_on)
 
     def report(self, ended: HandlerResult, transition: Transition, *, held: bool) -> None:
+        if held and transition.reason is Reason.DONE and not logs_successes():
+            return
         write = partial(log_attempt, self.name, ended, transition, held=held, acked=self.acked)
         self._registry.propagation.run(self.meta, write)
 

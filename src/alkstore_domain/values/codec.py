@@ -100,6 +100,13 @@ class Codec(Generic[T]):
     converter: cattrs.BaseConverter = STRICT
     type: Any = field(default=None, converter=annotations.resolve)
 
+    @property
+    def unchanged_types(self) -> frozenset[Any]:
+        """`to_plain` and `from_plain` return a value of exactly one of these types as it is."""
+        if self.type is None:
+            return _SCALARS
+        return frozenset(kind for kind in _SCALARS if kind is self.type and self.converter is STRICT)
+
     def untyped(self) -> "Codec[Any]":
         return Codec(self.converter)
 

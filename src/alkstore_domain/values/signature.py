@@ -38,7 +38,7 @@ class TaskSignature:
         self._named = {p.name for p in parameters if p.kind is not _Parameter.VAR_KEYWORD}
         self._positional = [p.name for p in parameters if p.kind is _Parameter.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), "")  # its **kwargs
-        self._codecs: dict[cattrs.BaseConverter, dict[str, Codec[Any]]] = {}
+        self._codecs: dict[cattrs.BaseConverter, dict[str, tuple[Codec[Any], frozenset[Any]]]] = {}
         self.required = {p.name for p in parameters if p.name in self._named and p.default is _Parameter.empty}
 
     def checked(self) -> Decision[Self]:
@@ -60,8 +60,8 @@ class TaskSignature:
     def encode_calls(self, converter: cattrs.BaseConverter, kwargs_list: Iterable[Mapping[str, Any]]) -> list[str]:
         return [self._encode_call(converter, (), kwargs) for kwargs in each_payload(kwargs_list)]
 
-    @refusing
-    def decode_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
+    def load_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
+        """It raises, as `Codec.load` does, because the executor catches whatever preparing a call raises."""
         if (error := self.argument_error(kwargs)) is not None:
             raise CodecError(error)
         return self._convert(converter, kwargs, Codec.from_plain)
@@ -101,7 +101,8 @@ class TaskSignature:
         self, converter: cattrs.BaseConverter, kwargs: Mapping[str, Any], convert: Callable[[Codec[Any], Any], Any]
     ) -> dict[str, Any]:
         if converter not in self._codecs:
-            self._codecs[converter] = {name: Codec(converter, type_) for name, type_ in self._types.items()}
+            made = {name: Codec[Any](converter, type_) for name, type_ in self._types.items()}
+            self._codecs[converter] = {name: (codec, codec.unchanged_types) for name, codec in made.items()}
         codecs, converted = self._codecs[converter], {}
         if self._unpacked is not None:
             rest = {name: value for name, value in kwargs.items() if name not in self._named}
@@ -111,8 +112,9 @@ class TaskSignature:
             except CodecError as error:
                 raise CodecError(f"**{self._rest} of task {self._task!r}: {error}") from error.__cause__
         for name, value in kwargs.items():
+            codec, unchanged_types = codecs[name if name in self._named else self._rest]
             try:
-                converted[name] = convert(codecs[name if name in self._named else self._rest], value)
+                converted[name] = value if type(value) in unchanged_types else convert(codec, value)
             except CodecError as error:
                 raise CodecError(f"argument {name!r} of task {self._task!r}: {error}") from error.__cause__
         return converted

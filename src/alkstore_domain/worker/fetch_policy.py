@@ -17,6 +17,7 @@ from alkstore_domain.polling import MAX_POLL_S, PollBackoff
 
 # How long a rescued job runs before the next one may start.
 _QUARANTINE_S = 0.5
+_MAX_LINGER_S = 0.002
 # Far below what either engine takes in one statement, and quick enough to write that no lease runs out.
 MAX_BATCH_BYTES = 8 * 1024 * 1024
 # A worker that has made no progress for this long is unhealthy.
@@ -75,9 +76,18 @@ def next_action(state: FetchState, now: float, *, free: int, finished: int, may_
     return NextAction("wait", wait_s=min([now + MAX_POLL_S, *(poll.poll_at for poll in polls)]) - now)
 
 
+def linger_s(first_run_s: float, commit_s: float) -> float:
+    """How long to wait for the rest of the last claim, when the first of its jobs to finish ran for this long.
+
+    Jobs that are quicker than a commit would otherwise split into ever smaller batches, and each batch costs a commit.
+    """
+    limit_s = min(commit_s, _MAX_LINGER_S)
+    return limit_s if first_run_s < limit_s else 0.0
+
+
 def split_claimed(jobs: Sequence[JobRow]) -> tuple[Sequence[JobRow], list[JobRow]]:
     """The jobs to start, and those to unclaim: all rescued jobs but the first."""
-    surplus = list(filter(was_rescued, jobs))[1:]
+    surplus = _rescued(jobs)[1:]
     if not surplus:
         return jobs, []
     ids = {job.id for job in surplus}
@@ -86,7 +96,7 @@ def split_claimed(jobs: Sequence[JobRow]) -> tuple[Sequence[JobRow], list[JobRow
 
 def after_jobs(state: FetchState, fetch: Fetch, claimed: Sequence[JobRow], now: float) -> FetchState:
     """The queue may have more, but the others get their turns first."""
-    rescued, has_rescued = list(filter(was_rescued, claimed)), fetch.poll.has_rescued
+    rescued, has_rescued = _rescued(claimed), fetch.poll.has_rescued
     if not fetch.skip_rescued:
         has_rescued = len(rescued) > 1 or (has_rescued and was_rescued(claimed[0]))
     if rescued:
@@ -126,11 +136,15 @@ def batch_size(transitions: Iterable[Transition]) -> int:
     count = size = 0
     for transition in transitions:
         if type(transition) is SetState:
-            size += sum(len(text or "") for text in (transition.result, transition.error, transition.job.history))
+            size += len(transition.result or "") + len(transition.error or "") + len(transition.job.history or "")
         if count and size > MAX_BATCH_BYTES:
             break
         count += 1
     return count
+
+
+def _rescued(jobs: Iterable[JobRow]) -> list[JobRow]:
+    return [job for job in jobs if job.reason and was_rescued(job)]
 
 
 def _poll_all(state: FetchState) -> FetchState:

@@ -143,6 +143,8 @@ class SqlJobCompletions(Repository):
         job = transition.job
         if isinstance(transition, DeleteJob):
             return bool((yield self._sql["delete_claimed"](id=job.id, token=job.token)))
+        if is_plain_ack(transition):
+            return bool((yield self._sql["set_done"](id=job.id, token=job.token, result=transition.result)))
         return bool((yield self._sql["set_state"](id=job.id, token=job.token, **set_state_params(transition))))
 
     def extend(self, extension: ExtendLease) -> Op[bool]:
@@ -152,12 +154,24 @@ class SqlJobCompletions(Repository):
     def still_held(self, claims: set[ClaimKey]) -> Op[set[ClaimKey]]:
         return claims.intersection((yield self._sql["current_tokens"](ids=to_json([job_id for job_id, _ in claims]))))
 
-    def _delete_batch(self, transitions: Sequence[Transition]) -> Statement | None:
-        """One statement for the usual batch, which deletes jobs that were claimed together. `None` for any other."""
-        tokens = {each.job.token if type(each) is DeleteJob else None for each in transitions}
-        if len(tokens) != 1 or None in tokens:
-            return None
-        return self._sql["delete_claimed_batch"](ids=to_json([each.job.id for each in transitions]), token=tokens.pop())
+    def _usual_batch(self, transitions: Sequence[Transition]) -> Statement | None:
+        """One short statement for jobs that were claimed together, and all deleted or all done with no result."""
+        token = transitions[0].job.token
+        if ids := [each.job.id for each in transitions if type(each) is DeleteJob and each.job.token == token]:
+            query = self._sql["delete_claimed_batch"]
+        else:
+            query = self._sql["set_done_batch"]
+            ids = [
+                each.job.id
+                for each in transitions
+                if is_plain_ack(each) and not each.result and each.job.token == token
+            ]
+        return query(ids=to_json(ids), token=token) if len(ids) == len(transitions) else None
+
+
+def is_plain_ack(transition: Transition) -> bool:
+    """Drivers are slow to bind the many NULLs of `set_state`, so most acks have statements of their own."""
+    return type(transition) is SetState and transition.phase == "done" and transition.job.progress is None
 
 
 def set_state_params(change: SetState) -> Params:

@@ -64,6 +64,12 @@ UPDATE {@jobs} SET
     worker_id = CASE WHEN CAST(:ends AS integer) = 1 THEN worker_id END
 WHERE id = :id AND token = :token;
 
+-- name: set_done (writes)
+-- set_state, for an ack.
+UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
+    ended_at = {now}, delete_at = {now} + done_retention, result = :result
+WHERE id = :id AND token = :token;
+
 -- name: set_lease (writes)
 UPDATE {@jobs} SET claim_expires_at = {now} + CAST(:lease AS bigint) WHERE id = :id AND token = :token;
 

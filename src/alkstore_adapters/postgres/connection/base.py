@@ -32,6 +32,7 @@ class ConnectionState:
     silence_limit_s: float | None = None
     is_read_only = False
     reuse_until = math.inf
+    released_at = -math.inf
 
 
 class Connection(ConnectionState, psycopg.Connection[Any]):

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg import errors
+from psycopg import abc, errors
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.generators import execute
@@ -96,7 +96,8 @@ def _with_silence_limit(exchange: Generator[Any, Any, T], limit_s: float | None)
 class _Client:
     def __init__(self, pgconn: PGconn) -> None:
         self._pgconn = pgconn
-        self._loader = Transformer()
+        # By statement, since choosing a loader for each of a job's columns takes longer than loading the job.
+        self._loaders: dict[str, abc.Transformer] = {}
         self._prepared: dict[str, bytes] = {}
 
     def exchange(self, sql: str, arguments: Sequence[Any] | None, *, prepare: bool) -> Generator[Any, Any, Any]:
@@ -112,9 +113,13 @@ class _Client:
         result = self._last((yield from execute(pgconn)))
         if result.status != _TUPLES_OK:
             return result.command_tuples
-        _set_pgresult(self._loader, result)
-        rows = _load_rows(self._loader, 0, result.ntuples, tuple)
-        _set_pgresult(self._loader, None)  # or an idle connection would keep it
+        known = self._loaders.get(sql)
+        loader = known or Transformer()
+        _set_pgresult(loader, result, set_loaders=known is None)
+        rows = _load_rows(loader, 0, result.ntuples, tuple)
+        _set_pgresult(loader, None, set_loaders=False)  # or an idle connection would keep it
+        if arguments is not None:
+            self._loaders[sql] = loader
         return rows
 
     def _prepared_as(self, sql: str) -> Generator[Any, Any, bytes]:

@@ -24,6 +24,8 @@ from alkstore_domain.ports.runner import adrive, drive
 C = TypeVar("C", Connection, AsyncConnection)
 
 _RECONNECT_EVERY_S = 0.2
+# A connection that answered this recently is not checked. The server could as well stop just after the check.
+_FRESH_S = 0.0005
 
 
 class _Permits:
@@ -62,6 +64,7 @@ class BasePool(Generic[C]):
         if self.inherited:
             return
         if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            connection.released_at = time.monotonic()
             self._idle.append(connection)
             if self._closed:
                 self.close()
@@ -90,7 +93,10 @@ class BasePool(Generic[C]):
         self.lifecycle.check_open()  # the store may have closed during the wait for a permit
         while (connection := self._pop()) is not None:
             # A server writes to an idle connection only to close it, so this finds a restart without a round trip.
-            if time.monotonic() < connection.reuse_until and not _is_readable(connection.pgconn.socket):
+            now = time.monotonic()
+            if now < connection.reuse_until and (
+                now < connection.released_at + _FRESH_S or not _is_readable(connection.pgconn.socket)
+            ):
                 return connection
             self._discard(connection)
         return None
@@ -126,8 +132,9 @@ class Pool(BasePool[Connection]):
         if not self._permits.acquire(timeout=self.factory.busy_timeout_s):
             raise self._exhausted()
         try:
-            connect = partial(self.factory.connect, within_s)
-            return self._take_idle() or drive(self._connect(connect, time.sleep, deadline), call)
+            return self._take_idle() or drive(
+                self._connect(partial(self.factory.connect, within_s), time.sleep, deadline), call
+            )
         except BaseException:
             self._permits.release()
             raise
@@ -153,8 +160,6 @@ class AsyncPool(BasePool[AsyncConnection]):
 
 
 def _is_readable(socket: int) -> bool:
-    if not hasattr(select, "poll"):  # Windows
-        return bool(select.select([socket], [], [], 0)[0])
     poll = select.poll()
     poll.register(socket, select.POLLIN)
     return bool(poll.poll(0))

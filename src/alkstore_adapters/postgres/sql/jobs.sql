@@ -55,6 +55,12 @@ DELETE FROM {@jobs}
 WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token FOR UPDATE SKIP LOCKED))
 RETURNING id, token;
 
+-- name: set_done_batch (writes)
+UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
+    ended_at = {now}, delete_at = {now} + done_retention, result = NULL
+WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token FOR UPDATE SKIP LOCKED))
+RETURNING id, CAST(:token AS bigint);
+
 -- name: complete_batch (writes)
 -- :batch is {id: {token: command}}, where a command is null to delete, or else the parameters of set_state.
 -- Each row looks its command up. A join to the batch might be planned as a scan of the whole table.

@@ -80,5 +80,10 @@ ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 -- name: delete_claimed_batch (writes)
 DELETE FROM {@jobs} WHERE id {in_ids} AND token = :token RETURNING id + 0, token + 0;
 
+-- name: set_done_batch (writes)
+UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
+    ended_at = {now}, delete_at = {now} + done_retention, result = NULL
+WHERE id {in_ids} AND token = :token RETURNING id + 0, :token;
+
 -- name: extend_lease (writes)
 UPDATE {@jobs} SET claim_expires_at = max(claim_expires_at, {now} + :lease) WHERE id = :id AND token = :token;

@@ -1,5 +1,6 @@
 """The connections that do the work: one `Writer`, and a few `Readers` that never wait for it."""
 
+import functools
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
@@ -21,8 +22,13 @@ def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any])
 
 def insert_one(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any]) -> Any:
     """Answers an INSERT that returns one id from the cursor, because RETURNING takes a sixth of its time."""
-    cursor = connection.execute(sql.rpartition(" RETURNING ")[0], arguments)
+    cursor = connection.execute(_without_returning(sql), arguments)
     return [(cursor.lastrowid,)] if cursor.rowcount else []
+
+
+@functools.cache
+def _without_returning(sql: str) -> str:
+    return sql.rpartition(" RETURNING ")[0]
 
 
 class LockedConnection:
