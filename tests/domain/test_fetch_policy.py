@@ -168,3 +168,10 @@ def test_a_batch_is_bounded_in_bytes_and_never_empty(sizes, count, field):
 
 def test_deletions_take_no_room_in_a_batch():
     assert fetch_policy.batch_size([DeleteJob(job_row(payload="x" * HALF), Reason.DONE)] * 3) == 3
+
+
+def test_only_jobs_that_are_quicker_than_a_commit_are_waited_for():
+    assert fetch_policy.linger_s(first_run_s=0.001, commit_s=0.002) == 0.002
+    assert fetch_policy.linger_s(first_run_s=0.002, commit_s=0.002) == 0
+    assert fetch_policy.linger_s(first_run_s=0.001, commit_s=5) == 0.02
+    assert fetch_policy.linger_s(first_run_s=0.02, commit_s=5) == 0

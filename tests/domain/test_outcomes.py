@@ -1,5 +1,7 @@
 """From how a handler ended to what becomes of its job or event."""
 
+import json
+
 import pytest
 
 from alkstore import CodecError, Fail, InvalidArgument, Snooze
@@ -17,14 +19,14 @@ def transition_for(ended, **fields):
 
 
 def test_an_envelope_opens_to_what_was_put_in():
-    assert unwrap(open_envelope(envelope("send", {"to": 1}))) == ("send", {"to": 1})
-    assert unwrap(open_envelope({"task": "send", "added later": 1})) == ("send", {})
+    assert unwrap(open_envelope(json.dumps(envelope("send", {"to": 1})))) == ("send", {"to": 1})
+    assert unwrap(open_envelope(json.dumps({"task": "send", "added later": 1}))) == ("send", {})
 
 
 @pytest.mark.parametrize("payload", [None, "send", [], {}, {"task": 1}, {"task": "send", "kwargs": []}])
 def test_any_other_payload_is_not_a_task(payload):
     with pytest.raises(CodecError):
-        unwrap(open_envelope(payload))
+        unwrap(open_envelope(json.dumps(payload)))
 
 
 def test_a_tasks_name_is_read_from_the_whole_of_its_payload():

@@ -14,6 +14,7 @@ BREAKS = {
     "order: run_at is ignored": (CLAIMS, "DESC, run_at, id", "DESC, id"),
     "order: newest first in a tie": (CLAIMS, "DESC, run_at, id", "DESC, run_at, id DESC"),
     "guard: a stale ack deletes": ("delete_claimed", "token = :token", "CAST(:token AS bigint) <> 0"),
+    "guard: a stale ack keeps the job as done": ("set_done", "token = :token", "CAST(:token AS bigint) <> 0"),
     "guard: a stale heartbeat extends": ("set_lease", "token = :token", "token <> 0 AND CAST(:token AS bigint) <> 0"),
     "guard: cancel ignores the queue": ("lock_jobs", "queue = :queue", "CAST(:queue AS text) <> ''"),
     "guard: a stale holder frees a lock": ("release_lock", "token = :token", "CAST(:token AS bigint) <> 0"),

@@ -64,14 +64,14 @@ def run_now(
 def purge(
     connect: Connect,
     wanted: JobFilter,
-    queue_name: QueueArgument = None,
+    queue: QueueArgument = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Delete all of the jobs that match. It needs --state."""
     if wanted.state is None:
         raise InvalidArgument(f"say which jobs to delete with --state: {', '.join(JobState)}")
-    _change_matches(connect(), "purge", in_queue(wanted, queue_name), yes, as_json)
+    _change_matches(connect(), "purge", in_queue(wanted, queue), yes, as_json)
 
 
 def _change(

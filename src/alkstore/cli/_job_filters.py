@@ -31,7 +31,7 @@ def _option(help_: str, metavar: str) -> Any:
 
 def _read_filter(
     *,
-    queue: Annotated[str | None, _option("Only this queue's jobs.", "NAME")] = None,
+    only_queue: Annotated[str | None, typer.Option("--queue", help="Only this queue's jobs.", metavar="NAME")] = None,
     task: Annotated[str | None, _option("Only this task's jobs.", "NAME")] = None,
     state: Annotated[JobState | None, typer.Option(help="Only the jobs in this state.")] = None,
     arg: Annotated[
@@ -46,7 +46,7 @@ def _read_filter(
 ) -> JobFilter:
     return unwrap(
         job_filter(
-            queue=queue,
+            queue=only_queue,
             task=task,
             state=state,
             args=_items("--arg", arg or []),

@@ -31,8 +31,8 @@ _LONGEST_SHOWN = 100_000
 def list_jobs(
     connect: Connect,
     wanted: JobFilter,
-    queue_name: QueueArgument = None,
-    after: Annotated[int | None, typer.Option(help="Start after this id.", show_default=False)] = None,
+    queue: QueueArgument = None,
+    after: Annotated[int, typer.Option(help="Start after this id.")] = 0,
     newest: Annotated[bool, typer.Option("--newest", help="Newest first.")] = False,
     before: Annotated[int | None, typer.Option(help="Newest first, below this id.", show_default=False)] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many jobs to show.")] = 50,
@@ -40,10 +40,10 @@ def list_jobs(
 ) -> None:
     """A page of the jobs that match, by id."""
     newest = newest or before is not None
-    if newest and after is not None:
+    if newest and after:
         raise InvalidArgument("--after lists the oldest first; give it without --newest or --before")
-    wanted, admin = in_queue(wanted, queue_name), connect()
-    page = admin.search(wanted, before, limit, after=None if newest else after or 0)
+    wanted, admin = in_queue(wanted, queue), connect()
+    page = admin.search(wanted, before, limit, after=None if newest else after)
     jobs = page.jobs if newest else page.jobs[::-1]
     if as_json:
         return print_json([job_view(job, preview=True) | _payload_preview(job) for job in jobs])

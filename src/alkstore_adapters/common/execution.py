@@ -47,17 +47,20 @@ def program(op: Op[T], style: Style, tx: TxCommands, topics: set[Topic], borrowe
                 result: T = finished.value
                 break
             reply = None
-            if not begun and (step is ATOMIC or (always and type(step) is Statement)):
-                begun = True
-                yield from commands(tx.begin)
             if type(step) is Statement:
-                if step.query.kind == "locks" and not atomic:
+                if not atomic and step.query.kind == "locks":
                     raise needs_atomic(step)
+                if always and not begun:
+                    begun = True
+                    yield from commands(tx.begin)
                 reply = yield step.bind(style)
             elif type(step) is Topic:
                 topics.add(step)
             elif step is ATOMIC:
                 atomic = True
+                if not begun:
+                    begun = True
+                    yield from commands(tx.begin)
             elif step is WHICH_CONNECTION:
                 reply = borrowed
             elif step is NO_TRANSACTION:

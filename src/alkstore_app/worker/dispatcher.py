@@ -4,7 +4,7 @@ It has a thread of its own, so a handler that blocks the event loop cannot leave
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from alkstore_app.execution.attempt import Completion, JobAttempt
@@ -51,7 +51,7 @@ class Dispatcher:
         # From a job's claim until its transition is written.
         self.held: dict[ClaimKey, JobAttempt] = {}
         self.event = AutoResetEvent()
-        self.totals: Counter[tuple[str, AttemptOutcome]] = Counter()
+        self.totals: defaultdict[tuple[str, AttemptOutcome], int] = defaultdict(int)
         self.tallies: defaultdict[str, TaskTally] = defaultdict(TaskTally)
         self._started = 0
         self._jobs_left = jobs_left
@@ -205,23 +205,23 @@ class Dispatcher:
             self._outage.over()
         if len(batch) > len(written.skipped):
             self._completions.written()
+        applied, skipped = written
         for completion in batch:
-            attempt = completion.attempt
-            if attempt.claim_key in written.skipped:
+            attempt, _, transition = completion
+            key, row = attempt.claim_key, attempt.row
+            if not (held := key in applied) and key in skipped:
                 self._completions.locked(completion)
                 continue
-            self.held.pop(attempt.claim_key, None)
-            held = attempt.claim_key in written.applied
-            outcome = attempt_outcome(completion.transition) if held else "done" if attempt.acked else None
+            self.held.pop(key, None)
+            outcome = attempt_outcome(transition) if held else "done" if attempt.acked else None
             if outcome is not None:
-                row = attempt.row
                 self.totals[row.queue, outcome] += 1
-                if (task := attempt.known_task) is not None:
-                    self.tallies[task].add(
+                if attempt.known_task is not None:
+                    self.tallies[attempt.known_task].add(
                         outcome, (row.claimed_at or 0) - max(row.run_at, row.first_run_at), attempt.run_s
                     )
             completion.finish(held=held)
-            if held and outcome != "done" and (call := failure_hook_call(self._registry, completion)) is not None:
+            if outcome != "done" and held and (call := failure_hook_call(self._registry, completion)) is not None:
                 self.hook_calls.add(call)
                 self._pool.start([call], self._hook_returned)
         self._poller.state = fetch_policy.after_written(self._poller.state, self.held)

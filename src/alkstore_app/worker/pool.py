@@ -24,6 +24,9 @@ from alkstore_domain.worker.supervision import JobEnded, JobStarted
 A = TypeVar("A", bound=BaseAttempt)
 Finished: TypeAlias = Callable[[Any, HandlerResult], None]
 
+# Quick tasks then end before the garbage collector sees them. Making 500 at once costs it a fifth of the time.
+_TASKS_AT_ONCE = 25
+
 
 class HandlerPool:
     """Make it on the loop, inside the lifespan hook, so that handlers see the context variables that the hook sets."""
@@ -82,11 +85,13 @@ class HandlerPool:
     def _make_tasks(self, attempts: Sequence[BaseAttempt], finished: Finished) -> None:
         self._monitor.start()
         task_ended, context = partial(self._task_ended, finished), contextvars.Context()
-        for attempt in attempts:
+        for attempt in attempts[:_TASKS_AT_ONCE]:
             # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
             task = self._loop.create_task(aexecute(attempt, self._started), context=self._context_for(attempt))
             task.add_done_callback(task_ended, context=context)
             self._tasks[task] = attempt
+        if rest := attempts[_TASKS_AT_ONCE:]:
+            self._loop.call_soon(self._make_tasks, rest, finished)
 
     def _task_ended(self, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
         attempt = self._tasks.pop(task)

@@ -16,13 +16,12 @@ from alkstore_app.tasks.workflow_calls import Replayable
 from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import CodecError, Misuse
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.envelope import open_envelope
+from alkstore_domain.jobs.envelope import load_envelope
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import Job, JobRow
 from alkstore_domain.jobs.transitions import Transition
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
-from alkstore_domain.values.codec import Codec
 from alkstore_domain.worker import outcomes
 from alkstore_domain.worker.outcomes import HandlerResult
 
@@ -37,7 +36,7 @@ class TaskAttempt(Replayable):
         self.around = registry.around
         self._registry = registry
         try:
-            self.name, self._kwargs = unwrap(open_envelope(_PLAIN.load(row.payload)))
+            self.name, self._kwargs = load_envelope(row.payload)
         except CodecError as error:
             self._refusal = HandlerResult("invalid", error=error)
             return
@@ -104,6 +103,3 @@ class TaskAttempt(Replayable):
     def _encode(self, result: object) -> Decision[str]:
         assert self._task is not None
         return self._registry.codec(self._task.signature.result_type).encode(result)
-
-
-_PLAIN = Codec[object]()

@@ -2,12 +2,9 @@
 
 from typing import TypeAlias
 
-from returns.result import Failure, Success
-
 from alkstore_domain import validation
-from alkstore_domain.decisions import Decision
 from alkstore_domain.errors import CodecError
-from alkstore_domain.values.codec import Codec
+from alkstore_domain.values.codec import Codec, from_text, refusing
 
 TaskCall: TypeAlias = tuple[str, dict[str, object]]
 _UNTYPED = Codec[object]()
@@ -17,12 +14,16 @@ def envelope(task: str, kwargs: dict[str, object]) -> dict[str, object]:
     return {"task": task, "kwargs": kwargs}
 
 
-def open_envelope(payload: object) -> Decision[TaskCall]:
-    if isinstance(payload, dict):
+def load_envelope(text: str) -> TaskCall:
+    """It raises, as `Codec.load` does."""
+    if isinstance(payload := from_text(text), dict):
         task, kwargs = payload.get("task"), payload.get("kwargs", {})
         if isinstance(task, str) and isinstance(kwargs, dict):
-            return Success((task, kwargs))
-    return Failure(CodecError('the payload is not a task: it must be {"task": name, "kwargs": {...}}'))
+            return task, kwargs
+    raise CodecError('the payload is not a task: it must be {"task": name, "kwargs": {...}}')
+
+
+open_envelope = refusing(load_envelope)
 
 
 def may_be_envelope(payload: str) -> bool:
@@ -40,4 +41,4 @@ def task_of(payload: str) -> str | None:
 
 def called_by(payload: str) -> str | None:
     """The task that a worker takes the payload to call. Unlike `task_of`, a worker does not need `kwargs`."""
-    return Codec[object]().decode(payload).bind(open_envelope).map(lambda call: call[0]).value_or(None)
+    return open_envelope(payload).map(lambda call: call[0]).value_or(None)

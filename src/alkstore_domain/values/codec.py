@@ -100,12 +100,11 @@ class Codec(Generic[T]):
     converter: cattrs.BaseConverter = STRICT
     type: Any = field(default=None, converter=annotations.resolve)
 
-    @property
-    def unchanged_types(self) -> frozenset[Any]:
-        """`to_plain` and `from_plain` return a value of exactly one of these types as it is."""
-        if self.type is None:
-            return _SCALARS
-        return frozenset(kind for kind in _SCALARS if kind is self.type and self.converter is STRICT)
+    def leaves_alone(self, value: object) -> bool:
+        """Whether this value, and any other of its type, is encoded and decoded as itself."""
+        return type(value) in _SCALARS and (
+            self.type is None or (type(value) is self.type and self.converter is STRICT)
+        )
 
     def untyped(self) -> "Codec[Any]":
         return Codec(self.converter)
@@ -135,9 +134,7 @@ class Codec(Generic[T]):
 
     def to_plain(self, value: T) -> object:
         """The value in JSON's own types. One that would not come back as it is, is refused."""
-        if type(value) in _SCALARS and (self.type is None or (type(value) is self.type and self.converter is STRICT)):
-            return value
-        if self.type is None and _is_flat(value):
+        if (self.type is None and _is_flat(value)) or self.leaves_alone(value):
             return value
         try:
             return self._checked(value, _Simplifier(self.converter))
@@ -162,7 +159,7 @@ class Codec(Generic[T]):
         return plain
 
     def from_plain(self, plain: object) -> T:
-        if self.type is None or (type(plain) is self.type and self.converter is STRICT and self.type in _SCALARS):
+        if self.type is None or self.leaves_alone(plain):
             return cast(T, plain)
         if isinstance(self.type, annotations.Reference) and annotations.find_unresolvable(self.type):
             return cast(T, plain)  # here too, for a converter that is not from `make_converter`

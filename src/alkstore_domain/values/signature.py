@@ -17,6 +17,7 @@ from alkstore_domain.values import annotations
 from alkstore_domain.values.codec import Codec, each_payload, refusing, to_text
 
 _Parameter = inspect.Parameter
+_MAX_PLAIN_CALLS = 100
 
 
 def annotated_type(function: Callable[..., Any], annotation: object) -> Any:
@@ -38,7 +39,9 @@ class TaskSignature:
         self._named = {p.name for p in parameters if p.kind is not _Parameter.VAR_KEYWORD}
         self._positional = [p.name for p in parameters if p.kind is _Parameter.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), "")  # its **kwargs
-        self._codecs: dict[cattrs.BaseConverter, dict[str, tuple[Codec[Any], frozenset[Any]]]] = {}
+        self._codecs: dict[cattrs.BaseConverter, dict[str, Codec[Any]]] = {}
+        # The converter, names and types of calls whose arguments need no converting, as most do not.
+        self._plain_calls: set[tuple[object, ...]] = set()
         self.required = {p.name for p in parameters if p.name in self._named and p.default is _Parameter.empty}
 
     def checked(self) -> Decision[Self]:
@@ -98,11 +101,13 @@ class TaskSignature:
         return get_args(rest)[0] if annotations.qualifier(rest) == "Unpack" else None
 
     def _convert(
-        self, converter: cattrs.BaseConverter, kwargs: Mapping[str, Any], convert: Callable[[Codec[Any], Any], Any]
+        self, converter: cattrs.BaseConverter, kwargs: dict[str, Any], convert: Callable[[Codec[Any], Any], Any]
     ) -> dict[str, Any]:
+        shape = (converter, *kwargs, *map(type, kwargs.values()))
+        if shape in self._plain_calls:
+            return kwargs
         if converter not in self._codecs:
-            made = {name: Codec[Any](converter, type_) for name, type_ in self._types.items()}
-            self._codecs[converter] = {name: (codec, codec.unchanged_types) for name, codec in made.items()}
+            self._codecs[converter] = {name: Codec(converter, type_) for name, type_ in self._types.items()}
         codecs, converted = self._codecs[converter], {}
         if self._unpacked is not None:
             rest = {name: value for name, value in kwargs.items() if name not in self._named}
@@ -112,9 +117,11 @@ class TaskSignature:
             except CodecError as error:
                 raise CodecError(f"**{self._rest} of task {self._task!r}: {error}") from error.__cause__
         for name, value in kwargs.items():
-            codec, unchanged_types = codecs[name if name in self._named else self._rest]
             try:
-                converted[name] = value if type(value) in unchanged_types else convert(codec, value)
+                converted[name] = convert(codecs[name if name in self._named else self._rest], value)
             except CodecError as error:
                 raise CodecError(f"argument {name!r} of task {self._task!r}: {error}") from error.__cause__
+        has_room = not self._rest and len(self._plain_calls) < _MAX_PLAIN_CALLS
+        if has_room and all(codecs[name].leaves_alone(value) for name, value in kwargs.items()):
+            self._plain_calls.add(shape)
         return converted

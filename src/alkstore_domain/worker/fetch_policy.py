@@ -17,7 +17,7 @@ from alkstore_domain.polling import MAX_POLL_S, PollBackoff
 
 # How long a rescued job runs before the next one may start.
 _QUARANTINE_S = 0.5
-_MAX_LINGER_S = 0.002
+_MAX_LINGER_S = 0.02
 # Far below what either engine takes in one statement, and quick enough to write that no lease runs out.
 MAX_BATCH_BYTES = 8 * 1024 * 1024
 # A worker that has made no progress for this long is unhealthy.

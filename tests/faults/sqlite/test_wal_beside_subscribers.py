@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.faults.sqlite.test_wal_growth import AUTOCHECKPOINT_BYTES
+from tests.faults.sqlite.test_wal_growth import MAX_WAL_BYTES
 from tests.support.waiting import PATIENCE_S
 
 
@@ -18,7 +18,7 @@ def test_the_wal_stays_bounded_beside_a_parked_subscriber_and_listener(open_stor
             busy.stream("events").publish_many(["x" * 500] * 500)
             busy.notify("news", batch)
 
-        # The payloads alone are six checkpoints' worth.
-        assert Path(f"{database.path}-wal").stat().st_size < 3 * AUTOCHECKPOINT_BYTES
+        # The payloads alone are twice the limit.
+        assert Path(f"{database.path}-wal").stat().st_size < MAX_WAL_BYTES
         assert [next(parked).offset for _ in range(4)] == [2, 3, 4, 5]
         assert listener.recv(timeout=PATIENCE_S).payload == 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.support.waiting import start_waiting
 
-AUTOCHECKPOINT_BYTES = 1000 * 4096
+MAX_WAL_BYTES = 12_000_000
 
 
 def test_the_wal_stays_bounded_beside_a_parked_iterator_and_a_waiter(open_store, database):
@@ -21,8 +21,8 @@ def test_the_wal_stays_bounded_beside_a_parked_iterator_and_a_waiter(open_store,
         queue.enqueue_many(["x" * 500] * 500)
         assert queue.ack_batch(queue.claim_batch(500)) == 500
 
-    # The payloads alone are six checkpoints' worth, and each is written more than once.
-    assert Path(f"{database.path}-wal").stat().st_size < 4 * AUTOCHECKPOINT_BYTES
+    # The payloads alone are twice the limit, and each is written more than once.
+    assert Path(f"{database.path}-wal").stat().st_size < MAX_WAL_BYTES
     assert next(parked).payload == 1
     job_id = busy.queue("quiet").enqueue("work")
     assert waiter.result().id == job_id

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 
-from alkstore_adapters.common.execution import SqlProgram, TxCommands
+from alkstore_adapters.common.execution import Request, SqlProgram, TxCommands
 from alkstore_domain.ports.runner import adrive, drive
 
 T = TypeVar("T")
@@ -38,12 +38,16 @@ class ConnectionState:
 class Connection(ConnectionState, psycopg.Connection[Any]):
     def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
         """Returns the rows or, if there are none, how many were changed."""
+        return self._send((sql, arguments))
+
+    def _send(self, request: Request) -> Any:
+        sql, arguments = request
         with _time_limit(self, _start_timer), psycopg.RawCursor(self) as cursor:
             cursor.execute(sql, _as_text(arguments))
             return cursor.rowcount if cursor.description is None else cursor.fetchall()
 
     def run_program(self, requests: SqlProgram[T]) -> T:
-        return drive(requests, lambda request: self.run(*request))
+        return drive(requests, self._send)
 
 
 class AsyncConnection(ConnectionState, psycopg.AsyncConnection[Any]):

@@ -19,10 +19,11 @@ from psycopg import abc, errors
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.generators import execute
-from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from psycopg.waiting import wait_async
 
+from alkstore_adapters.common.execution import Request
 from alkstore_adapters.postgres.connection.base import AsyncConnection, Connection
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ T = TypeVar("T")
 _wait, _set_pgresult, _load_rows = psycopg.Connection.wait, Transformer.set_pgresult, Transformer.load_rows
 
 _TUPLES_OK, _FATAL_ERROR = int(ExecStatus.TUPLES_OK), int(ExecStatus.FATAL_ERROR)
+_BINARY = int(Format.BINARY)  # for results, so that neither side converts a job's many integers to or from text
 _STOP_WAIT_S = 2.0
 _CHECK_EVERY_S = 0.1
 
@@ -39,8 +41,9 @@ class LibpqConnection(Connection):
     def _client(self) -> "_Client":
         return _Client(self.pgconn)
 
-    def run(self, sql: str, arguments: Sequence[Any] | None = None) -> Any:
-        return self.wait(self._client.exchange(sql, arguments, prepare=not self.mode.pooler))
+    def _send(self, request: Request) -> Any:
+        exchange = self._client.exchange(*request, prepare=not self.mode.pooler)
+        return _wait(self, _with_silence_limit(exchange, self.silence_limit_s))
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         return _wait(self, _with_silence_limit(gen, self.silence_limit_s), *args, **kwargs)
@@ -105,15 +108,20 @@ class _Client:
         if arguments is None:
             pgconn.send_query(sql.encode())
         else:
-            values = [None if value is None else str(value).encode() for value in arguments]
+            values: Sequence[bytes | None]
+            if None in arguments:
+                values = [None if value is None else str(value).encode() for value in arguments]
+            else:  # this takes half as long
+                values = list(map(str.encode, map(str, arguments)))
             if prepare:
-                pgconn.send_query_prepared(self._prepared.get(sql) or (yield from self._prepared_as(sql)), values)
+                name = self._prepared.get(sql) or (yield from self._prepared_as(sql))
+                pgconn.send_query_prepared(name, values, None, _BINARY)
             else:
-                pgconn.send_query_params(sql.encode(), values)
-        result = self._last((yield from execute(pgconn)))
-        if result.status != _TUPLES_OK:
-            return result.command_tuples
-        known = self._loaders.get(sql)
+                pgconn.send_query_params(sql.encode(), values, result_format=_BINARY)
+        results = yield from execute(pgconn)
+        if (result := results[-1]).status != _TUPLES_OK:  # the server stops at an error, so it would be the last
+            return self._last(results).command_tuples
+        known = None if arguments is None else self._loaders.get(sql)
         loader = known or Transformer()
         _set_pgresult(loader, result, set_loaders=known is None)
         rows = _load_rows(loader, 0, result.ntuples, tuple)

@@ -90,7 +90,6 @@ class BasePool(Generic[C]):
             return None
 
     def _take_idle(self) -> C | None:
-        self.lifecycle.check_open()  # the store may have closed during the wait for a permit
         while (connection := self._pop()) is not None:
             # A server writes to an idle connection only to close it, so this finds a restart without a round trip.
             now = time.monotonic()
@@ -103,6 +102,7 @@ class BasePool(Generic[C]):
 
     def _connect(self, connect: Callable[[], Any], sleep: Callable[[float], Any], deadline: float) -> Calls[C]:
         while (connection := self._take_idle()) is None:
+            self.lifecycle.check_open()  # the store may have closed during the wait for a permit
             try:
                 self._all.add(connected := (yield connect))
                 return cast(C, connected)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psycopg
 
-from alkstore_adapters.common.execution import SqlProgram
+from alkstore_adapters.common.execution import Request, SqlProgram
 from alkstore_adapters.common.queries import Query, Style
 from alkstore_domain.ports.wakeups import Topic
 
@@ -37,13 +37,15 @@ class WakeNotifier:
         for topic in topics if self._enabled else ():
             yield self._notify(channel=channel(self._schema, topic), payload="").bind(style)
 
-    def after_commit(self, topics: Iterable[Topic]) -> SqlProgram[None]:
+    def after_commit(self, topics: Iterable[Topic]) -> Iterable[Request]:
         """For our own transactions. One that only notifies is not flushed to disk, so it holds the lock briefly."""
         now = time.monotonic()
         due = [topic for topic in topics if self._should_send(topic, now)]
-        if due:
-            with suppress(psycopg.Error):  # the write is committed, and a poll will find it
-                yield from self.in_transaction(due, "$n")
+        return self._send_or_give_up(due) if due else ()
+
+    def _send_or_give_up(self, topics: Iterable[Topic]) -> SqlProgram[None]:
+        with suppress(psycopg.Error):  # the write is committed, and a poll will find it
+            yield from self.in_transaction(topics, "$n")
 
     def _should_send(self, topic: Topic, now: float) -> bool:
         window_end = self._window_ends.get(topic, now)

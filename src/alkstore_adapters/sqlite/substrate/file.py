@@ -16,6 +16,8 @@ from alkstore_adapters.sqlite.substrate.errors import DatabaseGone, UnsupportedD
 T = TypeVar("T")
 
 MIN_SQLITE = (3, 35)
+# A checkpoint syncs the disk twice. At SQLite's default of 1,000 pages, that is a fifth of an enqueue's time.
+_CHECKPOINT_PAGES = 2500
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
 
@@ -113,6 +115,7 @@ class DatabaseFile:
             PRAGMA fullfsync = {self._synchronous == "full"};
             PRAGMA checkpoint_fullfsync = ON;
             PRAGMA foreign_keys = ON;
+            PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES};
             PRAGMA temp_store = MEMORY;
             PRAGMA journal_size_limit = {_WAL_KEPT_BYTES};
         """

@@ -26,24 +26,38 @@ def enqueue(ports: Ports, jobs: Sequence[NewJob], tx: object = None, added: list
     by_unique_key: dict[tuple[str, str], int] = {}
     for run in runs:
         job = run.template
-        if job.sequence_key is not None:
-            yield ATOMIC
-        if job.sequence_key is not None and job.sequence_key.startswith(DEBOUNCE_PREFIX):
-            job_id, new = yield from _debounce(ports, run[-1], job.sequence_key, tx)  # only the last payload would stay
-            ids += [job_id] * len(run)
-        elif job.unique_key is None:
-            ids += (new := (yield from ports.inserts.insert(run)))
+        if job.sequence_key is None and job.unique_key is None:
+            new = yield from ports.inserts.insert(run)
+            ids += new
         else:
-            key, new = (job.queue, job.unique_key), []
-            if key not in by_unique_key:
-                by_unique_key[key], new = yield from _insert_unique(ports, run[0], job.unique_key)
-            ids += [by_unique_key[key]] * len(run)
-        if new and job.sequence_key is not None:
-            yield from ports.concurrency.add_rechecks([KeyRecheck(job.queue, job.sequence_key, new[0])])
+            given, new = yield from _insert_keyed(ports, run, tx, by_unique_key)
+            ids += given
         if added is not None:
             added += new
         yield Topic("jobs", job.queue)
     return ids
+
+
+def _insert_keyed(
+    ports: Ports, run: Alike, tx: object, by_unique_key: dict[tuple[str, str], int]
+) -> Op[tuple[list[int], list[int]]]:
+    """An id for each job, and the ids that are new."""
+    job = run.template
+    if job.sequence_key is not None:
+        yield ATOMIC
+    if job.sequence_key is not None and job.sequence_key.startswith(DEBOUNCE_PREFIX):
+        job_id, new = yield from _debounce(ports, run[-1], job.sequence_key, tx)  # only the last payload would stay
+        ids = [job_id] * len(run)
+    elif job.unique_key is None:
+        ids = new = yield from ports.inserts.insert(run)
+    else:
+        key, new = (job.queue, job.unique_key), []
+        if key not in by_unique_key:
+            by_unique_key[key], new = yield from _insert_unique(ports, run[0], job.unique_key)
+        ids = [by_unique_key[key]] * len(run)
+    if new and job.sequence_key is not None:
+        yield from ports.concurrency.add_rechecks([KeyRecheck(job.queue, job.sequence_key, new[0])])
+    return ids, new
 
 
 def _debounce(ports: Ports, job: NewJob, key: str, tx: object) -> Op[tuple[int, list[int]]]:
