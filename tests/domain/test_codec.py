@@ -1,5 +1,5 @@
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any, Optional
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -97,3 +97,13 @@ def test_a_list_of_payloads_is_encoded_as_each_would_be_alone(odd):
 def test_a_generator_may_yield_one_dict_again_and_again():
     reused = {}
     assert unwrap(Codec().encode_all(reused.update(n=n) or reused for n in (1, 2))) == ['{"n":1}', '{"n":2}']
+
+
+def test_a_dict_is_refused_if_a_model_of_defaults_would_swallow_it():
+    class Limits(pydantic.BaseModel):
+        count: int = 0
+
+    codec = Codec(type=dict[str, timedelta] | Limits)
+    assert codec.load(unwrap(codec.encode(Limits(count=1)))) == Limits(count=1)
+    with pytest.raises(CodecError, match="dict would come back as Limits"):
+        unwrap(codec.encode({"wait": timedelta(days=1)}))

@@ -54,7 +54,9 @@ def find_change(given: Any, restored: Any) -> Change | None:
     elif isinstance(given, abc.Mapping):
         if isinstance(restored, abc.Mapping):
             return _find_in_parts(given, restored, "[{!r}]")
-        if (is_record(other) or is_pydantic(other)) and all(isinstance(key, str) for key in given):
+        # A model ignores unknown keys, so one whose fields all have defaults would swallow any dict.
+        is_spelled = is_record(other) or (is_pydantic(other) and (restored.model_fields_set or not given))
+        if is_spelled and all(isinstance(key, str) for key in given):
             return None
     elif _is_collection(given) and _is_collection(restored):
         if isinstance(restored, abc.Set):
