@@ -79,7 +79,8 @@ def define_task(
             return invalid(f"task {task!r} has a schedule, so each parameter needs a default")
         return define_schedule(task, schedule, tz, catch_up, template._replace(payload=to_text(envelope(task, {}))))
 
-    validation.no_other_options(others, TaskOpts.__optional_keys__, listed_last=EnqueueOpts.__optional_keys__)
+    job_options = EnqueueOpts.__optional_keys__ - {"max_attempts"}
+    validation.no_other_options(others, TaskOpts.__optional_keys__, listed_last=job_options)
     queue_options = cast(QueueOpts, {key: others.pop(key) for key in others.keys() & QueueOpts.__optional_keys__})
     defaults = cast(EnqueueOpts, others)
     return Result.do(
