@@ -142,8 +142,8 @@ class Admin:
                 each.id for each in self.search(running, limit=_MOST_HOLDERS).jobs if each.concurrency_key == key
             ]
         row = job_row(job)
-        firsts = self._run(self._ports.sequences.firsts(job.queue, [row.sequence_key])) if row.sequence_key else []
-        around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, next(iter(firsts), None))
+        first = self._run(self._ports.sequences.first(job.queue, row.sequence_key)) if row.sequence_key else None
+        around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, first)
         return obstacles(row, around, self.now())
 
     def edit(self, job: Job[Any], decide: transitions.Editor) -> bool:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple, TypedDict, cast
 
@@ -191,14 +191,18 @@ def for_outbox(name: str, options: QueueOpts) -> Decision[NewJob]:
 
 def for_enqueue(template: NewJob, options: EnqueueOpts) -> Decision[NewJob]:
     validation.no_other_options(options, EnqueueOpts.__optional_keys__)
-    given = {option for option, value in options.items() if value is not None and value is not False}
+    given = frozenset(option for option, value in options.items() if value is not None and value is not False)
+    if (refusal := _refused_combination(given)) is not None:
+        return invalid(refusal)
+    return _apply(template, options).map(_with_key_defaults)
+
+
+@cache
+def _refused_combination(given: frozenset[str]) -> str | None:
     for option in given & _NEEDS.keys():
         if (key := _NEEDS[option]) not in given:
-            return invalid(f"{option} needs {'an' if key == 'order_key' else 'a'} {key}")
-    for one, other in CONFLICTS:
-        if one in given and other in given:
-            return invalid(f"{one} cannot be combined with {other}")
-    return _apply(template, options).map(_with_key_defaults)
+            return f"{option} needs {'an' if key == 'order_key' else 'a'} {key}"
+    return next((f"{one} cannot be combined with {other}" for one, other in CONFLICTS if {one, other} <= given), None)
 
 
 def over_defaults(template: NewJob, defaults: EnqueueOpts, options: EnqueueOpts) -> Decision[NewJob]:

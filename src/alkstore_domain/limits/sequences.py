@@ -6,12 +6,29 @@ Invariants:
 - A sequence holds its live jobs, and those dead ones that halt it. At most one of them is not blocked: the holder.
 - The holder comes first, and then the others by id. A job that commits late cannot overtake one that has started.
 - Only a claimer that holds the key's lock unblocks a job.
-- Whatever adds a job to a sequence, or takes one out, writes a `KeyRecheck` in the same transaction.
+- Whatever adds a job to a sequence, or takes one out, writes a `KeyRecheck` in the same transaction. With a
+  single writer, a job that joins behind another needs none, since that one's end is still to come.
 """
 
-from alkstore_domain.jobs.job import ENDED, JobRow, JobState
+from typing import NamedTuple, TypeVar
+
+from alkstore_domain.jobs.job import ENDED, STATE_OF, JobRow, JobState, Phase, pending_phase
 from alkstore_domain.jobs.options import NewJob
 from alkstore_domain.units import Micros
+
+
+class Member(NamedTuple):
+    """The fields of a job that unblocking reads and writes."""
+
+    id: int
+    sequence_key: str
+    phase: Phase
+    blocked: bool | None
+    fair_key: str | None
+    run_at: Micros
+
+
+M = TypeVar("M", JobRow, Member)
 
 
 def is_member(job: JobRow) -> bool:
@@ -23,13 +40,14 @@ def position(job: JobRow) -> tuple[bool, int]:
     return bool(job.blocked), job.id
 
 
-def may_start(first: JobRow, slots_taken: int) -> bool:
+def may_start(first: JobRow | Member, slots_taken: int) -> bool:
     """Whether to unblock a sequence's first job. A slot is taken while the handler of a cancelled job may still run."""
-    return bool(first.blocked) and first.state is JobState.PENDING and not slots_taken
+    return bool(first.blocked) and not slots_taken and STATE_OF[first.phase] is JobState.PENDING
 
 
-def unblocked(job: JobRow, now: Micros) -> JobRow:
-    return job._replace(blocked=False).due_at(job.run_at, now)
+def unblocked(job: M, now: Micros) -> M:
+    free = job._replace(blocked=False)
+    return free._replace(phase=pending_phase(free, is_due=job.run_at <= now))
 
 
 def debounced(last: JobRow, new: NewJob, now: Micros) -> JobRow | None:

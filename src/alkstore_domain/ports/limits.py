@@ -9,6 +9,7 @@ from alkstore_domain.limits.concurrency import Candidate, KeyRecheck, Partition
 from alkstore_domain.limits.fairness import ListKeys, Turn, Weighted
 from alkstore_domain.limits.queue_control import QueueControl
 from alkstore_domain.limits.rate_limit import RateState
+from alkstore_domain.limits.sequences import Member
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 
@@ -41,14 +42,19 @@ class ConcurrencyKeys(Protocol):
 class Sequences(Protocol):
     """The jobs of order keys and debounce keys. Jobs come without their payloads."""
 
-    def firsts(self, queue: str, keys: Collection[str]) -> Op[list[JobRow]]:
-        """The first job of each of these sequences."""
+    def first(self, queue: str, key: str) -> Op[JobRow | None]: ...
 
-    def lock(self, ids: Sequence[int]) -> Op[list[JobRow]]:
+    def blocked_firsts(self, queue: str, keys: Collection[str]) -> Op[dict[int, str]]:
+        """The ids and keys of these sequences' first jobs, where those are live and blocked."""
+
+    def lock(self, ids: Sequence[int]) -> Op[list[Member]]:
         """It skips rows that others have locked."""
 
-    def unblock(self, jobs: Sequence[JobRow]) -> Op[None]:
+    def unblock(self, jobs: Sequence[Member]) -> Op[None]:
         """Store these locked jobs' new phases."""
+
+    def joined(self, recheck: KeyRecheck) -> Op[None]:
+        """Store the recheck for a job that was just added, unless it is sure to be needless."""
 
     def lock_debounce_key(self, queue: str, key: str) -> Op[None]: ...
 

@@ -9,13 +9,15 @@ from operator import itemgetter
 from attrs import field, frozen
 
 from alkstore_adapters.common.queries import Params
-from alkstore_adapters.common.repositories.base import Repository, column, to_json
+from alkstore_adapters.common.repositories.base import Repository, to_json
 from alkstore_adapters.common.repositories.jobs import lock_ready_params
+from alkstore_adapters.common.repositories.limits import ALWAYS_DUE
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.keys import UNIT_WEIGHT
-from alkstore_domain.limits.concurrency import Candidate, Partition
+from alkstore_domain.limits.concurrency import Candidate, KeyRecheck, Partition
 from alkstore_domain.limits.fairness import LOOKAHEAD, NO_KEY, ListKeys, Turn, Weighted
+from alkstore_domain.limits.sequences import Member
 from alkstore_domain.ports.runner import Op, Rows
 from alkstore_domain.units import Micros
 
@@ -29,14 +31,23 @@ class SqlSequences(Repository):
     # The sequence after which `next_stalled` goes on.
     _cursor: list[str] = field(factory=lambda: list(_START), init=False)
 
-    def firsts(self, queue: str, keys: Collection[str]) -> Op[list[JobRow]]:
+    def first(self, queue: str, key: str) -> Op[JobRow | None]:
+        rows = yield self._sql["first_of_sequence"](queue=queue, key=key)
+        return JobRow._make(rows[0]) if rows else None
+
+    def blocked_firsts(self, queue: str, keys: Collection[str]) -> Op[dict[int, str]]:
         rows = yield self._sql["firsts_of_sequences"](queue=queue, keys=to_json(list(keys)))
-        return [JobRow._make(json.loads(job)) for job in column(rows) if job is not None]
+        return {job_id: key for job_id, key in rows if job_id is not None}
 
-    def lock(self, ids: Sequence[int]) -> Op[list[JobRow]]:
-        return list(map(JobRow._make, (yield self._sql["lock_jobs_skip_locked"](ids=to_json(ids)))))
+    def lock(self, ids: Sequence[int]) -> Op[list[Member]]:
+        return list(map(Member._make, (yield self._sql["lock_members"](ids=to_json(ids)))))
 
-    def unblock(self, jobs: Sequence[JobRow]) -> Op[None]:
+    def joined(self, recheck: KeyRecheck) -> Op[None]:
+        yield self._sql["recheck_new_member"](
+            queue=recheck.queue, key=recheck.key, id=recheck.job_id, due_at=ALWAYS_DUE
+        )
+
+    def unblock(self, jobs: Sequence[Member]) -> Op[None]:
         for phase in {job.phase for job in jobs}:
             ids = to_json([job.id for job in jobs if job.phase == phase])
             yield self._sql["set_blocked"](ids=ids, phase=phase, blocked=False)

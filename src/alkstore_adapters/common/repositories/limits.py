@@ -13,7 +13,7 @@ from alkstore_domain.ports.runner import Op, Rows
 from alkstore_domain.units import Micros
 
 # Earlier than any clock, so that a recheck is due even for a transaction that has already read the time.
-_ALWAYS_DUE: Micros = -(2**62)
+ALWAYS_DUE: Micros = -(2**62)
 
 
 class SqlConcurrencyKeys(Repository):
@@ -29,7 +29,7 @@ class SqlConcurrencyKeys(Repository):
                 "key": key,
                 "job_id": job_id,
                 "token": token,
-                "due_at": _ALWAYS_DUE if until is None else until,
+                "due_at": ALWAYS_DUE if until is None else until,
             }
             for queue, key, job_id, token, until in rechecks
         ]
@@ -41,7 +41,7 @@ class SqlConcurrencyKeys(Repository):
 
     def release_slot(self, job: JobRow) -> Op[bool]:
         claim = {"queue": job.queue, "key": job.limit_key, "id": job.id, "token": job.token}
-        return bool((yield self._sql["release_slot"](**claim, due_at=_ALWAYS_DUE)))
+        return bool((yield self._sql["release_slot"](**claim, due_at=ALWAYS_DUE)))
 
     def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int]]]:
         return list((yield self._sql["lock_rechecks"](queue=queue, at=now, n=limit)))

@@ -1,11 +1,19 @@
 -- Order keys and debounce keys. `sequence_key IS NOT NULL AND (…)` is `sequences.is_member`, the index's condition.
 
+-- name: first_of_sequence (reads)
+SELECT {job_columns_no_payload} FROM {@jobs} {by jobs_sequence}
+WHERE queue = :queue AND sequence_key = :key AND (ended_at IS NULL OR (halts AND phase = 'dead'))
+ORDER BY blocked, id LIMIT 1;
+
 -- name: firsts_of_sequences (reads)
 SELECT (
-    SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs} {by jobs_sequence}
+    SELECT CASE WHEN blocked AND ended_at IS NULL THEN id END FROM {@jobs} {by jobs_sequence}
     WHERE queue = :queue AND sequence_key = value AND (ended_at IS NULL OR (halts AND phase = 'dead'))
     ORDER BY blocked, id LIMIT 1
-) FROM {json_each}(:keys);
+), value FROM {json_each}(:keys);
+
+-- name: lock_members (locks)
+SELECT id, sequence_key, phase, blocked, fair_key, run_at FROM {@jobs} WHERE id {in_ids} {skip_locked};
 
 -- name: lock_last_of_sequence (locks)
 -- The job is NULL if another transaction has locked it. Skipping to the one before it would be wrong.

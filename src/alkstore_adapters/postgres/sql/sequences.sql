@@ -6,3 +6,6 @@ SELECT 1 FROM pg_advisory_xact_lock(
 
 -- name: pause_briefly (reads)
 SELECT 1 FROM pg_sleep(0.005);
+
+-- name: recheck_new_member (writes)
+INSERT INTO {@vacancies} (queue, concurrency_key, job_id, token, due_at) VALUES (:queue, :key, :id, 0, :due_at);

@@ -56,7 +56,7 @@ def _insert_keyed(
             by_unique_key[key], new = yield from _insert_unique(ports, run[0], job.unique_key)
         ids = [by_unique_key[key]] * len(run)
     if new and job.sequence_key is not None:
-        yield from ports.concurrency.add_rechecks([KeyRecheck(job.queue, job.sequence_key, new[0])])
+        yield from ports.sequences.joined(KeyRecheck(job.queue, job.sequence_key, new[0]))
     return ids, new
 
 

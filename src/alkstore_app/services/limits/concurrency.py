@@ -63,14 +63,14 @@ class KeyedClaim:
         return {partition.key for partition in still_parked}
 
     def _unblock(self, keys: set[str]) -> Op[set[str]]:
-        firsts = (yield from self._ports.sequences.firsts(self._queue, keys)) if keys else []
-        due = [job for job in firsts if sequences.may_start(job, self._running[job.sequence_key or ""])]
-        if not due:
+        free = [key for key in keys if not self._running[key]]
+        firsts = (yield from self._ports.sequences.blocked_firsts(self._queue, free)) if free else {}
+        if not firsts:
             return set()
-        locked = yield from self._ports.sequences.lock([job.id for job in due])
-        unblocked = [sequences.unblocked(job, self._now) for job in locked if sequences.may_start(job, 0)]
-        yield from self._ports.sequences.unblock(unblocked)
-        return {job.sequence_key or "" for job in due} - {job.sequence_key for job in unblocked}
+        locked = yield from self._ports.sequences.lock(list(firsts))
+        due = [job for job in locked if sequences.may_start(job, self._running[job.sequence_key])]
+        yield from self._ports.sequences.unblock([sequences.unblocked(job, self._now) for job in due])
+        return set(firsts.values()) - {job.sequence_key for job in due}
 
     def claim(self, request: ClaimRequest, n: int) -> Op[list[JobRow]]:
         """The first `n` jobs that have a free slot."""

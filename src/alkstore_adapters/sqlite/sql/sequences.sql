@@ -1,0 +1,7 @@
+-- name: recheck_new_member (writes)
+-- On Postgres an earlier job could end before this one is committed, so there the recheck is always written.
+INSERT INTO {@vacancies} (queue, concurrency_key, job_id, token, due_at) SELECT :queue, :key, :id, 0, :due_at
+WHERE NOT EXISTS (
+    SELECT 1 FROM {@jobs} {by jobs_sequence}
+    WHERE queue = :queue AND sequence_key = :key AND (ended_at IS NULL OR (halts AND phase = 'dead')) AND id < :id
+);
