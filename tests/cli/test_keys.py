@@ -1,5 +1,9 @@
 """What the command, the doctor and the metrics say about halted order keys and fair keys."""
 
+import json
+
+import pytest
+
 from tests.cli.test_doctor import examine
 from tests.cli.test_monitoring import metrics
 
@@ -51,3 +55,30 @@ def test_the_ten_largest_backlogs_are_shown_largest_first(cli, live_store):
     assert lines(cli.ok("stats"))[-10:] == [["imports", key, str(size)] for key, size in largest]
     scraped = {key[1]: value for key, value in metrics(live_store).items() if key[0] == "alkstore_fair_key_backlog"}
     assert scraped == dict(largest)
+
+
+@pytest.mark.parametrize("key", ["fair_key", "order_key", "debounce_key"])
+def test_a_keyed_task_with_no_worker_is_a_problem(cli, live_store, key):
+    live_store.queue("q").enqueue({"task": "send", "kwargs": {}}, **{key: "a"})
+    assert "Start one: alkstore worker" in "".join(
+        finding["cure"] or "" for finding in json.loads(cli("doctor", "--json").out)
+    )
+
+
+def test_a_halted_key_goes_on_once_its_job_is_deleted(cli, live_store):
+    queue = live_store.queue("q")
+    dead, following = queue.enqueue_many([1, 2], order_key="a")
+    queue.claim().fail("no")
+    assert "use `jobs delete`" in cli("jobs", "purge", dead, "--state", "dead", "--yes").err
+    assert queue.claim() is None
+    assert cli.ok("jobs", "delete", dead) == f"Deleted {dead}.\n"
+    assert queue.claim().id == following
+    assert f"there is no job {dead}" in cli.error(1, "jobs", "delete", dead)
+
+
+def test_a_backlog_includes_the_jobs_that_wait_for_another_key(cli, live_store):
+    queue = live_store.queue("q")
+    queue.enqueue_many(range(5), fair_key="ordered", order_key="a")
+    queue.enqueue_many(range(4), fair_key="capped", concurrency_key="a")
+    assert len(queue.claim_batch(9)) == 2
+    assert cli.json("stats")[0]["fair_backlogs"] == {"ordered": 4, "capped": 3}

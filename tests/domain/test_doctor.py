@@ -73,7 +73,7 @@ def test_listening():
         ("mail", "send", [worker("mail", "other"), worker("other", "send")], "problem", "Deploy"),
         ("mail", None, [worker("mail", "send")], "ok", None),
         ("mail", None, [], "warning", "Check that your own consumer"),
-        (f"{OUTBOX_PREFIX}hooks", None, [], "warning", "Check that outbox.run()"),
+        (f"{OUTBOX_PREFIX}hooks", None, [], "warning", "Check that outbox.run(), or a worker"),
     ],
 )
 def test_work_and_the_workers_that_could_do_it(queue, task, workers, level, cure):

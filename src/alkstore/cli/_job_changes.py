@@ -71,7 +71,18 @@ def purge(
     """Delete all of the jobs that match. It needs --state."""
     if wanted.state is None:
         raise InvalidArgument(f"say which jobs to delete with --state: {', '.join(JobState)}")
-    _change_matches(connect(), "purge", in_queue(wanted, queue), yes, as_json)
+    admin = connect()
+    if queue is not None and queue.isdecimal() and queue not in admin.queue_names():
+        typer.echo(f"No queue is named {queue!r}. To delete a job by its id, use `jobs delete`.", err=True)
+    _change_matches(admin, "purge", in_queue(wanted, queue), yes, as_json)
+
+
+@connecting()
+def delete(
+    connect: Connect, ids: Annotated[list[int], typer.Argument(metavar="ID...")], as_json: JsonOption = False
+) -> None:
+    """Delete these jobs, whatever their states."""
+    _change_each(connect(), "purge", ids, as_json)
 
 
 def _change(
@@ -118,7 +129,7 @@ def _change_each(admin: Admin, action: Action, ids: list[int], as_json: bool) ->
             refusals.append(f"there is no job {job_id}")
             continue
         changed.append(job_id)
-        if action == "cancel" and job.state is JobState.PROCESSING:
+        if action in ("cancel", "purge") and job.state is JobState.PROCESSING:
             typer.echo(f"Job {job_id} was running. {_MAY_GO_ON}", err=True)
     if changed or as_json:
         words = _WORDS[action]
@@ -129,7 +140,9 @@ def _change_each(admin: Admin, action: Action, ids: list[int], as_json: bool) ->
 
 def _why_refused(admin: Admin, action: Action, job: Job[Any]) -> str:
     if action == "cancel":
-        return "has already ended"
+        return "has already ended; `jobs delete` removes it"
+    if action == "purge":
+        return "changed meanwhile; try again"
     if action == "run_now":
         return "is already due" if job.state is JobState.PENDING else f"is {job.state}, not pending"
     if job.state is not JobState.DEAD:

@@ -103,7 +103,7 @@ def define_task(
         for old_names in validation.names("aliases", "an alias", aliases)
         for other_names in [naming.other_names(function) if name is None else set[str]()]
         for base in options.for_queue(queue, queue_options, TASK_DEFAULTS._replace(source="task", task=task))
-        for template in options.for_enqueue(base, defaults)
+        for template in options.over_defaults(base, defaults, {})
         for retried in validation.optional(_exception_classes, "retry_on", retry_on)
         for limit in validation.optional(validation.positive_duration, "time_limit_s", time_limit_s)
         for signature in TaskSignature(task, function).checked()

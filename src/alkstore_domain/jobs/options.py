@@ -206,11 +206,21 @@ def _refused_combination(given: frozenset[str]) -> str | None:
 
 
 def over_defaults(template: NewJob, defaults: EnqueueOpts, options: EnqueueOpts) -> Decision[NewJob]:
-    """`for_enqueue`, for a task that has defaults of its own. A `run_at` beats a default `delay`."""
+    """`for_enqueue`, for a task that has defaults of its own. A `run_at` beats a default `delay`.
+
+    A default such as `max_delay` applies only to the jobs that have its key, since each enqueue may give another key.
+    """
     validation.no_other_options(options, EnqueueOpts.__optional_keys__)
     given: dict[str, Any] = {option: value for option, value in options.items() if value is not None}
-    kept = {option: value for option, value in defaults.items() if option != "delay" or "run_at" not in given}
-    return for_enqueue(template, cast(EnqueueOpts, kept | given))
+    merged: dict[str, Any] = {**defaults, **given}
+    unused = {option: merged.pop(option) for option in defaults.keys() - given.keys() if _is_unused(option, merged)}
+    return _apply(template, unused).bind(lambda _: for_enqueue(template, cast(EnqueueOpts, merged)))
+
+
+def _is_unused(default: str, options: Mapping[str, object]) -> bool:
+    if default in _NEEDS:
+        return options.get(_NEEDS[default]) is None
+    return default == "delay" and "run_at" in options
 
 
 def with_inherited_meta(job: NewJob, inherited: Mapping[str, object]) -> Decision[NewJob]:

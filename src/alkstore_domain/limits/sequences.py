@@ -51,12 +51,12 @@ def unblocked(job: M, now: Micros) -> M:
 
 
 def debounced(last: JobRow, new: NewJob, now: Micros) -> JobRow | None:
-    """The last job of a debounce key, once it has absorbed a new enqueue. `None` if it has started, and so cannot."""
-    if last.has_started:
+    """A debounce key's last job, once it has absorbed an enqueue. `None` if it has started, or is another task's."""
+    if last.has_started or last.task != new.task:
         return None
     run_at = new.due.given(now)
     if new.max_delay is not None:
         run_at = min(run_at, last.created_at + new.max_delay)
     expires_at = None if new.expires_in is None else now + new.expires_in
-    replaced = last._replace(payload=new.payload, meta=new.meta, task=new.task, source=new.source)
+    replaced = last._replace(payload=new.payload, meta=new.meta, source=new.source)
     return replaced._replace(first_run_at=run_at, expires_at=expires_at).due_at(run_at, now)

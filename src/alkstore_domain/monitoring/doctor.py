@@ -128,7 +128,11 @@ def _check_served(work: UnservedWork, live: Sequence[WorkerRecord]) -> Finding |
         if serving:
             return None
         # Code that calls `claim` or runs an outbox does not register, so this may be as it should.
-        consumer = "outbox.run()" if work.queue.startswith(RESERVED_PREFIX) else "your own consumer"
+        consumer = (
+            "outbox.run(), or a worker with its @app.outbox,"
+            if work.queue.startswith(RESERVED_PREFIX)
+            else "your own consumer"
+        )
         message = f"{work.what}: no live worker serves queue {work.queue!r}"
         return Finding("workers", "warning", message, f"Check that {consumer} is running.")
     if not serving:
@@ -159,7 +163,7 @@ def check_halted_keys(queue: QueueStats, named: Mapping[str, int]) -> Iterator[F
     """`named` has some of the halted keys, each with the id of its dead job."""
     for key, job_id in named.items():
         message = f"order key {key!r} of queue {queue.name!r} is halted by dead job {job_id}"
-        cure = f"See why with `alkstore jobs show {job_id}`, and then requeue or purge it. The key's later jobs wait."
+        cure = f"See why with `alkstore jobs show {job_id}`, then `jobs requeue` or `jobs delete` it. Later jobs wait."
         yield Finding("keys", "problem", message, cure)
     if (more := queue.halted_keys - len(named)) > 0:
         message = f"queue {queue.name!r} has {more:,} more halted order key{'' if more == 1 else 's'}"

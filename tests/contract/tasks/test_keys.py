@@ -36,6 +36,7 @@ def test_a_combination_that_is_not_supported_is_refused_by_name(store, app, cloc
         ]:
             with pytest.raises(InvalidArgument, match=f"{one} cannot be combined with {other}"):
                 call(**{one: "a", other: "b"})
+    for call in [*enqueues, declarations[1]]:
         with pytest.raises(InvalidArgument, match="skip_if_dead needs an order_key"):
             call(skip_if_dead=True)
         with pytest.raises(InvalidArgument, match="fair_weight needs a fair_key"):
@@ -157,3 +158,20 @@ def test_a_worker_takes_turns_between_tenants(app, task, twin):
     twin(app).run_worker(burst=True, concurrency=1)
     assert len(ran) == 9
     assert "small" in ran[:4]
+
+
+def test_a_tasks_policy_applies_to_the_jobs_that_are_given_its_key(app):
+    task = app.task(name="capped", concurrency_limit=4, fair_weight=2)(lambda: None)
+    plain, keyed = task.enqueue().job(), task.using(concurrency_key="a", fair_key="a").enqueue().job()
+    assert (plain.concurrency_limit, plain.fair_weight) == (None, 1)
+    assert (keyed.concurrency_limit, keyed.fair_weight) == (4, 2)
+    with pytest.raises(InvalidArgument, match="concurrency_limit must be"):
+        app.task(name="wrong", concurrency_limit=0)(lambda: None)
+
+
+def test_a_debounce_never_replaces_another_tasks_job(app):
+    ran = []
+    for name in ("index", "thumbnail"):
+        app.task(name=name)(lambda name: ran.append(name)).using(debounce_key="document:7").enqueue(name)
+    app.drain()
+    assert ran == ["index", "thumbnail"]

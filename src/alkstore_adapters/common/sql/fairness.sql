@@ -36,6 +36,14 @@ INSERT INTO {@fair_turns} (queue, priority, fair_key) VALUES (:queue, :priority,
 ON CONFLICT (queue) DO UPDATE SET priority = excluded.priority, fair_key = excluded.fair_key;
 
 -- name: fair_backlogs (reads)
-SELECT fair_key, count(*) FROM {@jobs} {by jobs_fair}
-WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE
+-- The jobs that are ready, those that wait for their sequence, and those that wait for a concurrency slot.
+SELECT fair_key, count(*) FROM (
+    SELECT fair_key FROM {@jobs} {by jobs_fair}
+    WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE
+    UNION ALL SELECT fair_key FROM {@jobs} {by jobs_sequence}
+    WHERE queue = :queue AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
+        AND blocked AND phase = 'parked' AND run_at <= {now}
+    UNION ALL SELECT fair_key FROM {@jobs} {by jobs_keyed}
+    WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL AND phase = 'parked' AND blocked
+) AS due WHERE fair_key IS NOT NULL
 GROUP BY fair_key ORDER BY 2 DESC, 1 LIMIT CAST(:n AS bigint);

@@ -100,8 +100,18 @@ SELECT name FROM names WHERE name <> '' UNION SELECT queue FROM {@gates};
 SELECT queue FROM {@jobs} WHERE id = :id;
 
 -- name: next_ready (reads)
-SELECT task, CASE WHEN source IS NULL THEN payload END FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
-ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
+-- Jobs with a fair key, and those of a sequence that no claimer has looked at, are parked although they are due.
+SELECT * FROM (
+    SELECT task, CASE WHEN source IS NULL THEN payload END FROM {@jobs} {by jobs_ready}
+    WHERE queue = :queue AND phase = 'ready' ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint)
+) AS ready UNION ALL SELECT * FROM (
+    SELECT task, CAST(NULL AS text) FROM {@jobs} {by jobs_fair}
+    WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE LIMIT CAST(:n AS bigint)
+) AS fair UNION ALL SELECT * FROM (
+    SELECT task, CAST(NULL AS text) FROM {@jobs} {by jobs_sequence}
+    WHERE queue = :queue AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
+        AND blocked AND phase = 'parked' LIMIT CAST(:n AS bigint)
+) AS blocked;
 
 -- name: next_scheduled (reads)
 SELECT task, CASE WHEN task IS NULL AND reason = :reason THEN payload END, reason FROM {@jobs} {by jobs_scheduled}
