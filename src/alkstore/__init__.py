@@ -115,7 +115,7 @@ __all__ = [
     "simulate",
 ]
 
-# So that a traceback names an error as it is imported.
+# A traceback should show an error under its public name, such as `alkstore.Busy`.
 for _exported in map(globals().get, __all__):
     if isinstance(_exported, type) and issubclass(_exported, Exception):
         _exported.__module__ = __name__

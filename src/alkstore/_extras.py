@@ -1,4 +1,4 @@
-"""A missing extra says what to install."""
+"""Turns the ImportError of a missing extra into an error that says what to install."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -69,7 +69,7 @@ def _locate(url: Url) -> SqlitePath | PostgresUrl:
 
 
 def _choose_file(place: SqlitePath) -> str:
-    """A file under the URL's undecoded name may hold jobs, so it comes first."""
+    """A file at the path as written, before percent-decoding, may hold jobs from 1.0, so it is preferred."""
     path, literal = place.path, place.literal
     if path != literal and os.path.exists(literal):
         if os.path.exists(path):

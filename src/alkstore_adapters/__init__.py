@@ -1,1 +1,1 @@
-"""The engines: they execute the domain's commands behind its ports."""
+"""The SQLite and Postgres engines, which implement the domain's ports."""

@@ -57,7 +57,7 @@ class Admin:
         return self._run(self._ports.now())
 
     def queue(self, name: str, **opts: Unpack[QueueOpts]) -> Queue[Any]:
-        """By the name that `store.queues()` shows, so an outbox's too."""
+        """Takes any name that `store.queues()` shows, including the reserved name of an outbox's queue."""
         if isinstance(name, str) and name.startswith(OUTBOX_PREFIX):
             return self.store.outbox(name.removeprefix(OUTBOX_PREFIX), **opts).queue
         return self.store.queue(name, **opts)
@@ -195,7 +195,7 @@ class Admin:
         return self._run(ScheduleService(self._ports, self._codec).run_now(name))
 
     def schedules(self, after_name: str, limit: int) -> list[Schedule]:
-        """A page of them, by name."""
+        """A page of the schedules, by name."""
         rows = self._run(self._ports.schedules.page(after_name and unwrap(validation.key("after", after_name)), limit))
         return [Schedule(row, self._codec) for row in rows]
 

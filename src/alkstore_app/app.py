@@ -46,7 +46,7 @@ class BaseApp(ABC):
     @staticmethod
     @abstractmethod
     def _find_engine(url: Url, settings: Settings) -> Engine:
-        """Only the front door may know the adapters."""
+        """`alkstore.App` supplies this, because this package may not import the adapters."""
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class BaseApp(ABC):
         options: OpenOpts = {**self._open_options, **open_options}
         registry.provider = provider = StoreProvider(self._find_engine, url, options, overrides=True)
         try:
-            # Now, so that a clock that is advanced inside the block passes the schedules' boundaries.
+            # Schedules are registered now, so that a clock that is advanced inside the block passes their boundaries.
             runtime = provider.runtime()
             runtime.drive(registry.register_schedules(runtime.ports))
             yield

@@ -200,7 +200,7 @@ class _Simulator:
         return outcome
 
     def _flood(self) -> None:
-        """Its jobs have the first ids."""
+        """The flood is enqueued first, so its jobs have the lowest ids."""
         scenario = self._scenario
         job = scenario.job._replace(fair_key="flood" if "fair_key" in scenario.key_counts else None)
         self._pending += len(self._step(model.Enqueue([job] * scenario.flood)))

@@ -60,7 +60,7 @@ def run_through_orm(
     make_program: Callable[[OrmConnection], SqlProgram[T]],
     translate: Callable[[BaseException], DatabaseError],
 ) -> T:
-    """`translate` is given the driver's error, which also becomes the cause."""
+    """`translate` is given the driver's error, not the ORM's wrapper. That error also becomes the `__cause__`."""
     if _is_django(connection):
         adapt, orm_error = _django, sys.modules["django.db"].Error
     else:

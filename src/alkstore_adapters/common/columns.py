@@ -6,7 +6,7 @@ from alkstore_domain.jobs.job import KEY_FIELDS, JobRow
 from alkstore_domain.jobs.options import COPIED_FIELDS, NewJob
 from alkstore_domain.workflows.steps import StepRow
 
-# What most jobs leave unset.
+# The fields that most jobs leave unset. `insert_plain_job` omits them.
 OPTIONAL_FIELDS = [name for name, default in NewJob._field_defaults.items() if default is None and name != "task"]
 # The table `schedules` has a column for each of these fields of a schedule's job, and for each of its own.
 # The job's other fields are JSON in the column `template`.

@@ -10,7 +10,7 @@ from alkstore_domain.ports.wakeups import Topic
 
 T = TypeVar("T")
 
-# SQL and its arguments. With `None` for those, it is neither prepared nor searched for placeholders.
+# SQL and its arguments. If the arguments are `None`, the SQL is neither prepared nor searched for placeholders.
 Request: TypeAlias = tuple[str, Sequence[Any] | None]
 SqlProgram: TypeAlias = Generator[Request, Any, T]
 

@@ -1,7 +1,7 @@
 """Tells every open engine about a fork.
 
 Python's fork hooks are not enough. uWSGI forks from C and runs none of them, and gunicorn's gevent worker patches
-`threading` after they have run. So each call also passes `finish_fork`, which compares the process id.
+`threading` after they have run. So each call of a store also runs `finish_fork`, which compares process ids.
 """
 
 import os
@@ -60,7 +60,7 @@ def finish_fork() -> None:
 
 
 def leak(inherited: object) -> None:
-    """Never finalise something of the parent's, not even at exit: that could end its transaction."""
+    """Keep an inherited object alive, even at exit. Finalising it could end the parent's transaction."""
     import ctypes  # slow to import, and rarely needed
 
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))

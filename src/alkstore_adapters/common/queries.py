@@ -115,7 +115,7 @@ class Query:
         return Statement(self, params)
 
     def render(self, style: Style) -> tuple[str, Callable[[Params], Sequence[Any]], Callable[[], Micros] | None]:
-        """The text, what picks its arguments from the parameters, and the clock if it needs one."""
+        """Returns the SQL, a function that puts its parameters in order, and the clock if the SQL needs one."""
         text = _TOKEN.sub(lambda match: self.queries.tokens[match[1]], self._text)
         names: list[str] = _PARAMETER.findall(text)
         if style == "$n":

@@ -17,7 +17,7 @@ class Lifecycle:
         self.on_close: list[Callable[[], None]] = []
 
     def check_open(self) -> None:
-        """Every call passes here before it touches a connection, so this is where a child notices its fork."""
+        """Every call runs this before it touches a connection, so this is where a child process notices the fork."""
         finish_fork()
         if self.closed_because is not None:
             raise Closed(self.closed_because)

@@ -23,7 +23,7 @@ _LABELS = ("error", "last_error", "error_type", "task", "worker_id", "id")
 
 class Encoding:
     def __init__(self) -> None:
-        self.name = "UTF8"  # until a connection tells
+        self.name = "UTF8"  # assumed until the first connection reports it
 
     def encode(self, params: Params) -> Params:
         """Escapes the labels. A name that does not fit is refused here, before it can abort a transaction."""

@@ -119,10 +119,10 @@ class PostgresEngine:
             forking.unwatch(self)
 
     def before_fork(self) -> None:
-        """The parent keeps its connections."""
+        """There is nothing to close: the parent keeps its connections, and the child makes its own."""
 
     def after_fork_in_parent(self) -> None:
-        """The parent kept its connections."""
+        """There is nothing to reopen, because `before_fork` closed nothing."""
 
     def after_fork_in_child(self) -> None:
         self.wakeups.after_fork_in_child()

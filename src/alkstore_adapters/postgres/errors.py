@@ -1,4 +1,4 @@
-"""From a driver's errors to the contract's."""
+"""Translates a driver's errors into alkstore's."""
 
 import psycopg
 

@@ -20,7 +20,7 @@ _ADDITION = re.compile(r"\b(ADD COLUMN|CREATE TABLE|CREATE INDEX|CREATE UNIQUE I
 class Step(NamedTuple):
     sql: str
     table: str
-    # It builds an index on a table that may be large.
+    # Whether it builds an index on a table that may be large.
     builds_index: bool = False
 
     @property

@@ -187,7 +187,7 @@ class PostgresLocks(SqlLocks):
         yield ATOMIC
         if not (yield self._sql["acquire_lock"](**acquire_params(lease))):
             return None
-        # The fence is drawn once the row is ours. One drawn earlier could be lower than the last holder's.
+        # The fence is drawn after the row is locked. One drawn earlier could be lower than the last holder's.
         ((fence,),) = yield self._sql["next_fence"](name=lease.name)
         return int(fence)
 

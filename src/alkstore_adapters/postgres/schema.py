@@ -57,7 +57,7 @@ class Migrator:
         """A current schema is only read, so a role without DDL rights can open it."""
         if not self._pending(connection):
             return
-        connection.silence_limit_s = None  # building an index takes as long as it takes
+        connection.silence_limit_s = None  # the server is silent while it builds an index
         self._begin_alone(connection)
         if self._apply_at_once(connection):
             return
@@ -98,7 +98,7 @@ class Migrator:
     def _apply_at_once(self, connection: Connection) -> bool:
         """Ends the transaction. Nothing is changed if a table is large, or is locked."""
         try:
-            pending = self._pending(connection)  # again: another process may have come first
+            pending = self._pending(connection)  # read again, since another process may have migrated first
             if 1 in pending:
                 # Not IF NOT EXISTS, which needs the right to create schemas even when this one was made for us.
                 exists = connection.run("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", [self._schema])

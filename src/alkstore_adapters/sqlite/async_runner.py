@@ -29,7 +29,7 @@ class _Threads:
         self.process = os.getpid()
         self.reading = ThreadPoolExecutor(readers, "alkstore-reader")
         self.writing = ThreadPoolExecutor(1, "alkstore-writer")
-        # Writers queue here, on the loop. In the thread they would block the open transaction's own calls.
+        # Writers wait here, on the loop. If they waited in the thread, they would block the open transaction's calls.
         self.writer_lock = asyncio.Lock()
         self.transaction_task: asyncio.Task[Any] | None = None
         self.closing = False

@@ -1,4 +1,4 @@
-"""From the errors of `sqlite3` and the substrate to the contract's."""
+"""Translates the errors of `sqlite3` and of the substrate into alkstore's."""
 
 import sqlite3
 

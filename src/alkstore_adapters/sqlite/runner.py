@@ -77,7 +77,7 @@ class SqliteRunner:
         return result
 
     def run_urgently(self, op: Op[T], silence_limit_s: float) -> T:
-        """There is no server to fall silent, and a new connection would wait for the same lock."""
+        """The same as `run`: SQLite has no server to fall silent, and a new connection would wait for the same lock."""
         return self.run(op)
 
     def read(self, op: Op[Any], step: Any, deadline: Deadline) -> Any:

@@ -25,7 +25,7 @@ _FORGET = (
 
 
 def forget_misleading_statistics(writer: Writer, deadline: Deadline) -> None:
-    """For the writer's holder, outside a transaction."""
+    """Call it while holding the writer, and outside a transaction."""
 
     def execute(sql: str) -> object:
         return writer.execute(lambda: (sql, ()), deadline)

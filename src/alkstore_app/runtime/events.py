@@ -1,4 +1,4 @@
-"""What a sleeping waiter is woken by. Any thread may set an event, and one that is set before the sleep is not lost."""
+"""Events that wake a sleeping waiter. Any thread may set an event, and one that is set before the sleep is not lost."""
 
 import asyncio
 import threading

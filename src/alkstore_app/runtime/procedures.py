@@ -30,7 +30,7 @@ class Subscribe(NamedTuple):
 
 
 class Sleep(NamedTuple):
-    """Answered with `None` if it ran its time, else with whether the wake-up matched one of the topics."""
+    """Answered with `None` if nothing woke it, else with whether the wake-up matched one of the topics."""
 
     seconds: float
     stop: StopEvent | None = None

@@ -79,7 +79,7 @@ class Renewer:
         return renewal
 
     def publish_progress(self, job: JobRow) -> None:
-        """For a job that it keeps. Only the latest value is written."""
+        """The job must have been given to `keep`. Only its latest progress is written."""
         is_first = not self._progress
         self._progress[job.claim_key] = job
         if is_first:
@@ -99,7 +99,7 @@ class Renewer:
         inherited = self._renewals.copy() if self._threads and os.getpid() not in self._threads else set()
         thread = threading.Thread(target=self._run, name="alkstore-renewer", daemon=True)
         if self._threads.setdefault(os.getpid(), thread) is thread:
-            self._renewals.difference_update(inherited)  # those are the parent's to keep alive
+            self._renewals.difference_update(inherited)  # the parent renews those
             self._event = AutoResetEvent()  # the parent's thread may have been half way out of the old one
             thread.start()
 

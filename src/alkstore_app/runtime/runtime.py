@@ -47,7 +47,7 @@ class BaseRuntime:
 
     @property
     def closed_by_owner(self) -> bool:
-        """As opposed to still open, or closed because the database went away."""
+        """False while the store is open, and if it closed itself because the database went away."""
         return not self._close_if_dropped.alive
 
     def codec(self, type_: object = None) -> Codec[Any]:

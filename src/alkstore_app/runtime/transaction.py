@@ -77,7 +77,7 @@ class Transaction(_BaseTransaction[OpenTransaction]):
         if kind is None and self._aborted_by is None:
             transaction.end(commit=True)
             return
-        with suppress(AlkstoreError):  # a connection that cannot roll back is closed, which does
+        with suppress(AlkstoreError):  # if this fails the connection is closed, which rolls back too
             transaction.end(commit=False)
         if kind is None:
             self._check_not_aborted()

@@ -81,7 +81,7 @@ class LockService:
             )
 
     def abandon(self) -> Procedure[None]:
-        """After the block raised. Its error matters more than any of ours."""
+        """Release the lock after the block has raised. Our errors are dropped, so that the block's own is seen."""
         self._released = True
         if self._process == os.getpid():
             yield Undo(self._release())

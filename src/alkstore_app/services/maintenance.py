@@ -24,7 +24,7 @@ from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.ports.wakeups import Topic
 
 MAINTAIN_EVERY_S = 10.0
-# So that one round of maintenance stays short after an upgrade.
+# This limit keeps one round of maintenance short after an upgrade.
 _BACKFILL_BATCHES = 100
 _BACKFILL_BYTES = 2**20
 
@@ -96,7 +96,7 @@ def _prune(ports: Ports) -> Op[int]:
 
 
 def _recheck_stalled_sequences(ports: Ports) -> Op[None]:
-    """A process of 1.0 can delete a sequence's job, or its recheck, and tell no one. This finds such keys in time."""
+    """A process of 1.0 can delete a sequence's job, or its recheck, and tell no one. This finds such keys later."""
     stalled = yield from ports.sequences.next_stalled(MAINTENANCE_BATCH)
     yield from add_rechecks(ports, [KeyRecheck(queue, key, 0) for queue, key in stalled])
 

@@ -24,7 +24,8 @@ from alkstore_domain.values.codec import Codec
 
 _TOPIC = Topic("schedules", "")
 _FIRE_BATCH = 20
-# A tick fires many schedules in one transaction. If it waited at debounce keys, two schedulers could deadlock.
+# A tick passes this to `enqueue` as its `tx`, so that it waits for no debounce key's lock. It fires many schedules in
+# one transaction, so two schedulers that waited could deadlock.
 _SHARED_TRANSACTION = object()
 
 

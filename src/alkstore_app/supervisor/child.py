@@ -69,7 +69,7 @@ def work(config: ChildConfig, pipe: Connection, timed_out: Sequence[JobRow]) -> 
 
 
 def _run(loop: asyncio.AbstractEventLoop, worker: Coroutine[object, object, None]) -> None:
-    """asyncio lets these two out of any task, and so out of the loop. They belong to whoever awaits that task."""
+    """A task's SystemExit or KeyboardInterrupt stops the loop. It is restarted, so that the task's awaiter gets it."""
     task = loop.create_task(worker)
     while not task.done():
         with suppress(SystemExit, KeyboardInterrupt):

@@ -87,7 +87,7 @@ class Supervisor:
             raise self._failure
 
     def status(self) -> tuple[WorkerStatus, int, int]:
-        """The processes' statuses as one, how many are up, and how many were replaced. For any thread."""
+        """The combined status, how many processes are up, and how many were replaced. Any thread may call it."""
         with self._counting:
             states, totals = [child.state for child in self._children()], self._past_totals.copy()
         status = supervision.combined_status(states, len(self._slots), time.monotonic())
@@ -96,12 +96,12 @@ class Supervisor:
         return status._replace(is_healthy=is_healthy, totals=totals), len(states), self._restarts
 
     def is_live(self) -> bool:
-        """For any thread."""
+        """Any thread may call it."""
         with self._counting:
             return supervision.is_live([child.state for child in self._children()], time.monotonic())
 
     def reload(self) -> None:
-        """Replace every process, so that it imports the app again. For any thread."""
+        """Replace every process, so that it imports the app again. Any thread may call it."""
         self._source_changed.set()
 
     def _supervise(self, signalled: socket.socket) -> None:

@@ -49,7 +49,7 @@ class TaskDefinition:
     aliases: list[str]
     other_names: set[str]
     signature: TaskSignature
-    # The job with the queue's options alone; the task's defaults for an enqueue; and the job with both.
+    # In order: the job with only the queue options, the task's default enqueue options, and the job with both.
     base: NewJob
     defaults: EnqueueOpts
     template: NewJob

@@ -37,7 +37,7 @@ class StoreProvider:
         self._publishing = threading.Lock()
 
     def open_runtime(self) -> Runtime:
-        """With connections of its own."""
+        """A new runtime, with connections of its own."""
         engine = self._engine()
         engine.open()
         return Runtime(engine, self.settings, overrides=self._overrides)

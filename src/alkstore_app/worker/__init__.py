@@ -1,1 +1,1 @@
-"""The worker: a shell of threads around the domain's step function."""
+"""The worker: the threads that claim and run jobs, as the domain's fetch policy directs."""

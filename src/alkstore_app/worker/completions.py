@@ -17,10 +17,10 @@ class Completions:
 
     def __init__(self) -> None:
         self._ready: deque[Completion] = deque()
-        # Their rows are locked, usually by their own handlers' transactions.
+        # Completions whose rows are locked, usually by their own handlers' transactions.
         self._locked: list[Completion] = []
         self._retry_locked_at = 0.0
-        # Their batch failed. Each is written alone, so that one which cannot be written holds up no other.
+        # Completions whose batch failed. Each is written alone, so that one which cannot be written holds up no other.
         self.failed: deque[Completion] = deque()
         self._retry_failed_at = 0.0
         self._progressed_at = time.monotonic()
@@ -82,7 +82,7 @@ class LastClaim:
         self._all_finished = AutoResetEvent()
 
     def finished(self, attempt: JobAttempt) -> None:
-        """For any thread."""
+        """Any thread may call it."""
         if attempt in self._running:
             self._running.discard(attempt)
             self._first_run_s = self._first_run_s or attempt.run_s

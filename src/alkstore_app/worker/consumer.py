@@ -88,7 +88,7 @@ class ConsumerRunner:
                 yield from self._holding(lock, self._catch_up_with_retries(lock, stop))
 
     def run_once(self) -> Procedure[EventRetry | None]:
-        """Until it has caught up, or an event fails."""
+        """Handle events until the consumer has caught up, or one of them fails."""
         lock = self._new_lock()
         if isinstance((yield self._lock_if_events(lock, False)), NotYet):
             return None

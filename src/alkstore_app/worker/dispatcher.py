@@ -48,7 +48,7 @@ class Dispatcher:
         jobs_left: Callable[[int], int],
     ) -> None:
         """`jobs_left` is told how many jobs have started, and says how many more may."""
-        # From a job's claim until its transition is written.
+        # A job is held from its claim until its transition is written.
         self.held: dict[ClaimKey, JobAttempt] = {}
         self.event = AutoResetEvent()
         self.totals: defaultdict[tuple[str, AttemptOutcome], int] = defaultdict(int)
@@ -80,7 +80,7 @@ class Dispatcher:
 
     @property
     def problem(self) -> str | None:
-        """Why the worker is unhealthy, if it is. For any thread."""
+        """Why the worker is unhealthy, if it is. Any thread may call it."""
         if (outage := self._outage.problem) is not None:
             return outage
         if (stalled_s := self._completions.stalled_s()) >= STALLED_AFTER_S:
@@ -95,13 +95,13 @@ class Dispatcher:
         return attempt
 
     def finished(self, attempt: JobAttempt, ended: HandlerResult) -> None:
-        """For any thread."""
+        """Any thread may call it."""
         self._completions.add(attempt.completion(ended))
         self._last_claim.finished(attempt)
         self.event.set()
 
     def run(self, consumers_are_idle: Callable[[], bool]) -> None:
-        """Until the worker is stopping and holds nothing, or a burst has run out of work."""
+        """Run until the worker is stopping and holds nothing, or a burst has run out of work."""
         try:
             while self._is_busy or not self._stop.is_set():
                 try:

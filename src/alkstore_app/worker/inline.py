@@ -30,7 +30,7 @@ class InlineWorker:
         self._raise_errors = raise_errors
         self._tried: set[int] = set()
         self._ran = 0
-        # Jobs that came round again. They stay claimed until the end, so that claims get past them.
+        # Jobs that were claimed a second time. They stay claimed until the end, so that later claims skip them.
         self._set_aside: list[JobRow] = []
 
     def run(self) -> Procedure[int]:

@@ -30,7 +30,7 @@ class MaintenanceLoop:
         return self._dispatcher.problem or self._outage.problem
 
     def run(self, stopping: Stop, closing: threading.Event) -> None:
-        """It goes on through the grace, when jobs can still be cancelled."""
+        """It goes on through the grace period, when jobs can still be cancelled."""
         maintain_at = heartbeat_at = 0.0
         while True:
             try:

@@ -19,7 +19,7 @@ _MAX_CONCURRENCY = 10_000
 
 
 class WorkerOptions(NamedTuple):
-    queues: tuple[str, ...]  # none means those of the app's tasks
+    queues: tuple[str, ...]  # if empty, the worker serves the queues that the app declares
     concurrency: int
     grace_s: float
     burst: bool
@@ -41,7 +41,7 @@ class SupervisorLink(Protocol):
     timed_out: Sequence[JobRow]  # the jobs for which this process's predecessor was killed
 
     def send(self, message: Message) -> None:
-        """For any thread."""
+        """Any thread may call it."""
 
 
 def _served_queue(label: str, name: object) -> Decision[str]:

@@ -30,7 +30,7 @@ class QueuePoller:
 
     def found_jobs(self, fetch: Fetch, claimed: Sequence[JobRow]) -> None:
         self.state = fetch_policy.after_jobs(self.state, fetch, claimed, time.monotonic())
-        # A second success in a row means a backlog.
+        # Two claims in a row that find jobs mean a backlog, which needs no wake-ups.
         if fetch.poll.expect_work and (wake := self._subscribed.pop(fetch.poll.queue, None)) is not None:
             self._wakeups.unsubscribe(wake)
 

@@ -24,7 +24,8 @@ from alkstore_domain.worker.supervision import JobEnded, JobStarted
 A = TypeVar("A", bound=BaseAttempt)
 Finished: TypeAlias = Callable[[Any, HandlerResult], None]
 
-# Quick tasks then end before the garbage collector sees them. Making 500 at once costs it a fifth of the time.
+# Async handlers start in small groups, so that quick ones end before the garbage collector scans them. With 500 started
+# at once, collection takes a fifth of the time.
 _TASKS_AT_ONCE = 25
 
 
@@ -61,7 +62,7 @@ class HandlerPool:
                 self._for_threads.put((attempt, finished))
 
     def invoke(self, attempt: BaseAttempt) -> HandlerResult:
-        """Run a handler, and wait for it. Not for the loop's own thread."""
+        """Run a handler, and wait for it. Never call it on the loop's own thread."""
         context = self._context_for(attempt)
         if attempt.is_async:
             return self._loop_for_threads.run(aexecute(attempt), context)

@@ -11,7 +11,7 @@ _USUAL_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, si
 
 
 class _Forking(threading.local):
-    # The defaults are for uWSGI, which can run the hook in the child without the hook before the fork.
+    # The defaults are for uWSGI, which can run the after-fork hook in a child without the before-fork hook.
     ours: Set[int] = frozenset()
     blocked: Set[int] = frozenset()
 

@@ -1,4 +1,4 @@
-"""A worker's life: start its threads, run until asked to stop, and wind down within the grace."""
+"""A worker's life: start its threads, run until asked to stop, and wind down within the grace period."""
 
 import asyncio
 import sys
@@ -74,7 +74,7 @@ class Worker:
             raise self._crash
 
     def _queues(self) -> tuple[str, ...]:
-        """Not settled until the lifespan, which may declare tasks, has been entered."""
+        """Call it after the lifespan hook has been entered, because that hook may declare tasks."""
         return self._options.queues or tuple(self._registry.queues())
 
     def _prepare(self) -> Procedure[ScheduleService]:
@@ -105,7 +105,7 @@ class Worker:
                 await self._event.wait(_STATUS_EVERY_S if isinstance(stop, StopEvent) else _CHECK_STOP_S)
             if self._is_recycling and self._supervisor is not None:
                 self._supervisor.send("recycling")
-                # Nothing is waiting for this process to end, so the grace begins only if it is also asked to stop.
+                # Nothing is waiting for this process to end, so the grace period begins only if it is asked to stop.
                 await self._wait_while(lambda: self._crash is None and not stop.is_set())
         except BaseException:
             self._grace_s = 0
@@ -148,7 +148,7 @@ class Worker:
             self._spawn("scheduler", partial(self._run_until_stopped, "the scheduler", scheduler.run))
 
     def _send_status(self) -> None:
-        """From the event loop, so that the supervisor notices if the loop is blocked."""
+        """It is sent from the event loop, so that the supervisor notices if the loop is blocked."""
         if self._supervisor is not None and time.monotonic() >= self._status_at:
             self._status_at, dispatcher = time.monotonic() + _STATUS_EVERY_S, self._dispatcher
             is_healthy = self._maintenance.problem is None and not self._stopping.is_set()
@@ -221,7 +221,7 @@ class Worker:
     def _dispatch(self) -> None:
         self._dispatcher.run(self._consumers_are_idle)
         self._stopping.set()
-        with suppress(DatabaseError):  # then it shows as lost for a while
+        with suppress(DatabaseError):  # if this fails, the worker shows as lost for a while
             self._maintenance.send_heartbeat(leaving=True)
 
     def _consumers_are_idle(self) -> bool:
@@ -239,7 +239,7 @@ class Worker:
                 self._runtime.drive(sleep(outage.failed(error), self._stopping))
 
     def _on_signal(self) -> None:
-        if self._signalled.is_set():  # the second one ends the grace
+        if self._signalled.is_set():  # a second signal ends the grace period
             self._grace_s = 0
         self._signalled.set()
 

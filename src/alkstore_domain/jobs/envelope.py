@@ -15,7 +15,7 @@ def envelope(task: str, kwargs: dict[str, object]) -> dict[str, object]:
 
 
 def load_envelope(text: str) -> TaskCall:
-    """It raises, as `Codec.load` does."""
+    """The task's name and arguments. Like `Codec.load`, it raises `CodecError` and returns no `Decision`."""
     if isinstance(payload := from_text(text), dict):
         task, kwargs = payload.get("task"), payload.get("kwargs", {})
         if isinstance(task, str) and isinstance(kwargs, dict):
@@ -32,7 +32,7 @@ def may_be_envelope(payload: str) -> bool:
 
 
 def task_of(payload: str) -> str | None:
-    """The task of a job that did not come from `task.enqueue`. `{"task": "buy milk"}` is a plain job."""
+    """The task of a job that did not come from `task.enqueue`. A payload that lacks `kwargs` names none."""
     plain = _UNTYPED.decode(payload).value_or(None) if may_be_envelope(payload) else None
     if not isinstance(plain, dict) or not isinstance(plain.get("kwargs"), dict):
         return None

@@ -142,7 +142,7 @@ class JobRow(NamedTuple):
     error_type: str | None
     history: str | None
     parent_id: int | None
-    # Whether it has ever recorded a call.
+    # Whether the job has ever recorded a workflow call, such as a step.
     is_workflow: bool | None
     waiting_for: str | None
     progress: str | None
@@ -182,7 +182,7 @@ class JobRow(NamedTuple):
 
     @property
     def has_started(self) -> bool:
-        """A job that snoozed has its attempt back, but it is no longer due when it first was."""
+        """A snooze gives the attempt back, so it shows only as a `run_at` that differs from `first_run_at`."""
         return bool(self.attempts or self.history or self.is_workflow) or self.run_at != self.first_run_at
 
     def due_at(self, run_at: Micros, now: Micros) -> "JobRow":

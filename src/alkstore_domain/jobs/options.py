@@ -1,4 +1,4 @@
-"""From the options that users give to the job that is written."""
+"""Checks the options that users give, and turns them into the job to insert."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -122,7 +122,7 @@ OUTBOX_DEFAULTS = QUEUE_DEFAULTS._replace(max_attempts=5, visibility_timeout=60 
 TASK_DEFAULTS = QUEUE_DEFAULTS._replace(visibility_timeout=30 * SECOND, done_retention=DAY)
 
 _MAX_RETRY_DELAYS = 100
-# An option that means nothing without another.
+# Each of these options means nothing without the key that it maps to.
 _NEEDS = {
     "concurrency_limit": "concurrency_key",
     "skip_if_dead": "order_key",

@@ -172,7 +172,7 @@ def suspend(job: JobRow, wait: Wait) -> SetState:
 
 
 def wake(job: JobRow, now: Micros) -> JobRow:
-    """It goes ahead of the jobs that were enqueued after it. A worker that lacks its task waits 24 hours from now."""
+    """A woken job goes ahead of those enqueued after it. The 24 hours allowed for an unknown task start again."""
     return job._replace(waiting_for=None, first_run_at=now).due_at(min(job.created_at, now), now)
 
 
@@ -221,9 +221,8 @@ def rerun(job: JobRow, now: Micros) -> Edit:
     if job.phase not in ENDED:
         return None
     fresh = job._replace(expires_at=None, ended_at=None, claimed_at=None, worker_id=None, reason=None)
-    if (
-        job.sequence_key is not None and not job.is_halting
-    ):  # it left its sequence when it ended, so it waits its turn again
+    if job.sequence_key is not None and not job.is_halting:
+        # The job left its sequence when it ended, so it waits for its turn again.
         fresh = fresh._replace(blocked=True)
     elif job.sequence_key is None:
         fresh = fresh._replace(blocked=None)

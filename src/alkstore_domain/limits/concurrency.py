@@ -1,4 +1,4 @@
-"""Concurrency keys: a job is claimed only while fewer than its limit with its key are processing.
+"""Concurrency keys: a job is claimed only while fewer jobs with its key are processing than its limit.
 
 A job that must wait for a slot is parked, which takes it out of the index that claims read.
 

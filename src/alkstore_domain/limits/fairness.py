@@ -1,6 +1,6 @@
 """Fair keys: within a priority, the keys that have ready jobs take turns, by weighted round robin.
 
-A claimer goes round the keys in sorted order, in laps. The jobs that have no key are one more stop, the first.
+A claimer goes round the keys in sorted order, in laps. The jobs that have no key count as the first key.
 
 Invariants:
 - In each lap the lightest key gets one job, and each other key gets more in proportion to its weight.
@@ -50,7 +50,7 @@ class ListKeys(NamedTuple):
 
 
 class Take(NamedTuple):
-    """Claim the first jobs of each key, as many as it is named. Answered with the jobs, by key and in claim order."""
+    """Claim one job of a key for each time that it is listed. Answered with the jobs, by key and in claim order."""
 
     keys: Sequence[str]
 

@@ -14,7 +14,7 @@ from alkstore_domain.validation import RESERVED_PREFIX
 
 _MAX_WAL_BYTES = 128 * 1024 * 1024
 _MAX_TRANSACTION_AGE: Micros = 600 * SECOND
-# The releases that fixed the race: one, and two that were patched into older lines.
+# The SQLite release that fixed the race between a WAL reset and a commit, and its two backports.
 _WAL_RESET_FIXED = (3, 51, 3)
 _WAL_RESET_BACKPORTS = ((3, 50, 7), (3, 44, 6))
 
@@ -39,7 +39,7 @@ class PreparedTransaction(NamedTuple):
 
 @frozen
 class EngineStatus:
-    """Each engine gives those that it has."""
+    """Facts about the database. Each engine fills in the fields that apply to it."""
 
     schema: SchemaRevision
     library_revision: int

@@ -55,7 +55,7 @@ class WorkerRecord:
     seen_at: Micros = 0
     # Why the worker is unhealthy, if it is.
     problem: str | None = None
-    # Of alkstore. Version 1.0.0 reports neither this nor its consumers.
+    # The worker's version of alkstore. Version 1.0.0 reports neither this nor its consumers.
     version: str | None = None
     # Each is a stream's name and a consumer's.
     consumers: list[tuple[str, str]] = field(factory=list, converter=_pairs)

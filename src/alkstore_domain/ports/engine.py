@@ -63,7 +63,7 @@ class Engine(Protocol):
 
     @property
     def identity(self) -> DatabaseIdentity:
-        """As it was when the engine opened."""
+        """Which database this is, as it was read when the engine opened."""
 
     def open(self) -> None:
         """Connect, and check or migrate the schema. Making an engine does no I/O."""
@@ -74,6 +74,6 @@ class Engine(Protocol):
     def async_runner(self) -> AsyncRunner: ...
 
     def check_open(self) -> None:
-        """Raise `Closed`, with the reason, if the engine is."""
+        """Raise `Closed`, with the reason, if the engine is closed."""
 
     def close(self) -> None: ...

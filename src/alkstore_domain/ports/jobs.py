@@ -96,7 +96,7 @@ class JobMaintenance(Protocol):
     def lock_expired(self, queue: str, limit: int) -> Op[list[JobRow]]: ...
 
     def promote(self, queue: str, limit: int) -> Op[list[int]]:
-        """Make the scheduled jobs that are due ready. It only locks the waiting workflows, and returns their ids."""
+        """Make due scheduled jobs ready. Waiting workflows are locked but not changed, and their ids are returned."""
 
     def prune(self, limit: int) -> Op[list[int]]:
         """Delete jobs that are past their retention, and return their ids."""

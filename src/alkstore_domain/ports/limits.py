@@ -24,14 +24,14 @@ class ConcurrencyKeys(Protocol):
         """If this claim's job was deleted and it still holds a slot, free that now."""
 
     def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int]]]:
-        """The id, the key and the job's id of those that are due."""
+        """The rechecks that are due, each as its own id, its key and its job's id."""
 
     def delete_rechecks(self, ids: Sequence[int]) -> Op[None]: ...
     def queues_with_rechecks(self) -> Op[list[str]]: ...
     def parked_partitions(self, queue: str, keys: Collection[str]) -> Op[list[Partition]]: ...
 
     def still_parked(self, queue: str, partitions: Collection[Partition]) -> Op[list[Partition]]:
-        """Those that have a job which waits for a slot."""
+        """Those of the partitions that still have a job waiting for a slot."""
 
     def park(self, queue: str, partition: Partition, limit: int) -> Op[int]:
         """Like `unpark`, it takes the first jobs in claim order, and skips rows that others have locked."""
@@ -77,7 +77,7 @@ class Fairness(Protocol):
     def forget_turns(self) -> None: ...
 
     def top_priority(self, queue: str, below: int) -> Op[int | None]:
-        """Among the ready jobs, with a fair key or without."""
+        """The highest priority under `below` that has a ready job, with a fair key or without."""
 
     def list_keys(self, queue: str, priority: int, asked: ListKeys) -> Op[tuple[list[Weighted], int]]: ...
 
@@ -89,7 +89,7 @@ class Fairness(Protocol):
         now: Micros,
         excluded: Collection[Partition],
     ) -> Op[list[Candidate]]:
-        """`JobClaims.lock_ready`, for so many jobs of each key."""
+        """`JobClaims.lock_ready`, for a given number of jobs of each fair key."""
 
     def block(self, ids: Sequence[int]) -> Op[None]:
         """These locked jobs wait for a concurrency slot, until their partitions are unparked."""

@@ -40,7 +40,7 @@ class AdminQueries(Protocol):
         """The tasks of the jobs that are next to be claimed."""
 
     def deferred(self, queue: str, limit: int) -> Op[list[str | None]]:
-        """The tasks of those of the next scheduled jobs that wait for a worker that knows them."""
+        """Among the next scheduled jobs, the tasks of those that a worker put off as unknown."""
 
     def halting_jobs(self, queue: str, limit: int) -> Op[list[JobRow]]:
         """The dead jobs that halt their order keys, oldest first and without payloads."""
@@ -59,7 +59,7 @@ class Introspection(Protocol):
     def status(self) -> Op[EngineStatus]: ...
 
     def identity(self) -> Op[DatabaseIdentity]:
-        """Of the database that this runs on. A caller's connection is asked once, and its answer is kept."""
+        """Which database this operation runs on. A caller's connection is asked once, and its answer is kept."""
 
     def known_identity(self, tx: object) -> DatabaseIdentity | None:
         """The kept answer, if `tx` is a driver's connection that has one. This is quicker than an operation."""

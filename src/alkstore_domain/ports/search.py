@@ -27,7 +27,7 @@ class JobSearch(Protocol):
     """An `index` of `None` stands for every job. `low` and `high` are included."""
 
     def span(self, index: Index | None, low: int, high: int, limit: int, *, newest_first: bool) -> Op[Span | None]:
-        """Of the first `limit` jobs in this range, or `None` if it has none."""
+        """The span of the first `limit` jobs in this range, or `None` if it has none."""
 
     def candidates(self, index: Index | None, low: int, high: int, wanted: JobFilter) -> Op[list[tuple[int, int]]]:
         """The id and the size in bytes of each job in this range that may match."""

@@ -1,4 +1,4 @@
-"""Which database a connection is to."""
+"""Identifies the database behind a connection."""
 
 from typing import NamedTuple
 

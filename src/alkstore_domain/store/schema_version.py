@@ -14,7 +14,8 @@ class SchemaRevision(NamedTuple):
 
 
 NO_SCHEMA = SchemaRevision(0, 0)
-# How long `open` waits for a migration that is held up. It has a limit because the caller's own transaction may be why.
+# How long `open` waits for a migration that is held up. The wait is limited because the caller's own transaction may be
+# what holds it up.
 MIGRATION_PATIENCE_S = 60.0
 
 

@@ -1,7 +1,8 @@
 """Payloads to and from compact, ASCII-escaped JSON.
 
 `json` and cattrs refuse by raising, at any depth, and so does the code around them in this package. The functions that
-other packages call are marked `@refusing`, and return a `Decision`.
+other packages call are marked `@refusing`, and return a `Decision`. The exceptions are those named `load…`, which
+raise, because they decode for a property or for the executor.
 """
 
 import json
@@ -120,7 +121,7 @@ class Codec(Generic[T]):
         return [to_text(self.to_plain(value)) for value in each_payload(values)]
 
     def load(self, text: str) -> T:
-        """For the properties that decode a payload when the user reads it, and so must raise."""
+        """Raises `CodecError` and returns no `Decision`, for properties such as `Job.payload` that decode when read."""
         plain: Any = from_text(text)
         return plain if self.type is None else self.from_plain(plain)
 

@@ -67,7 +67,7 @@ def make_converter() -> cattrs.Converter:
         converter.register_structure_hook(scalar, _expect)
     converter.register_structure_hook(float, _float)
     converter.register_structure_hook(Enum, _enum)
-    # A hook for a class outranks any hook with a predicate. The other text forms yield to a user's hook of either kind.
+    # A hook for a class outranks any hook with a predicate. A user's hook of either kind beats the other text forms.
     for kind in _TEXT_IN_1_0:
         converter.register_unstructure_hook(kind, TEXT_FORMS[kind].write)
         converter.register_structure_hook(kind, _from_text)

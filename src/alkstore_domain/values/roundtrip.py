@@ -43,7 +43,7 @@ def round_trips(given: Any, restored: Any) -> bool:
 
 
 def find_change(given: Any, restored: Any) -> Change | None:
-    """A collection may come back as another kind, and a dict as the class that it spells. Nothing else may change."""
+    """A collection may come back as another kind, and a dict as a class with those fields. Nothing else may change."""
     kind, other = type(given), type(restored)
     with suppress(AttributeError):  # a record compares a field with `init=False` that is not set
         if given == restored:

@@ -64,7 +64,7 @@ class TaskSignature:
         return [self._encode_call(converter, (), kwargs) for kwargs in each_payload(kwargs_list)]
 
     def load_call(self, converter: cattrs.BaseConverter, kwargs: dict[str, object]) -> dict[str, Any]:
-        """It raises, as `Codec.load` does, because the executor catches whatever preparing a call raises."""
+        """Decodes a call's arguments. Like `Codec.load` it raises, and the executor catches the error."""
         if (error := self.argument_error(kwargs)) is not None:
             raise CodecError(error)
         return self._convert(converter, kwargs, Codec.from_plain)

@@ -28,7 +28,7 @@ _read_newer_type = ContextVar("read_newer_type", default=False)
 
 
 def note_newer_type() -> None:
-    """Called by a hook that reads what 1.0.0 could not. In a union it yields, so old payloads keep their meaning."""
+    """Called by a hook for a type that 1.0 could not read. A union prefers its other members, as 1.0 would have."""
     _read_newer_type.set(True)
 
 

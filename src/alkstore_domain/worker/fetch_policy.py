@@ -1,4 +1,4 @@
-"""A worker's state machine: from which queue to claim next, how many jobs, and when to wait.
+"""A worker's fetch policy: from which queue to claim next, how many jobs, and when to wait.
 
 - Queues take turns, and those that are due share the free slots.
 - A job that was rescued may be what killed its last worker, or may only have run beside that. So rescued jobs start

@@ -12,15 +12,15 @@ from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.jobs.job import ClaimKey, JobRow
 from alkstore_domain.monitoring.records import AttemptOutcome
 
-# How long handlers that were asked to stop, and their last writes, are given to do so.
+# How long handlers get to end once they are asked to stop, including the writing of their transitions.
 STOP_TIMEOUT_S = 2.0
-# How long past its grace a stopping process may live.
+# How long past its grace period a stopping process may live.
 EXIT_TIMEOUT_S = STOP_TIMEOUT_S + 3
 
 _STATUS_TIMEOUT_S = 10.0
 _FIRST_RESTART_S = 0.05
 _MAX_RESTART_S = 5.0
-# Even with no grace, a handler that was cancelled at its time limit gets a moment to unwind.
+# Even with no grace period, a handler that was cancelled at its time limit gets a moment to unwind.
 _MIN_OVERRUN_S = 0.5
 
 
@@ -52,9 +52,9 @@ Message: TypeAlias = (
 class ProcessState(NamedTuple):
     is_ready: bool = False
     has_finished: bool = False
-    # It has reached one of its limits.
+    # Whether the process has reached `--max-jobs` or `--max-memory`.
     is_recycling: bool = False
-    # The source has changed since it started.
+    # Whether the source has changed since the process started.
     is_outdated: bool = False
     failure: AlkstoreError | None = None
     exit_by: float = math.inf

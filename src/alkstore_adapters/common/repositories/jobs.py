@@ -45,7 +45,7 @@ def read_clock(sql: Queries) -> Op[Micros]:
 
 @frozen
 class SqlJobInserts(Repository):
-    # A handle gives the same template again and again, so the last one's statement is kept, by identity.
+    # A handle passes the same template object at each enqueue, so the last one's statement and parameters are cached.
     _last: list[tuple[NewJob, Query, Params]] = field(factory=list, init=False)
 
     def insert(self, jobs: Alike) -> Op[list[int]]:

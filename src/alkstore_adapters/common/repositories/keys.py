@@ -22,13 +22,13 @@ from alkstore_domain.ports.runner import Op, Rows
 from alkstore_domain.units import Micros
 
 _START = ("", "")
-# Enough to outlast a claim or a short transaction that has the row, and too few to be held up by a long one.
+# Enough tries to outlast a claim or a short transaction that has locked the row, but not a long transaction.
 _LOCK_TRIES = 20
 
 
 @frozen
 class SqlSequences(Repository):
-    # The sequence after which `next_stalled` goes on.
+    # The queue and the key after which the next call of `next_stalled` resumes.
     _cursor: list[str] = field(factory=lambda: list(_START), init=False)
 
     def first(self, queue: str, key: str) -> Op[JobRow | None]:
@@ -53,7 +53,7 @@ class SqlSequences(Repository):
             yield self._sql["set_blocked"](ids=ids, phase=phase, blocked=False)
 
     def lock_debounce_key(self, queue: str, key: str) -> Op[None]:
-        """On SQLite the one writer has every key."""
+        """SQLite has only one writer, so there is nothing to lock. Postgres overrides this."""
         yield from ()
 
     def lock_last(self, queue: str, key: str) -> Op[JobRow | None]:
@@ -79,7 +79,7 @@ class SqlSequences(Repository):
 
 @frozen
 class SqlFairness(Repository):
-    """Turns live in memory. Only a store's first one is stored, so that short-lived claimers take turns too."""
+    """A claimer's position is kept in memory. A store also saves its first, so short-lived claimers rotate too."""
 
     _turns: dict[str, dict[int, Turn]] = field(factory=dict, init=False)
 

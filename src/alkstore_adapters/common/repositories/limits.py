@@ -64,7 +64,7 @@ class SqlConcurrencyKeys(Repository):
         return int((yield self._sql["set_blocked"](ids=to_json(ids), phase="parked", blocked=False))) if ids else 0
 
     def unpark(self, queue: str, partition: Partition, limit: int) -> Op[int]:
-        """Jobs with a fair key count even if they are ready already. Passing over those could take a long scan."""
+        """A job with a fair key counts towards `limit` even if it is not blocked. Skipping those could be slow."""
         ids = yield from self._lock_partition(queue, partition, limit, "parked")
         return int((yield self._sql["make_ready"](ids=to_json(ids)))) if ids else 0
 
@@ -73,7 +73,7 @@ class SqlConcurrencyKeys(Repository):
 
 
 def to_control(rows: Rows) -> QueueControl:
-    """From a queue's row in `gates`. If it has none, there is no row, or an outer join's NULLs."""
+    """Reads a queue's row in `gates`. A queue that has none gives no rows, or the NULLs of an outer join."""
     if not rows or rows[0][0] is None:
         return UNRESTRICTED
     paused, limit, per, burst, *used = rows[0]

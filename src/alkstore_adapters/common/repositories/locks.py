@@ -15,7 +15,7 @@ def acquire_params(lease: LockLease) -> Params:
 
 
 def read_holder(token: int, holder: str | None) -> str | None:
-    """When 1.0 takes over an expired lock it leaves the last holder's name, which the token gives away."""
+    """1.0 takes over an expired lock without replacing its holder, so a name counts only if its token matches."""
     stored = json.loads(holder or "{}")
     return str(stored["process"]) if stored.get("token") == token else None
 

@@ -31,7 +31,7 @@ class SqlWorkerRegistry(Repository):
     def all(self) -> Op[list[WorkerRecord]]:
         workers = []
         for worker_id, started_at, seen_at, description in (yield self._sql["all_workers"]()):
-            described = json.loads(description)  # a newer worker may say more, and an older one less
+            described = json.loads(description)  # a newer worker may store more fields, an older one fewer
             fields = {name: described[name] for name in _DESCRIBED if name in described}
             workers.append(WorkerRecord(worker_id, **fields, started_at=started_at, seen_at=seen_at))
         return workers

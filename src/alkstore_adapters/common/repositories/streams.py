@@ -16,7 +16,7 @@ _converter = Converter()
 
 @frozen
 class SqlEvents(Repository):
-    """Numbers events as they are written. That is all it takes where there is one writer at a time."""
+    """Numbers events as they are written. That is enough for an engine that has one writer at a time."""
 
     # Makes the one parameter that the engine's `insert_events` reads its payloads from.
     _pack: Callable[[Sequence[str]], str]

@@ -162,7 +162,7 @@ WHERE queue = :queue AND phase = 'dead' AND id > :after ORDER BY id LIMIT CAST(:
 SELECT COALESCE(max(id), 0) FROM {@jobs};
 
 -- name: lock_jobs (locks)
--- It meets the condition of no partial index, which leaves the primary key.
+-- The WHERE matches no partial index, so the planner uses the primary key.
 SELECT CAST({json_array}({job_columns_no_payload}) AS {raw}) FROM {@jobs}
 WHERE id {in_ids} AND queue = :queue ORDER BY id {for_update};
 

@@ -42,7 +42,7 @@ WITH RECURSIVE found (found_key, found_limit) AS (
 SELECT found_key, found_limit FROM found WHERE found_limit > 0;
 
 -- name: waiting_partitions (reads)
--- Unlike parked_partitions it reads every parked job of these keys, which have few left.
+-- Unlike parked_partitions, it reads every parked job of these keys. It is asked only of keys that have few left.
 SELECT DISTINCT concurrency_key, concurrency_limit FROM {json_each}(:keys) CROSS JOIN {@jobs} {by jobs_keyed}
 WHERE queue = :queue AND phase = 'parked' AND concurrency_key = value AND ended_at IS NULL
     AND (fair_key IS NULL OR blocked);

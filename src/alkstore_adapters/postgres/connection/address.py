@@ -13,7 +13,7 @@ from alkstore_domain.errors import InvalidArgument
 
 log = logging.getLogger("alkstore")
 
-# The function may call a secrets service, which an outage should not flood.
+# The URL function may call a secrets service, which an outage should not flood.
 _ASK_EVERY_S = 1.0
 
 
@@ -25,7 +25,7 @@ class Address:
         self._is_failing = False
 
     def alternative(self, url: str) -> "Address":
-        """Another way to the same database. If it has the same login, it follows that login's changes."""
+        """A second URL for the same database. If it has the same login, it picks up that login's changes."""
         current_url = self._current_url
         if current_url is None or _login(_parse(url)) != _login(self.parameters):
             return Address(url)

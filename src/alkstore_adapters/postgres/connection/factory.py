@@ -34,7 +34,7 @@ C = TypeVar("C", Connection, AsyncConnection)
 # Logic that is written once for sync and asyncio. It yields functions, which `drive` calls, or `adrive` awaits.
 Calls: TypeAlias = Generator[Callable[[], Any], Any, T]
 
-# How much longer than a lock wait a server may say nothing, before we take the connection for dead.
+# A connection counts as dead once its server has been silent for `busy_timeout_s` plus this margin.
 _SILENCE_MARGIN_S = 5.0
 # The server ends one of our transactions after this long idle, so that a frozen process cannot keep its locks.
 _IDLE_IN_TRANSACTION_MS = 5000
@@ -96,7 +96,7 @@ class ConnectionFactory:
                 connection = yield from self._open(kind, self._address.parameters | _PRIMARY, within_s)
                 standby.pgconn.finish()
         if connection.is_read_only:
-            # Connecting is slow past a host that does not answer, and should not then take most of a reader's time.
+            # A host that does not answer makes connecting slow, and reconnecting must not take most of a reader's time.
             now = time.monotonic()
             connection.reuse_until = now + max(_READ_ONLY_REUSE_S, 2 * (now - began))
         return connection
@@ -114,7 +114,7 @@ class ConnectionFactory:
     def _set_up(self, connection: Connection | AsyncConnection, within_s: float | None) -> SqlProgram[None]:
         unwrap(check_postgres_version(connection.info.server_version))
         connection.silence_limit_s = within_s or self.silence_limit_s
-        connection.mode = self._pooled  # which is safe anywhere
+        connection.mode = self._pooled  # this mode is safe with or without a pooler
         ((backend, connection.is_read_only, self.encoding.name),) = yield (
             "SELECT pg_backend_pid(), current_setting('transaction_read_only') = 'on', getdatabaseencoding()",
             None,
@@ -170,7 +170,7 @@ def keeps_sessions(connection: Connection, factory: ConnectionFactory) -> bool:
         with closing(factory.connect(_PROBE_S)) as other:
             # In this order, because a LISTEN could stay behind in a session that is shared.
             return _has_own_backend(connection, other) and _receives_notify(connection, other)
-    except psycopg.Error:  # it has no second session to give, or leads to a standby, and neither tells its mode
+    except psycopg.Error:  # the pooler has no second session, or leads to a standby, so its mode is unknown
         return True
 
 
@@ -180,7 +180,7 @@ def _has_own_backend(connection: Connection, other: Connection) -> bool:
 
 
 def _receives_notify(connection: Connection, other: Connection) -> bool:
-    """Two quiet poolers behind one address pass the first test, if each has one of our connections."""
+    """`_has_own_backend` is not enough: two idle poolers behind one address pass it, if each gets one connection."""
     channel = f"alkstore_{secrets.token_hex(16)}"
     connection.run(f"LISTEN {channel}")
     try:

@@ -99,7 +99,7 @@ def _with_silence_limit(exchange: Generator[Any, Any, T], limit_s: float | None)
 class _Client:
     def __init__(self, pgconn: PGconn) -> None:
         self._pgconn = pgconn
-        # By statement, since choosing a loader for each of a job's columns takes longer than loading the job.
+        # Kept by statement, since choosing a loader for each of a job's columns takes longer than loading the job.
         self._loaders: dict[str, abc.Transformer] = {}
         self._prepared: dict[str, bytes] = {}
 
@@ -111,7 +111,7 @@ class _Client:
             values: Sequence[bytes | None]
             if None in arguments:
                 values = [None if value is None else str(value).encode() for value in arguments]
-            else:  # this takes half as long
+            else:  # with no NULL to test for, this takes half as long
                 values = list(map(str.encode, map(str, arguments)))
             if prepare:
                 name = self._prepared.get(sql) or (yield from self._prepared_as(sql))
@@ -125,7 +125,7 @@ class _Client:
         loader = known or Transformer()
         _set_pgresult(loader, result, set_loaders=known is None)
         rows = _load_rows(loader, 0, result.ntuples, tuple)
-        _set_pgresult(loader, None, set_loaders=False)  # or an idle connection would keep it
+        _set_pgresult(loader, None, set_loaders=False)  # or the cached loader would keep the result alive
         if arguments is not None:
             self._loaders[sql] = loader
         return rows
@@ -149,5 +149,5 @@ class _Client:
                 error = error_from_result(result)
                 if isinstance(error, errors.InvalidSqlStatementName):  # the user's SQL deallocated them
                     self._prepared.clear()
-                raise error if error.sqlstate else errors.OperationalError(str(error))  # libpq's own has no state
+                raise error if error.sqlstate else errors.OperationalError(str(error))  # libpq's own have no SQLSTATE
         return results[-1]

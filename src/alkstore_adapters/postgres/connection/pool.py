@@ -24,12 +24,12 @@ from alkstore_domain.ports.runner import adrive, drive
 C = TypeVar("C", Connection, AsyncConnection)
 
 _RECONNECT_EVERY_S = 0.2
-# A connection that answered this recently is not checked. The server could as well stop just after the check.
+# A connection that was used this recently is not checked, since its server could just as well stop after the check.
 _FRESH_S = 0.0005
 
 
 class _Permits:
-    """A `threading.Semaphore`, which is written in Python and takes ten times as long as this."""
+    """A semaphore. `threading.Semaphore` is written in Python, and takes ten times as long."""
 
     def __init__(self, size: int) -> None:
         self._unused = itertools.repeat(True, size)

@@ -1,5 +1,5 @@
 -- name: wait_for_key (locks)
--- The lock that lock_keys tries.
+-- Waits for the advisory lock that lock_keys only tries to take.
 SELECT 1 FROM pg_advisory_xact_lock(
     hashtextextended(CAST(:queue AS text) || '/' || :key, (SELECT CAST(tableoid AS bigint) FROM {@meta} LIMIT 1))
 );

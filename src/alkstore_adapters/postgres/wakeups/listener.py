@@ -164,7 +164,7 @@ class ListenThread:
             connection.run("".join(f"LISTEN {name};" for name in new.values()))
             self._channels.update(new)
             self._topics.update({name: topic for topic, name in new.items()})
-            self._waiters.wake(set(new), matched=False)  # for commits made before now
+            self._waiters.wake(set(new), matched=False)  # a commit before the LISTEN sent them nothing
 
     def _wanted(self) -> set[Topic]:
         return self._waiters.topics() | {Topic("channel", name) for name in self._waiters.channels.names()}

@@ -38,7 +38,7 @@ class WakeNotifier:
             yield self._notify(channel=channel(self._schema, topic), payload="").bind(style)
 
     def after_commit(self, topics: Iterable[Topic]) -> Iterable[Request]:
-        """For our own transactions. One that only notifies is not flushed to disk, so it holds the lock briefly."""
+        """For our own transactions. A separate NOTIFY waits for no disk flush, so it holds the lock only briefly."""
         now = time.monotonic()
         due = [topic for topic in topics if self._should_send(topic, now)]
         return self._send_or_give_up(due) if due else ()

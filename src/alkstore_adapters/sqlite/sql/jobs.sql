@@ -47,7 +47,7 @@ AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
 RETURNING {job_columns};
 
 -- name: claim_one_fast (writes)
--- claim_fast for one job. `id =` needs no temporary table, as `id IN` does, which saves a tenth of the time.
+-- claim_fast for one job. Unlike `id IN`, `id =` needs no temporary table, which saves a tenth of the time.
 UPDATE {@jobs}
 SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
     claimed_at = {now}, claim_expires_at = {now} + visibility_timeout

@@ -1,5 +1,5 @@
 -- name: lock_keys (locks)
--- The one writer has every key.
+-- SQLite has only one writer, so every key counts as locked.
 SELECT value FROM json_each(:keys);
 
 -- name: insert_rechecks (writes)

@@ -1,5 +1,6 @@
 -- name: recheck_new_member (writes)
--- On Postgres an earlier job could end before this one is committed, so there the recheck is always written.
+-- A job that joins behind another needs no recheck, because the other's end will write one. Postgres always writes
+-- it, since there the other job could end before this one is committed.
 INSERT INTO {@vacancies} (queue, concurrency_key, job_id, token, due_at) SELECT :queue, :key, :id, 0, :due_at
 WHERE NOT EXISTS (
     SELECT 1 FROM {@jobs} {by jobs_sequence}

@@ -21,7 +21,7 @@ def _execute(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any])
 
 
 def insert_one(connection: sqlite3.Connection, sql: str, arguments: Sequence[Any]) -> Any:
-    """Answers an INSERT that returns one id from the cursor, because RETURNING takes a sixth of its time."""
+    """Runs an INSERT of one row and takes its id from the cursor, because RETURNING costs a sixth of its time."""
     cursor = connection.execute(_without_returning(sql), arguments)
     return [(cursor.lastrowid,)] if cursor.rowcount else []
 
@@ -64,7 +64,7 @@ class LockedConnection:
         return deadline.retry_while_busy(lambda: run(connection, *bind()))
 
     def disconnect(self) -> None:
-        """For the lock's holder."""
+        """Call it only while holding the lock."""
         if self.connection is not None:
             self.connection.close()
             self.connection = None
@@ -109,7 +109,7 @@ class Writer(LockedConnection):
         self.connection.execute("COMMIT")
 
     def interrupt(self) -> None:
-        """Abort the running statement. For any thread."""
+        """Abort the running statement. Any thread may call it."""
         if self.connection is not None:
             self.connection.interrupt()
 

@@ -36,7 +36,7 @@ def _open_descriptors() -> dict[Identity | None, int]:
     descriptors: dict[Identity | None, int] = {}
     with suppress(OSError):
         for descriptor in map(int, os.listdir("/dev/fd")):
-            with suppress(OSError):  # the listing's own, closed by now
+            with suppress(OSError):  # the descriptor that listed the folder is closed by now
                 status = os.fstat(descriptor)
                 descriptors[status.st_dev, status.st_ino] = descriptor
     return descriptors

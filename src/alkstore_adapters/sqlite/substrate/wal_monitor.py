@@ -16,7 +16,7 @@ _EVENT_BYTES = 65536
 
 
 class WalMonitor:
-    """Uses inotify where there is one. Without, it polls: fast after a change, and slower while idle."""
+    """Uses inotify where it is available. Otherwise it polls: fast after a change, and slower while idle."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -32,7 +32,7 @@ class WalMonitor:
         """Stop watching until the next `wait`. A watch slows every write to the file, from any process."""
         watch, self._wal_watch = self._wal_watch, None
         if watch is not None:
-            with suppress(OSError):  # it went with its file
+            with suppress(OSError):  # the watch was removed with its file
                 self._inotify.rm_watch(watch)
 
     def _watch(self) -> None:
@@ -44,7 +44,7 @@ class WalMonitor:
             self._pause = _FIRST_RECHECK_S  # a write may have begun just before
 
     def interrupt(self) -> None:
-        """End the current or the next wait. For any thread."""
+        """End the current or the next wait. Any thread may call it."""
         with suppress(OSError):  # already interrupted, or closed
             self._interrupter.send(b"!")
 
@@ -105,5 +105,5 @@ def _open_inotify() -> Any:
 
     try:
         return Inotify()
-    except OSError:  # a user gets only so many
+    except OSError:  # Linux limits each user's inotify instances
         return None

@@ -28,7 +28,7 @@ _PAUSE_S = 0.006
 
 class _Change(NamedTuple):
     decide: Editor
-    # The only state that it changes, if there is just one. The scan then passes over the others.
+    # Set if the action applies to jobs in only one state. The scan then skips the others.
     state: JobState | None
     # Jobs that become due go oldest first, so that they run in their old order. Deletion starts far from the workers.
     newest_first: bool
@@ -52,7 +52,7 @@ def count_changes(
 
 
 def change_all(ports: Ports, wanted: JobFilter, action: Action, through: int | None = None) -> Procedure[int]:
-    """Only jobs up to the id `through`, by default the newest, so that it ends however fast others add more."""
+    """It stops at the id `through`, by default the newest job's, so that it ends however fast jobs are added."""
     change, size = _CHANGES[action], BatchSize(10, READ_JOBS, _TRANSACTION_S)
     scan = yield from _scan(ports, wanted, change, through)
     changed, is_first = 0, True

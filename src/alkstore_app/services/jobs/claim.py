@@ -19,7 +19,7 @@ from alkstore_domain.ports.runner import ATOMIC, Op
 def try_claim(
     ports: Ports, request: ClaimRequest, expect_work: bool, ours: Container[ClaimKey] = ()
 ) -> Op[list[JobRow] | NotYet]:
-    """Unless it is told to `expect_work` it reads first, so that an idle worker takes no lock."""
+    """Without `expect_work` it reads first, so that an idle worker takes no lock."""
     if expect_work and (jobs := (yield from ports.claims.claim_fast(request))):
         return jobs
     snapshot = yield from ports.claims.snapshot(request.queue)

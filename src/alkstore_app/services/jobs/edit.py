@@ -1,4 +1,4 @@
-"""Changing jobs by id: lock them, let a pure function decide, and write. It serves cancel, requeue and purge."""
+"""Changing jobs by id: lock them, let a pure function decide, and write. Cancel, requeue and purge use it."""
 
 from collections.abc import Sequence
 

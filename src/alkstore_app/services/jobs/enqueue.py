@@ -1,4 +1,4 @@
-"""The one way in for jobs: from queues, tasks, schedules and the command."""
+"""The one operation that adds jobs: for queues, tasks, workflows, schedules and the command."""
 
 from collections.abc import Sequence
 
@@ -61,9 +61,9 @@ def _insert_keyed(
 
 
 def _debounce(ports: Ports, job: NewJob, key: str, tx: object) -> Op[tuple[int, list[int]]]:
-    """Our own short transactions queue up at the key. A caller's may stay open, so no one waits for it.
+    """Our own transactions are short, so they wait for the key's lock. A caller's may stay open, so it takes none.
 
-    Where that leaves the last job out of reach, a new one is added behind it.
+    If the key's last job stays locked by another transaction, a new job is added behind it.
     """
     if tx is None:
         yield from ports.sequences.lock_debounce_key(job.queue, key)
@@ -78,7 +78,7 @@ def _debounce(ports: Ports, job: NewJob, key: str, tx: object) -> Op[tuple[int, 
 
 
 def _insert_unique(ports: Ports, job: NewJob, key: str) -> Op[tuple[int, list[int]]]:
-    """It goes round again if the duplicate ends between two statements."""
+    """Returns the job's id or its duplicate's, and the new ids. It retries if the duplicate ends meanwhile."""
     while (added := (yield from ports.inserts.insert_unless_duplicate(job))) is None:
         duplicate = yield from live_duplicate(ports, job.queue, key)
         if duplicate is not None and duplicate.state is JobState.PENDING:

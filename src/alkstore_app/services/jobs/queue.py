@@ -56,7 +56,7 @@ class QueueService(Generic[T]):
     def claim(
         self, n: int, worker_id: str | None, timeout: Duration | None, stop: Stop | None = None
     ) -> Procedure[list[JobRow]]:
-        # Checking takes as long as the rest of a claim's Python, and a loop passes the same objects each time.
+        # The last check is cached: it takes as long as the rest of a claim's Python, and a loop repeats its arguments.
         if (
             (last := self._last_checked) is None
             or last[0] is not n

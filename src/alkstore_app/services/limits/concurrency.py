@@ -35,7 +35,7 @@ class KeyedClaim:
         self._excluded: set[Partition] = set()
 
     def recheck(self) -> Op[int]:
-        """Let the jobs go on whose keys now allow it. Returns how many rechecks its last batch dealt with."""
+        """Unpark, unblock or wake the jobs that rechecks point to. Returns how many its last batch deleted."""
         for _ in range(_MAX_RECHECK_BATCHES):
             rechecks = yield from self._keys.lock_rechecks(self._queue, self._now, MAINTENANCE_BATCH)
             yield from self._lock(key for _, key, _ in rechecks if key != WAKE_KEY)
@@ -87,7 +87,7 @@ class KeyedClaim:
     def claim_by_fair_key(
         self, request: ClaimRequest, priority: int, wanted: Counter[str]
     ) -> Op[dict[str, list[JobRow]]]:
-        """For each fair key, the first so many jobs that have a free slot."""
+        """For each fair key, its first `wanted[key]` jobs that have a free slot."""
         claimed: dict[str, list[JobRow]] = {}
         while wanted and len(self._tried) < 2 * KEY_BATCH:
             candidates = yield from self._ports.fairness.lock_ready(
@@ -107,7 +107,7 @@ class KeyedClaim:
         return {key: sorted(jobs, key=claim_order) for key, jobs in claimed.items()}
 
     def _block_full(self, request: ClaimRequest, priority: int, key: str) -> Op[None]:
-        """Park a fair key's next jobs whose partitions are full. It looks further only while most of them are."""
+        """Block a fair key's next jobs whose partitions are full. It looks further only while most of them are."""
         window = _FIRST_BLOCK_WINDOW
         while self._may_park > 0:
             jobs = yield from self._ports.fairness.lock_ready(request, priority, {key: window}, self._now, ())
@@ -119,7 +119,7 @@ class KeyedClaim:
             window = min(window * 10, self._may_park)
 
     def _admit(self, request: ClaimRequest, candidates: Sequence[Candidate], n: int) -> Op[list[JobRow]]:
-        """Claim up to `n` of these locked jobs, and park the full partitions that they show, to spare later claims."""
+        """Claim up to `n` of these locked jobs. Partitions found full are parked, so that later claims skip them."""
         if not any(candidate.key for candidate in candidates):
             ids = [candidate.id for candidate in candidates[:n]]
             return (yield from self._claims.claim(request, ids, self._now)) if ids else []

@@ -14,7 +14,7 @@ from alkstore_domain.ports.runner import Op
 def claim_fairly(
     ports: Ports, keyed: KeyedClaim, request: ClaimRequest, n: int, priority: int | None
 ) -> Op[list[JobRow]]:
-    """From `priority` down."""
+    """Claims from `priority` first, and then from each lower one."""
     claimed: list[JobRow] = []
     while priority is not None:
         steps = fairness.take_turns((yield from ports.fairness.turn(request.queue, priority)), n - len(claimed))
