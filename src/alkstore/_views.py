@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from alkstore._summaries import error_summary as error_summary
+from alkstore._summaries import shortened as shortened
 from alkstore_domain.errors import CodecError
 from alkstore_domain.jobs.job import Job, QueueStats, job_row
 from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
@@ -17,7 +19,6 @@ from alkstore_domain.units import Micros, to_datetime
 View: TypeAlias = dict[str, Any]
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SUMMARY_LENGTH = 200
 
 
 def job_view(job: Job[Any], *, preview: bool = False) -> View:
@@ -79,25 +80,6 @@ def printable(text: object, *, lines: bool = False) -> str:
     """
     kept = "\n\t" if lines else ""
     return _CONTROLS.sub(lambda c: c[0] if c[0] in kept else c[0].encode("unicode_escape").decode(), str(text))
-
-
-def error_summary(error: str | None, error_type: str | None) -> str:
-    """The exception's name and the start of its message, on one line."""
-    text, name = error or "", (error_type or "").rpartition(".")[2]
-    # A traceback ends with the exception, whose message may have many lines.
-    starts = [
-        found.start(1)
-        for found in re.finditer(rf"^(?:[ |]*\| )?(?:\S+\.)?({re.escape(name)})(?::|$)", text, re.MULTILINE)
-    ]
-    if name:
-        text = text[starts[-1] :] if starts else f"{name}: {text}"
-    elif (last_frame := text.rfind('\n  File "')) >= 0:  # version 1.0.0 stored a traceback and no type
-        text = re.split(r"\n(?=\S)", text[last_frame:], maxsplit=1)[-1]
-    return shortened(" ".join(text.split()), _SUMMARY_LENGTH)
-
-
-def shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}…"
 
 
 def pretty(value: object, longest: int) -> str:
