@@ -65,6 +65,30 @@ After five days with no scheduler: 2 fired
   sales report for 2001-03-29 04:00 UTC
   sales report for 2001-03-30 04:00 UTC
 """,
+    "workflows.py": """\
+The manager approves.
+  reserved the flight
+  reserved the hotel
+  asked the manager to approve 730
+  waiting for: approval
+  booked
+  recorded: reserve, reserved, ask, approval
+
+The manager is away.
+  reserved the flight
+  reserved the car
+  asked the manager to approve 515
+  released the car
+  released the flight
+  called off: no answer in three days
+  recorded: reserve, reserved, ask, approval, release car, release flight
+
+One booking fails.
+  reserved the hotel
+  released the hotel
+  called off: no yacht is available
+  recorded: reserve, reserved, release hotel
+""",
 }
 
 
