@@ -33,30 +33,41 @@ def measure(trial, admin, cluster):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"the tables to measure: {', '.join(plan.GROUPS)}")
     parser.add_argument("--only", default="", help="run the trials that match this pattern, and keep the other figures")
-    parser.add_argument("--rounds", type=int, default=plan.ROUNDS)
+    parser.add_argument("--rounds", type=int, help="with fewer than a table needs, the docs keep that table")
     parser.add_argument("--against", metavar="COMMIT", help="compare with this commit, and leave the docs as they are")
     options = parser.parse_args()
+    if unknown := set(options.groups) - plan.GROUPS.keys():
+        parser.error(f"there is no group {min(unknown)!r}; choose from {', '.join(plan.GROUPS)}")
+    names = options.groups or (plan.COMPARED if options.against else plan.GROUPS)
+
+    def chosen(trials):
+        return [trial for trial in trials if re.search(options.only, trial.key)]
+
     with Cluster(durable=True) as cluster, psycopg.connect(cluster.url, autocommit=True) as admin:
         run = partial(measure, admin=admin, cluster=cluster)
         if options.against:
-            ours = [trial for trial in plan.repeated() if trial.is_ours and re.search(options.only, trial.key)]
-            compare(options.against, ours, options.rounds, run)
-        else:
-            record(options, run, admin.execute("SHOW server_version").fetchone()[0].split()[0])
+            ours = [trial for name in names for trial in chosen(plan.GROUPS[name].repeated) if trial.is_ours]
+            compare(options.against, ours, options.rounds or plan.ROUNDS, run)
+            return
+        server = admin.execute("SHOW server_version").fetchone()[0].split()[0]
+        for name in names:
+            group = plan.GROUPS[name]
+            trials = chosen([*group.repeated * (options.rounds or group.rounds), *group.once])
+            if trials and group.is_in(results := record(trials, run)):
+                report.write(name, results, server)
 
 
-def record(options, run, server):
-    trials = [trial for trial in plan.repeated() * options.rounds + plan.once() if re.search(options.only, trial.key)]
-    results = json.loads(RESULTS.read_text()) if options.only and RESULTS.exists() else {}
+def record(trials, run):
+    """Returns all figures: these trials' new ones, and the others' from earlier runs."""
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     results |= {trial.key: [] for trial in trials}
     for trial in trials:
         results[trial.key].append(figure := run(trial))
         print(trial.key, f"{figure:,.2f}" if isinstance(figure, int | float) else figure, flush=True)
         RESULTS.write_text(json.dumps(results))
-    is_whole = all(len(results.get(trial.key, ())) >= plan.ROUNDS for trial in plan.repeated())
-    if is_whole and all(results.get(trial.key) for trial in plan.once()):
-        report.write(results, server)
+    return results
 
 
 if __name__ == "__main__":

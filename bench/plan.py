@@ -1,7 +1,10 @@
 """What is measured."""
 
 import importlib
+from collections.abc import Sequence
 from typing import NamedTuple
+
+ROUNDS = 5
 
 
 class Trial(NamedTuple):
@@ -18,7 +21,7 @@ class Trial(NamedTuple):
 
     @property
     def is_ours(self):
-        return self.module == "contenders.alkstore" or not self.module.startswith("contenders.")
+        return self.module.startswith("contenders.alkstore") or not self.module.startswith("contenders.")
 
     def run(self, url):
         return getattr(importlib.import_module(f"bench.{self.module}"), self.function)(url, *self.arguments)
@@ -40,6 +43,36 @@ class Race(NamedTuple):
         return Trial(self.engine, f"contenders.{library}", self.function)
 
 
+class WorkflowRace(NamedTuple):
+    """Against DBOS. A latency's target is the largest ratio that meets it, and a rate's is the smallest."""
+
+    work: str
+    function: str
+    size: int
+    target: float
+
+    @property
+    def is_latency(self):
+        return self.function == "signal_latency"
+
+    def trials(self, engine):
+        return [
+            Trial(engine, f"contenders.{name}", self.function, (self.size,)) for name in ("alkstore_workflows", "dbos")
+        ]
+
+
+class Group(NamedTuple):
+    """The trials of one table. Contenders take turns within a round, so that the machine's moods fall on all alike."""
+
+    repeated: Sequence = ()
+    once: Sequence = ()  # these are long, or hold their own rounds
+    rounds: int = ROUNDS
+
+    def is_in(self, results):
+        is_whole = all(len(results.get(trial.key, ())) >= self.rounds for trial in self.repeated)
+        return is_whole and all(results.get(trial.key) for trial in self.once)
+
+
 ENGINES = ("SQLite", "Postgres")
 RACES = (
     Race("SQLite", "enqueue, one per commit", "enqueue_one", ("huey", "litequeue")),
@@ -54,6 +87,13 @@ RACES = (
     Race("Postgres", "a worker drains 20,000", "drain", ("pgqueuer", "procrastinate")),
     Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate")),
 )
+WORKFLOW_RACES = (
+    WorkflowRace("workflows of five steps", "five_steps", 1000, 15),
+    WorkflowRace("steps in one workflow", "many_steps", 3000, 10),
+    WorkflowRace("fan out to 500 children and join", "fan_out", 500, 25),
+    WorkflowRace("`send` to the waiting code, p50", "signal_latency", 20, 0.25),
+)
+SLEEPING = 100_000
 CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 1_000_000))
 KEYS = {
     "`fair_key` over 10 keys": ("fair_key", 10),
@@ -65,7 +105,6 @@ CLAIM_SIZES = (1, 100)
 PRODUCERS = tuple(Trial("Postgres", "solo", "producers", (wake,)) for wake in (True, False))
 IMPORT = Trial("SQLite", "solo", "import_ms")
 CHURN = Trial("Postgres", "solo", "churn", (5,))
-ROUNDS = 5
 
 # What is measured on both engines, with no peer.
 ALONE = {
@@ -86,23 +125,36 @@ def behind(engine, crowd):
     return Trial(engine, "solo", "behind", (*crowd, ROUNDS))
 
 
-def keyed(engine, keys, by):
-    return Trial(engine, "solo", "keyed", (*keys, by, ROUNDS))
+def keyed(engine, keys):
+    return Trial(engine, "solo", "keyed", (*keys, CLAIM_SIZES, ROUNDS))
 
 
 def footprint(engine):
     return Trial(engine, "solo", "footprint", (20,))
 
 
-def repeated():
-    """One round. Contenders take turns within it, so that the machine's moods fall on all alike."""
-    races = [race.trial(library) for race in RACES for library in ("alkstore", *race.rivals)]
-    alone = [Trial(engine, *trial) for trial in ALONE.values() for engine in ENGINES]
-    return [*races, *PRODUCERS, *alone, *FULL_SYNC.values(), IMPORT]
+def steps_to_enqueues(engine):
+    return Trial(engine, "contenders.alkstore_workflows", "steps_to_enqueues", (ROUNDS,))
 
 
-def once():
-    """These are long, or hold their own rounds."""
-    crowded = [behind(engine, crowd) for engine in ENGINES for crowd in CROWDS]
-    with_keys = [keyed(engine, keys, by) for engine in ENGINES for keys in KEYS.values() for by in CLAIM_SIZES]
-    return [*crowded, *with_keys, *map(footprint, ENGINES), CHURN]
+def sleeping(engine):
+    return Trial(engine, "solo", "sleeping", (SLEEPING, ROUNDS))
+
+
+GROUPS = {
+    "peers": Group([race.trial(library) for race in RACES for library in ("alkstore", *race.rivals)]),
+    "scale": Group(
+        PRODUCERS, [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), CHURN]
+    ),
+    "keys": Group(once=[keyed(engine, keys) for engine in ENGINES for keys in KEYS.values()]),
+    "workflows": Group(
+        [trial for engine in ENGINES for race in WORKFLOW_RACES for trial in race.trials(engine)],
+        [*map(steps_to_enqueues, ENGINES), *map(sleeping, ENGINES)],
+        rounds=3,
+    ),
+    "alone": Group(
+        [*(Trial(engine, *trial) for trial in ALONE.values() for engine in ENGINES), *FULL_SYNC.values(), IMPORT]
+    ),
+}
+# What `--against` compares unless it is told otherwise: all that 1.0.0 can do.
+COMPARED = ("peers", "scale", "alone")

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sqlite3
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -11,26 +12,30 @@ from statistics import median
 from bench import plan
 
 DOCS = Path(__file__).parents[1] / "docs"
-LIBRARIES = ("huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
+LIBRARIES = ("dbos", "huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
 
 
-def write(results, server):
+def write(group, results, server):
+    """Rewrites this group's table, and the description of the machine."""
+
     def figure(trial):
         return median(results[trial.key])
 
-    sections = {
-        "machine": machine(server),
-        "peers": peers(figure),
-        "scale": scale(results, figure),
-        "keys": keys(results),
-        "alone": alone(figure),
+    tables = {
+        "peers": partial(peers, figure),
+        "scale": partial(scale, results, figure),
+        "keys": partial(keys, results),
+        "workflows": partial(workflows, results, figure),
+        "alone": partial(alone, figure),
     }
+    sections = {"machine": machine(server), group: tables[group]()}
     page = (DOCS / "performance.md").read_text()
     for name, text in sections.items():
         before, rest = page.split(start := f"<!-- {name} -->\n")
         page = f"{before}{start}{text}\n{rest[rest.index('<!-- end -->') :]}"
     (DOCS / "performance.md").write_text(page)
-    chart(figure)
+    if group == "peers":
+        chart(figure)
     print("\n\n".join(sections.values()))
 
 
@@ -78,12 +83,36 @@ def scale(results, figure):
 
 
 def keys(results):
-    columns = [(engine, by) for engine in plan.ENGINES for by in plan.CLAIM_SIZES]
-    rows = [
-        (work, *(f"{median(results[plan.keyed(engine, each, by).key][0]):.2f}" for engine, by in columns))
-        for work, each in plan.KEYS.items()
-    ]
-    return table(("Jobs", *(f"{engine}, by {by}" for engine, by in columns)), *rows)
+    rows = []
+    for work, each in plan.KEYS.items():
+        turns = [ratios for engine in plan.ENGINES for ratios in results[plan.keyed(engine, each).key][0]]
+        rows.append((work, *(f"{median(ratios):.2f}" for ratios in turns)))
+    return table(("Jobs", *(f"{engine}, by {by}" for engine in plan.ENGINES for by in plan.CLAIM_SIZES)), *rows)
+
+
+def workflows(results, figure):
+    races = []
+    for engine in plan.ENGINES:
+        for race in plan.WORKFLOW_RACES:
+            show = ("{:,.2f} ms" if race.is_latency else "{:,.0f}/s").format
+            ours, theirs = map(figure, race.trials(engine))
+            target = f"{'at most' if race.is_latency else 'at least'} {race.target}"
+            races.append((f"{engine}: {race.work}", show(ours), show(theirs), f"{ours / theirs:.3g}", target))
+    steps = [median(results[plan.steps_to_enqueues(engine).key][0]) for engine in plan.ENGINES]
+    asleep = [results[plan.sleeping(engine).key][0] for engine in plan.ENGINES]
+    runs = f"{plan.SLEEPING:,} sleeping runs"
+    own = table(
+        ("Work", *plan.ENGINES, "Target"),
+        ("Steps in one workflow, to single enqueues", *(f"{ratio:.2f}" for ratio in steps), "at least 0.7"),
+        (f"Threads that {runs} add", *(str(each["threads"]) for each in asleep), "0"),
+        (f"Memory that {runs} add, MB", *(f"{each['MB']:.1f}" for each in asleep), "under 10"),
+        (
+            f"Claim + ack beside {runs}, to the same with none",
+            *(f"{median(each['claims']):.2f}" for each in asleep),
+            "at least 0.7",
+        ),
+    )
+    return table(("Work", "alkstore", "DBOS", "Ratio", "Target"), *races) + f"\n\n{own}"
 
 
 def alone(figure):

@@ -7,13 +7,14 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
 import alkstore
 from bench.contenders.alkstore import TUNED_CONCURRENCY, claim_and_ack, make_app, work
 from bench.workload import BATCH, BATCHES, DRAINED, PAYLOAD, SINGLES, Stopwatch, Tally, child
+from tests.support.waiting import wait_until
 
 _FILL = 20_000
 _MIN_BACKLOG = 1000
@@ -29,28 +30,71 @@ def _fill(queue, count, **options):
         queue.enqueue_many([PAYLOAD] * min(_FILL, count - start), **options)
 
 
-def behind(url, crowd, count, rounds):
-    """Claim + ack beside a crowd, over the same in a store of 1,000 jobs. The two take turns."""
+@contextmanager
+def _two_stores(url):
+    """The store that is measured, and a plain one to compare it with."""
     elsewhere = {"schema": "plain"} if "://" in url else {}
     with (
         alkstore.open(url, synchronous="normal") as store,
         alkstore.open(url if elsewhere else f"{url}.plain", synchronous="normal", **elsewhere) as plain,
     ):
+        yield store, plain
+
+
+def behind(url, crowd, count, rounds):
+    """Claim + ack beside a crowd, over the same in a store of 1,000 jobs."""
+    with _two_stores(url) as (store, plain):
         kept = store.queue("q", done_retention_s=86_400, visibility_timeout_s=86_400)
         _fill(kept, count, **({"delay": 86_400} if crowd == "delayed" else {}))
         while crowd in ("running", "done") and (claims := kept.claim_batch(_FILL)):
             if crowd == "done":
                 kept.ack_batch(claims)
                 store.maintain()  # as a worker would
-        ratios = []
-        for _ in range(rounds):
-            rates = []
-            for each in (store, plain):
-                each.maintain()
-                _fill(each.queue("q"), 1000, priority=1)
-                rates.append(claim_and_ack(each.queue("q"), 1000))
-            ratios.append(rates[0] / rates[1])
+        return _claim_ratios(store, plain, rounds)
+
+
+def _claim_ratios(store, plain, rounds):
+    """The two take turns."""
+    ratios = []
+    for _ in range(rounds):
+        rates = []
+        for each in (store, plain):
+            each.maintain()
+            _fill(each.queue("q"), 1000, priority=1)
+            rates.append(claim_and_ack(each.queue("q"), 1000))
+        ratios.append(rates[0] / rates[1])
     return ratios
+
+
+def sleeping(url, count, rounds):
+    """What `count` runs add to the worker that put them to sleep, and claim + ack in their queue, as in `behind`."""
+    app, process, stop = alkstore.App(url, synchronous="normal"), psutil.Process(), threading.Event()
+    started = threading.Semaphore(0)
+
+    @app.task(name="nap", queue="q")
+    def nap(user, action, note):
+        started.release()
+        alkstore.current_job().sleep("nap", 86_400)
+
+    def put_to_sleep(runs):
+        for first in range(0, runs, BATCH):
+            for _ in nap.enqueue_many([PAYLOAD] * min(BATCH, runs - first)):
+                assert started.acquire(timeout=60)
+        wait_until(lambda: not app.store.queue("q").stats().processing)
+        return process.num_threads(), process.memory_info().rss / 1e6
+
+    app.open()
+    worker = threading.Thread(target=work, args=(app,), kwargs={"stop": stop})
+    worker.start()
+    try:
+        before, after = put_to_sleep(BATCH), put_to_sleep(count)  # the first batch starts the worker's threads
+    finally:
+        stop.set()
+        worker.join()
+    assert app.store.queue("q").stats().waiting == BATCH + count
+    app.close()
+    with _two_stores(url) as stores:
+        return {"threads": after[0] - before[0], "MB": after[1] - before[1], "claims": _claim_ratios(*stores, rounds)}
 
 
 def _cycle(queue, keys, by):
@@ -66,16 +110,13 @@ def _cycle(queue, keys, by):
     return watch.rate
 
 
-def keyed(url, option, count, by, rounds):
+def keyed(url, option, count, sizes, rounds):
     """The cycle over `count` keys, each with a job waiting, as a share of the plain cycle. The two take turns.
 
-    With the option "behind", the jobs have no key, and `count` others wait on one order key.
+    There is a list of ratios for each size of claim. With the option "behind", the jobs have no key, and
+    `count` others wait on one order key.
     """
-    elsewhere = {"schema": "plain"} if "://" in url else {}
-    with (
-        alkstore.open(url, synchronous="normal") as store,
-        alkstore.open(url if elsewhere else f"{url}.plain", synchronous="normal", **elsewhere) as plain,
-    ):
+    with _two_stores(url) as (store, plain):
         queue, no_keys = store.queue("q", visibility_timeout_s=86_400), itertools.repeat({})
         if option == "behind":
             _fill(queue, count + 1, order_key="one")
@@ -88,7 +129,9 @@ def keyed(url, option, count, by, rounds):
         _fill(plain.queue("q"), backlog)
         for each in (store, plain):
             each.maintain()  # as a worker would
-        return [_cycle(queue, keys, by) / _cycle(plain.queue("q"), no_keys, by) for _ in range(rounds)]
+        return [
+            [_cycle(queue, keys, by) / _cycle(plain.queue("q"), no_keys, by) for _ in range(rounds)] for by in sizes
+        ]
 
 
 def _load(store, keys):

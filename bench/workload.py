@@ -70,3 +70,15 @@ def median_latency_ms(send, pipe, pings=PINGS):
         latencies.append(pipe.recv())
         time.sleep(pauses.uniform(0.015, 0.03))
     return statistics.median(latencies[3:]) * 1000
+
+
+def median_signal_ms(send, start_run, pipe, pings):
+    """Each ping has a run of its own, which is given time to reach its wait before `send(run, now)`."""
+    latencies, pauses = [], random.Random(0)
+    for _ in range(pings + 3):
+        run = start_run()
+        time.sleep(pauses.uniform(0.06, 0.08))
+        send(run, time.monotonic())
+        assert pipe.poll(60), "the run did not answer"
+        latencies.append(pipe.recv())
+    return statistics.median(latencies[3:]) * 1000
