@@ -2,10 +2,10 @@
 
 import asyncio
 import contextvars
+import queue
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from alkstore_app.execution.attempt import BaseAttempt
@@ -44,7 +44,7 @@ class HandlerPool:
         self._crashed = crashed
         self._tasks: dict[asyncio.Task[HandlerResult], BaseAttempt] = {}
         self._monitor = LoopMonitor(self._tasks)
-        self._for_threads: SimpleQueue[tuple[BaseAttempt, Finished] | None] = SimpleQueue()
+        self._for_threads: queue.SimpleQueue[tuple[BaseAttempt, Finished] | None] = queue.SimpleQueue()
         self._threads = 0
         self._on_threads: set[BaseAttempt] = set()
 

@@ -3,7 +3,7 @@
 import pytest
 
 GUNICORN = ["-m", "gunicorn", "--bind=fd://{socket}", "--worker-class=gevent", "--workers=2", "application:application"]
-GREENLETS = 8
+GREENLETS = 12  # more than the pool has connections
 
 
 @pytest.fixture(params=["not preloaded", "preloaded", "preloaded and unopened", "preloaded and patched first"])

@@ -2,12 +2,12 @@
 
 import asyncio
 import itertools
+import queue
 import select
 import time
 from collections.abc import Callable
 from functools import partial
 from operator import call
-from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import psycopg
@@ -33,12 +33,13 @@ class _Permits:
 
     def __init__(self, size: int) -> None:
         self._unused = itertools.repeat(True, size)
-        self._returned: SimpleQueue[bool] = SimpleQueue()
+        # The class is looked up now, because gevent may have patched `queue` since this module was imported.
+        self._returned: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
     def acquire(self, timeout: float) -> bool:
         try:
             return next(self._unused, False) or self._returned.get(timeout=timeout)
-        except Empty:
+        except queue.Empty:
             return False
 
     def release(self) -> None:
