@@ -15,7 +15,7 @@ from returns.result import Failure
 
 from alkstore_app.execution.attempt import JobAttempt
 from alkstore_app.runtime.outage import retry_transient
-from alkstore_app.runtime.procedures import Call, Procedure
+from alkstore_app.runtime.procedures import Call, JoinBatch, Procedure
 from alkstore_app.runtime.runtime import BaseRuntime
 from alkstore_app.services.workflows import recording
 from alkstore_domain import validation
@@ -29,9 +29,12 @@ from alkstore_domain.units import Micros, When
 from alkstore_domain.values.codec import Codec
 from alkstore_domain.worker.outcomes import HandlerResult
 from alkstore_domain.workflows import steps, waits
-from alkstore_domain.workflows.steps import CallId, Kind, StepRow
+from alkstore_domain.workflows.steps import CallId, Kind, StepResult, StepRow
 
 T = TypeVar("T")
+
+# A larger result is written by itself, which bounds the size of a batch.
+_MAX_BATCHED_BYTES = 4096
 
 
 class Suspended(BaseException):
@@ -191,6 +194,10 @@ class Run:
                 return stored, None
         if error is None:
             call = call._replace(result=self._encode(codec, call, value))
+            result = StepResult(attempt.row, call, step.took())
+            if len(call.result or "") <= _MAX_BATCHED_BYTES and (yield JoinBatch(recording.record_batch, result)):
+                attempt.row = steps.after_recording(attempt.row)
+                return call, None
         elif self.outcome is None and steps.is_last_try(attempt.row, error, self._retry_on):
             call = steps.failed(call, error)
         else:

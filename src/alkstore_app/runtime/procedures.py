@@ -6,13 +6,14 @@ Like an operation it is a generator, written once for sync and asyncio. It yield
 
 import math
 import time
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Container, Generator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from alkstore_app.runtime.events import Stop, StopEvent
 from alkstore_app.runtime.loggers import log
 from alkstore_domain.errors import DatabaseError, is_transient
 from alkstore_domain.polling import PollBackoff
+from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic, Wakeups
 from alkstore_domain.units import SECOND, Micros
@@ -48,7 +49,21 @@ class Undo(NamedTuple):
     op: Op[Any]
 
 
-Request: TypeAlias = Op[Any] | Subscribe | Sleep | Call | Undo
+# Writes what it can of a batch, and returns the positions of those items.
+BatchWrite: TypeAlias = Callable[[Ports, Sequence[Any]], Op[Container[int]]]
+
+
+class JoinBatch(NamedTuple):
+    """Write this item in one commit with other tasks' items. Answered with whether that was done.
+
+    If not, the procedure writes the item by itself, which must be safe to repeat. Only the async runtime has batches.
+    """
+
+    write: BatchWrite
+    item: object
+
+
+Request: TypeAlias = Op[Any] | Subscribe | Sleep | Call | Undo | JoinBatch
 Procedure: TypeAlias = Generator[Request, Any, T]
 
 

@@ -12,7 +12,8 @@ from types import GeneratorType
 from typing import Any, Generic, TypeVar
 
 from alkstore_app.runtime.events import AsyncAutoResetEvent, AutoResetEvent, StopEvent
-from alkstore_app.runtime.procedures import Call, Procedure, Request, Sleep, Subscribe, Undo
+from alkstore_app.runtime.group_commit import GroupCommit
+from alkstore_app.runtime.procedures import BatchWrite, Call, JoinBatch, Procedure, Request, Sleep, Subscribe, Undo
 from alkstore_app.runtime.renewer import Renewer
 from alkstore_app.runtime.same_database import SameDatabaseCheck
 from alkstore_app.runtime.transaction import AsyncTransaction, Transaction, arun_in, run_in
@@ -138,6 +139,8 @@ class Runtime(BaseRuntime):
                 return waiter.event.wait(waiter.sleep_s(request))
             case Call(function):
                 return function()
+            case JoinBatch():
+                return False
             case Undo(op):
                 with suppress(AlkstoreError):  # then the lease runs out, as it would after a crash
                     self.runner.run(op)
@@ -150,6 +153,7 @@ class AsyncRuntime(BaseRuntime):
         super().__init__(engine, settings, overrides=overrides)
         self.runner = engine.async_runner()
         self._undoing: set[asyncio.Task[None]] = set()
+        self._group_commits: dict[BatchWrite, GroupCommit] = {}
         self._is_open = False
         self._opening = asyncio.Lock()
 
@@ -194,6 +198,10 @@ class AsyncRuntime(BaseRuntime):
             case Call(function):
                 returned = function()
                 return await returned if inspect.isawaitable(returned) else returned
+            case JoinBatch(write, item):
+                if write not in self._group_commits:
+                    self._group_commits[write] = GroupCommit(self.runner, partial(write, self.ports))
+                return await self._group_commits[write].add(item)
             case Undo(op):
                 # A task outlasts further cancels, and a slow database does not hold the caller.
                 task = asyncio.create_task(self._undo(op))

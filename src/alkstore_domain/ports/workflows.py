@@ -6,7 +6,7 @@ from typing import Protocol
 from alkstore_domain.jobs.job import JobRow, Wait
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
-from alkstore_domain.workflows.steps import ChildOutcome, StepRow
+from alkstore_domain.workflows.steps import ChildOutcome, StepResult, StepRow
 from alkstore_domain.workflows.waits import Signal
 
 
@@ -20,6 +20,12 @@ class Workflows(Protocol):
 
     def store_attempts(self, job: JobRow) -> Op[bool]:
         """Store `attempts` and `is_workflow`, under the same guard."""
+
+    def record_skip_locked(self, results: Sequence[StepResult]) -> Op[set[tuple[int, int]]]:
+        """`record` for many, skipping the jobs that others have locked. Returns the job and number of each stored."""
+
+    def store_attempts_skip_locked(self, jobs: Sequence[JobRow]) -> Op[set[int]]:
+        """`store_attempts` for many, likewise. Returns the jobs that it stored, which stay locked."""
 
     def set_progress(self, job: JobRow) -> Op[None]:
         """Under the same guard. It skips a row that another transaction has locked."""

@@ -43,6 +43,14 @@ class StepRow(NamedTuple):
     result: str | None = None
 
 
+class StepResult(NamedTuple):
+    """A step whose function has returned, and which is not recorded yet."""
+
+    job: JobRow
+    step: StepRow
+    took: Micros
+
+
 @frozen
 class Step:
     """A recorded call of a workflow. `result` is plain JSON. A wait that is not over has no `ended_at`."""

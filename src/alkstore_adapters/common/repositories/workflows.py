@@ -9,7 +9,7 @@ from alkstore_adapters.common.repositories.base import Repository, column, to_js
 from alkstore_domain.jobs.job import JobRow, Wait, read_wait
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
-from alkstore_domain.workflows.steps import ChildOutcome, StepRow
+from alkstore_domain.workflows.steps import ChildOutcome, StepResult, StepRow
 from alkstore_domain.workflows.waits import Signal
 
 
@@ -34,6 +34,29 @@ class SqlWorkflows(Repository):
 
     def store_attempts(self, job: JobRow) -> Op[bool]:
         return bool((yield self._sql["set_attempts"](id=job.id, token=job.token, attempts=job.attempts)))
+
+    def record_skip_locked(self, results: Sequence[StepResult]) -> Op[set[tuple[int, int]]]:
+        rows = [
+            {
+                "id": job.id,
+                "token": job.token,
+                "number": step.number,
+                "name": step.name,
+                "occurrence": step.occurrence,
+                "took": took,
+                "result": step.result,
+            }
+            for job, step, took in results
+        ]
+        return set((yield self._sql["record_results"](steps=to_json(rows))))
+
+    def store_attempts_skip_locked(self, jobs: Sequence[JobRow]) -> Op[set[int]]:
+        locked = set((yield self._sql["lock_tokens"](ids=to_json([job.id for job in jobs]))))
+        held = {job.id: job.attempts for job in jobs if (job.id, job.token) in locked}
+        for attempts in set(held.values()):
+            ids = [job_id for job_id in held if held[job_id] == attempts]
+            yield self._sql["set_attempts_of_locked"](ids=to_json(ids), attempts=attempts)
+        return set(held)
 
     def set_progress(self, job: JobRow) -> Op[None]:
         yield self._sql["set_progress"](id=job.id, token=job.token, progress=job.progress)

@@ -28,6 +28,12 @@ ON CONFLICT (job_id, number) DO UPDATE SET ended_at = excluded.ended_at, error =
 -- name: set_attempts (writes)
 UPDATE {@jobs} SET attempts = :attempts, is_workflow = TRUE WHERE id = :id AND token = :token;
 
+-- name: lock_tokens (locks)
+SELECT id, token FROM {@jobs} WHERE id {in_ids} {skip_locked};
+
+-- name: set_attempts_of_locked (writes)
+UPDATE {@jobs} SET attempts = :attempts, is_workflow = TRUE WHERE id {in_ids};
+
 -- name: set_progress (writes)
 UPDATE {@jobs} SET progress = :progress
 WHERE id = (SELECT id FROM {@jobs} WHERE id = :id AND token = :token {skip_locked});

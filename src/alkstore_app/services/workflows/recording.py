@@ -11,7 +11,7 @@ from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import Micros, When
 from alkstore_domain.workflows import steps, waits
-from alkstore_domain.workflows.steps import ChildOutcome, Spawned, StepRow
+from alkstore_domain.workflows.steps import ChildOutcome, Spawned, StepResult, StepRow
 
 
 def record(ports: Ports, job: JobRow, step: StepRow, took: Micros | None = None) -> Op[StepRow]:
@@ -21,6 +21,19 @@ def record(ports: Ports, job: JobRow, step: StepRow, took: Micros | None = None)
     if not (yield from ports.workflows.record(job, step, took)):
         raise ClaimLost("this job was cancelled, rescued or already acked, so it can record nothing more")
     return step
+
+
+def record_batch(ports: Ports, batch: Sequence[StepResult]) -> Op[set[int]]:
+    """`record` for many runs, without waiting for a locked job. Returns the positions of the results that it stored."""
+    # A run that lost its claim may be in one batch with its successor. Only one token for each job is tried.
+    jobs = {result.job.id: result.job for result in batch}
+    if changed := [after for job in jobs.values() if (after := steps.after_recording(job)) is not job]:
+        yield ATOMIC
+        for skipped in {job.id for job in changed} - (yield from ports.workflows.store_attempts_skip_locked(changed)):
+            del jobs[skipped]
+    tried = {position: result for position, result in enumerate(batch) if jobs.get(result.job.id) is result.job}
+    stored = yield from ports.workflows.record_skip_locked(list(tried.values()))
+    return {position for position, (job, step, _) in tried.items() if (job.id, step.number) in stored}
 
 
 def spawn(ports: Ports, job: JobRow, call: StepRow, queue: str, children: Sequence[NewJob]) -> Op[StepRow]:
