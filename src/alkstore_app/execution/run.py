@@ -3,9 +3,11 @@
 Each call is a procedure, so it is written once for sync and async tasks.
 """
 
+import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn, TypeVar, cast
@@ -16,7 +18,7 @@ from returns.result import Failure
 from alkstore_app.execution.attempt import JobAttempt
 from alkstore_app.runtime.outage import retry_transient
 from alkstore_app.runtime.procedures import Call, JoinBatch, Procedure
-from alkstore_app.runtime.runtime import BaseRuntime
+from alkstore_app.runtime.runtime import AsyncRuntime, BaseRuntime
 from alkstore_app.services.workflows import recording
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
@@ -70,6 +72,7 @@ class Run:
         self._numbers = itertools.count(1)
         self._under_way: list[StepRow] = []
         self._children: set[int] = set()
+        self._parallel_steps: set[asyncio.Future[None]] = set()
 
     @property
     def open_step(self) -> OpenStep:
@@ -90,23 +93,46 @@ class Run:
             self._finish(call)
         if call.error is not None:
             raise StepFailed(call.name, call.error_type, call.error, call.number) from cause
-        return cast(T, None) if call.result is None else self.load(codec, call)
+        return cast(T, None) if call.result is None else self._load(codec, call)
 
-    def checkpoint(self, ports: Ports, result: object) -> Op[StepRow]:
+    @asynccontextmanager
+    async def beside_other_steps(self) -> AsyncIterator[None]:
+        """A step that fails under `gather` lets the others finish, or they would go on with no claim and run twice."""
+        self._parallel_steps.add(finished := asyncio.get_running_loop().create_future())
+        try:
+            try:
+                yield
+            finally:
+                self._parallel_steps.remove(finished)
+                finished.set_result(None)
+        except (Suspended, StepFailed):
+            if self._parallel_steps:
+                await asyncio.wait(self._parallel_steps)
+            raise
+
+    def checkpoint(self, ports: Ports, result: object) -> Op[None]:
         step = self.open_step
         text = None if result is None else unwrap(step.codec.encode(result))
         step.has_checkpoint = True
-        return recording.record(ports, self._attempt.row, step.call._replace(result=text), step.took())
+        return self._checkpoint(ports, step.call._replace(result=text), step.took())
+
+    def _checkpoint(self, ports: Ports, call: StepRow, took: Micros) -> Op[None]:
+        with self._noting_lost_claim():
+            yield from recording.record(ports, self._attempt.row, call, took)
 
     def wait(
-        self, ports: Ports, name: str, kind: Kind, until: When | None, child_ids: Sequence[int] = ()
+        self, runtime: BaseRuntime, name: str, kind: Kind, until: When | None, child_ids: Sequence[int] = ()
     ) -> Procedure[StepRow]:
         """Returns only once the wait is over."""
         if strangers := set(child_ids) - self._children:
             raise Misuse(f"job {min(strangers)} is not a child of this run; join takes the handles that spawn returned")
+        ports = runtime.ports
         call = yield from self._begin(ports, name, kind)
         try:
             if call.ended_at is None:
+                if isinstance(runtime, AsyncRuntime):  # other tasks get a turn, so that an overlap shows first
+                    yield Call(partial(asyncio.sleep, 0))
+                self._check_not_ended()
                 call, now = yield from self._write(lambda job: recording.check_wait(ports, job, call, until, child_ids))
                 if call.ended_at is None:
                     self._end(HandlerResult("waiting", wait=waits.suspension(call, now)))
@@ -153,19 +179,22 @@ class Run:
         return row
 
     def _check_may_call(self, name: str, kind: Kind) -> None:
-        if self.outcome is not None:
-            raise Suspended
         if (outer := _open_step.get(None)) is not None and outer.run is self:
             raise Misuse(
                 f"{kind} {name!r} is inside step {outer.call.name!r}, so a replay would skip it;"
                 " call it from the task itself"
             )
+        self._check_not_ended()
         for other in self._under_way:
             if {kind, other.kind} - {"step", "spawn"}:
-                raise Misuse(
+                self._refuse(
                     f"{kind} {name!r} overlaps {other.kind} {other.name!r}, but a wait stops the whole run;"
                     " await them one after the other, or use spawn and join for parallel work"
                 )
+
+    def _check_not_ended(self) -> None:
+        if self.outcome is not None:
+            raise Suspended
 
     def _finish(self, call: StepRow) -> None:
         self._under_way.remove(StepRow(0, call.name, call.occurrence, call.kind))
@@ -180,7 +209,10 @@ class Run:
         token = _open_step.set(step)
         try:
             value = yield Call(function)
-        except (Misuse, ClaimLost):
+        except Misuse:
+            raise
+        except ClaimLost as lost:
+            self.outcome = self.outcome or HandlerResult("raised", error=lost)
             raise
         except Exception as raised:
             error = raised
@@ -192,6 +224,12 @@ class Run:
             attempt.row = steps.after_recording(attempt.row)
             if error is None or steps.is_last_try(attempt.row, error, self._retry_on):
                 return stored, None
+        if error is None and step.has_checkpoint:
+            # Its effects are missing. And if its transaction is still open, a write of ours would wait for ever.
+            self._refuse(
+                f"step {call.name!r} returned, but its checkpoint is not committed;"
+                " commit that transaction inside the step, or raise an exception to try the step again"
+            )
         if error is None:
             call = call._replace(result=self._encode(codec, call, value))
             result = StepResult(attempt.row, call, step.took())
@@ -213,9 +251,10 @@ class Run:
             self._end(HandlerResult("invalid", error=error))
         return text.unwrap()
 
-    def load(self, codec: Codec[T], call: StepRow) -> T:
+    def _load(self, codec: Codec[T], call: StepRow) -> T:
         if isinstance(value := codec.decode(call.result or ""), Failure):
-            error = CodecError(f"what {call.kind} {call.name!r} recorded cannot be read: {value.failure()}")
+            problem = f"what step {call.name!r} recorded no longer fits its return type: {value.failure()}"
+            error = CodecError(f"{problem}; give the step a new name")
             self._end(HandlerResult("invalid", error=error))
         return value.unwrap()
 
@@ -232,16 +271,26 @@ class Run:
             return cast(T, (yield op()))
 
         try:
-            return (yield from retry_transient(f"job {self._attempt.row.id}", once, self))
+            with self._noting_lost_claim():
+                return (yield from retry_transient(f"job {self._attempt.row.id}", once, self))
+        except DatabaseError as error:
+            self._end(HandlerResult("raised", error=error))
+
+    @contextmanager
+    def _noting_lost_claim(self) -> Iterator[None]:
+        """So that a task which catches `ClaimLost` starts no further step, such as a compensation."""
+        try:
+            yield
         except ClaimLost:
             self.outcome = self.outcome or HandlerResult("interrupted")
             raise
-        except DatabaseError as error:
-            self._end(HandlerResult("raised", error=error))
 
     def is_set(self) -> bool:
         """As a `Stop`: whether to give up waiting for the database."""
         return self._attempt.stop_requested or self._attempt.is_overdue()
+
+    def _refuse(self, problem: str) -> NoReturn:
+        self._end(HandlerResult("invalid", error=Misuse(problem)))
 
     def _end(self, outcome: HandlerResult) -> NoReturn:
         self.outcome = self.outcome or outcome

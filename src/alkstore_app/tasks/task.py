@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
+from itertools import islice
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
 from alkstore_app.api.queue import AsyncQueue, Queue
@@ -17,8 +18,8 @@ from alkstore_domain.jobs.history import Attempt
 from alkstore_domain.jobs.job import Job
 from alkstore_domain.jobs.options import EnqueueOpts, NewJob
 from alkstore_domain.units import Duration
-from alkstore_domain.values.codec import Codec
-from alkstore_domain.workflows.steps import Step
+from alkstore_domain.values.codec import Codec, each_payload
+from alkstore_domain.workflows.steps import MAX_CHILDREN, Step
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -198,7 +199,12 @@ def as_children(task: Task[..., Any, Any]) -> tuple[NewJob, Callable[[Iterable[M
     definition, registry, tx = task._task, task._registry, task._tx  # noqa: SLF001
     if tx is not None:
         raise Misuse("spawn commits its children with its own record, so it takes no using(tx=...)")
-    return task._template_here(), lambda calls: unwrap(definition.signature.encode_calls(registry.converter, calls))  # noqa: SLF001
+
+    def encode(calls: Iterable[Mapping[str, Any]]) -> list[str]:
+        enough_to_refuse = islice(each_payload(calls), MAX_CHILDREN + 1)
+        return unwrap(definition.signature.encode_calls(registry.converter, enough_to_refuse))
+
+    return task._template_here(), encode  # noqa: SLF001
 
 
 def result_codec(handle: TaskHandle[R]) -> Codec[R]:

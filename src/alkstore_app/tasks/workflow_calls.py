@@ -13,7 +13,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 from alkstore_app.execution.attempt import BaseAttempt, JobAttempt
 from alkstore_app.execution.run import Run
 from alkstore_app.runtime.procedures import Procedure
-from alkstore_app.runtime.runtime import Runtime
+from alkstore_app.runtime.runtime import BaseRuntime, Runtime
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.task import Task, TaskHandle, as_children, result_codec
 from alkstore_domain import validation
@@ -69,8 +69,9 @@ class WorkflowCalls:
             value = bound() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(bound)
             return await value if inspect.isawaitable(value) else value
 
-        runtime = self._registry.provider.async_runtime()
-        return await runtime.drive(self._run().step(runtime, name, self._result_codec(function), call))
+        runtime, run = self._registry.provider.async_runtime(), self._run()
+        async with run.beside_other_steps():
+            return await runtime.drive(run.step(runtime, name, self._result_codec(function), call))
 
     def checkpoint(self, result: object = None, *, tx: object) -> None:
         """Inside a step: record it, with this result, in your transaction. Its effects then happen exactly once.
@@ -93,21 +94,24 @@ class WorkflowCalls:
     def sleep(self, name: str, until: Duration | datetime, /) -> None:
         """Go on after this long, or at this instant. Meanwhile the job holds no thread, slot or claim."""
         runtime = self._runtime("sleep")
-        runtime.drive(self._sleep(runtime.ports, name, until))
+        runtime.drive(self._sleep(runtime, name, until))
 
     async def asleep(self, name: str, until: Duration | datetime, /) -> None:
         """`sleep`, for an async task."""
         runtime = self._registry.provider.async_runtime()
-        await runtime.drive(self._sleep(runtime.ports, name, until))
+        await runtime.drive(self._sleep(runtime, name, until))
 
     @overload
     def receive(self, name: str, *, type: type[T], timeout: Duration | None = None) -> T: ...
     @overload
     def receive(self, name: str, *, type: object = None, timeout: Duration | None = None) -> Any: ...
     def receive(self, name: str, *, type: object = None, timeout: Duration | None = None) -> Any:
-        """The payload of the oldest unread signal of this name, once there is one. Raises `Timeout`."""
+        """The payload of the oldest unread signal of this name, once there is one.
+
+        Raises `Timeout`, or `StepFailed` if the payload is not of this `type`.
+        """
         runtime = self._runtime("receive")
-        return runtime.drive(self._receive(runtime.ports, name, type, timeout))
+        return runtime.drive(self._receive(runtime, name, type, timeout))
 
     @overload
     async def areceive(self, name: str, *, type: type[T], timeout: Duration | None = None) -> T: ...
@@ -116,7 +120,7 @@ class WorkflowCalls:
     async def areceive(self, name: str, *, type: object = None, timeout: Duration | None = None) -> Any:
         """`receive`, for an async task."""
         runtime = self._registry.provider.async_runtime()
-        return await runtime.drive(self._receive(runtime.ports, name, type, timeout))
+        return await runtime.drive(self._receive(runtime, name, type, timeout))
 
     def spawn(
         self, name: str, task: Task[..., Any, R], kwargs_list: Iterable[Mapping[str, Any]]
@@ -155,7 +159,7 @@ class WorkflowCalls:
     ) -> list[Any]:
         """Wait for all of these children, and return their results in order. Raises `JobFailed` or `Timeout`."""
         runtime = self._runtime("join")
-        return runtime.drive(self._join(runtime.ports, name, list(handles), timeout, return_exceptions))
+        return runtime.drive(self._join(runtime, name, list(handles), timeout, return_exceptions))
 
     @overload
     async def ajoin(
@@ -180,7 +184,7 @@ class WorkflowCalls:
     ) -> list[Any]:
         """`join`, for an async task."""
         runtime = self._registry.provider.async_runtime()
-        return await runtime.drive(self._join(runtime.ports, name, list(handles), timeout, return_exceptions))
+        return await runtime.drive(self._join(runtime, name, list(handles), timeout, return_exceptions))
 
     def progress(self, value: object) -> None:
         """Publish a small JSON value as `Job.progress`. It never blocks, and quick calls are written as one."""
@@ -214,16 +218,16 @@ class WorkflowCalls:
             _result_types[plain] = _result_type(plain)
         return self._registry.codec(_result_types[plain])
 
-    def _sleep(self, ports: Ports, name: str, until: Duration | datetime) -> Procedure[StepRow]:
+    def _sleep(self, runtime: BaseRuntime, name: str, until: Duration | datetime) -> Procedure[StepRow]:
         check = validation.instant if isinstance(until, datetime) else validation.duration
         when = When(unwrap(check(f"the time of sleep {name!r}", until)), from_now=not isinstance(until, datetime))
-        return self._run().wait(ports, name, "sleep", when)
+        return self._run().wait(runtime, name, "sleep", when)
 
-    def _receive(self, ports: Ports, name: str, type_: object, timeout: Duration | None) -> Procedure[Any]:
-        wait = yield from self._run().wait(ports, name, "receive", _deadline(timeout))
+    def _receive(self, runtime: BaseRuntime, name: str, type_: object, timeout: Duration | None) -> Procedure[Any]:
+        wait = yield from self._run().wait(runtime, name, "receive", _deadline(timeout))
         if wait.result is None:
             raise Timeout(f"no signal {name!r} came in time")
-        return self._run().load(self._registry.codec(type_), wait)
+        return unwrap(self._registry.codec(type_).decode(wait.result).alt(partial(waits.wrong_payload, wait)))
 
     def _spawn(
         self, ports: Ports, name: str, task: Task[..., Any, R], kwargs_list: Iterable[Mapping[str, Any]]
@@ -236,11 +240,16 @@ class WorkflowCalls:
         )
 
     def _join(
-        self, ports: Ports, name: str, handles: list[TaskHandle[Any]], timeout: Duration | None, return_exceptions: bool
+        self,
+        runtime: BaseRuntime,
+        name: str,
+        handles: list[TaskHandle[Any]],
+        timeout: Duration | None,
+        return_exceptions: bool,
     ) -> Procedure[list[Any]]:
         if not all(isinstance(handle, TaskHandle) for handle in handles):
             raise Misuse("join takes the handles that spawn returned, in one flat list")
-        wait = yield from self._run().wait(ports, name, "join", _deadline(timeout), [handle.id for handle in handles])
+        wait = yield from self._run().wait(runtime, name, "join", _deadline(timeout), [handle.id for handle in handles])
         if wait.result is None:
             raise Timeout(f"the children of join {name!r} did not all end in time")
         if len(outcomes := steps.joined(wait)) != len(handles):

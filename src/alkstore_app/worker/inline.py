@@ -30,6 +30,8 @@ class InlineWorker:
         self._raise_errors = raise_errors
         self._tried: set[int] = set()
         self._ran = 0
+        # When a claim found only maintenance to do. That may end a child, and so wake a parent in another queue.
+        self._maintained_after: set[tuple[str, int]] = set()
         # Jobs that were claimed a second time. They stay claimed until the end, so that later claims skip them.
         self._set_aside: list[JobRow] = []
 
@@ -52,7 +54,7 @@ class InlineWorker:
             for each in registry.consumers.values()
         ]
         before = None
-        while before != (before := (self._ran, len(self._tried), len(self._set_aside))):
+        while before != (before := (self._ran, len(self._tried), len(self._set_aside), len(self._maintained_after))):
             for queue in registry.queues():
                 yield from self._next_job(queue)
             for consumer in list(consumers):
@@ -67,6 +69,8 @@ class InlineWorker:
         request = ClaimRequest(queue, 1, entropy.default_worker_id(), entropy.new_token())
         found = yield try_claim(self._ports, request, expect_work=False)
         if isinstance(found, NotYet):
+            if found.due_in == 0:
+                self._maintained_after.add((queue, self._ran))
             return
         (job,) = found
         if job.id in self._tried:

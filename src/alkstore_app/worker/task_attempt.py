@@ -69,8 +69,7 @@ class TaskAttempt(Replayable):
             return super().ended(value, error)
         # Calls from a task that the handler has left running must record nothing more.
         decided, run.outcome = run.outcome, run.outcome or RETURNED_NOTHING
-        if isinstance(error, BaseExceptionGroup) and (misuse := error.subgroup(Misuse)) is not None:
-            error = misuse.exceptions[0]
+        error = outcomes.fatal_member(error) or error
         if decided is None or isinstance(error, Misuse) or self.is_overdue():
             return super().ended(value, error)
         return decided

@@ -85,10 +85,13 @@ class Worker:
             is_declared = task is not None and task.schedule is not None
             if not is_declared and schedule.job.queue in served and schedule.job.task == schedule.name:
                 log.warning("schedule %r still fires, but no task declares it; unschedule it", schedule.name)
-        # The supervisor keeps these jobs without their arguments, which `on_failure` needs.
+        # The supervisor keeps these jobs without their arguments, which `on_failure` needs. And a step that a
+        # workflow has recorded since it started has reset its attempts.
         for job in () if self._supervisor is None else self._supervisor.timed_out:
             stored = yield self._runtime.ports.jobs.get(job.queue, job.id)
-            self._timed_out.append(job if stored is None else job._replace(payload=stored.payload))
+            self._timed_out.append(
+                job if stored is None else job._replace(payload=stored.payload, attempts=stored.attempts)
+            )
         if self._options.burst:
             yield from scheduler.tick()
         return scheduler

@@ -177,6 +177,11 @@ class JobRow(NamedTuple):
         return self.parent_id is not None or bool(self.is_workflow)
 
     @property
+    def wait(self) -> Wait | None:
+        """A process of 1.0 makes a job ready at its deadline, and leaves `waiting_for` as it is."""
+        return read_wait(self.waiting_for) if self.waiting_for is not None and self.phase == "scheduled" else None
+
+    @property
     def is_halting(self) -> bool:
         return self.phase == "dead" and bool(self.halts)
 
@@ -354,7 +359,7 @@ class Job(Generic[T]):
     @property
     def waiting_for(self) -> str | None:
         """The name of the sleep, signal or join that the job waits for."""
-        return None if self._row.waiting_for is None else read_wait(self._row.waiting_for).name
+        return None if (wait := self._row.wait) is None else wait.name
 
     @property
     def progress(self) -> Any:

@@ -78,11 +78,16 @@ def for_task(
     )
 
 
+def fatal_member(error: BaseException | None) -> BaseException | None:
+    """The error, or the member of its group, that each replay would raise again. The job is then dead at once."""
+    if isinstance(error, BaseExceptionGroup):
+        return next((fatal for fatal in map(fatal_member, error.exceptions) if fatal is not None), None)
+    is_recorded = isinstance(error, StepFailed | JobFailed) and error.step_number is not None
+    return error if is_recorded or isinstance(error, Misuse) else None
+
+
 def is_retried(error: BaseException | None, retry_on: tuple[type[BaseException], ...] | None) -> bool:
-    """A replay would raise a recorded failure again, so the job is dead at once."""
-    if isinstance(error, Misuse) or (isinstance(error, StepFailed | JobFailed) and error.step_number is not None):
-        return False
-    return retry_on is None or isinstance(error, (Retry, *retry_on))
+    return fatal_member(error) is None and (retry_on is None or isinstance(error, (Retry, *retry_on)))
 
 
 def _for_error(

@@ -10,6 +10,7 @@ Invariants:
 import json
 from typing import NamedTuple
 
+from alkstore_domain.errors import AlkstoreError, StepFailed, error_type
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ENDED, JobRow, Wait
 from alkstore_domain.jobs.transitions import SetState, Transition
@@ -33,6 +34,11 @@ def begin_wait(call: StepRow, until: When | None, now: Micros) -> StepRow:
 def accepts(wait: StepRow, signal: Signal | None) -> bool:
     """A signal that was sent after the deadline has lost, however late the run is woken."""
     return signal is not None and (wait.deadline is None or signal.sent_at <= max(wait.deadline, wait.started_at))
+
+
+def wrong_payload(wait: StepRow, error: AlkstoreError) -> AlkstoreError:
+    """The sender is at fault. So the task may catch this, and a requeue goes on to the next signal."""
+    return StepFailed(wait.name, error_type(error), f"the signal's payload has the wrong type: {error}", wait.number)
 
 
 def end_wait(wait: StepRow, result: str | None, now: Micros) -> StepRow:

@@ -104,8 +104,9 @@ class SqlWaits(Repository):
         rows = [{"parent_id": ids[0], "child_id": ids[1], **outcome._asdict()} for ids, outcome in outcomes.items()]
         yield self._sql["upsert_outcomes"](outcomes=to_json(rows))
 
-    def outcomes(self, parent_id: int) -> Op[dict[int, ChildOutcome]]:
-        return {job_id: ChildOutcome(*row) for job_id, *row in (yield self._sql["outcomes_of_children"](id=parent_id))}
+    def outcomes(self, parent_id: int, first: int, last: int) -> Op[dict[int, ChildOutcome]]:
+        rows = yield self._sql["outcomes_of_children"](id=parent_id, first=first, last=last)
+        return {job_id: ChildOutcome(*row) for job_id, *row in rows}
 
     def await_children(self, parent_id: int, child_ids: Sequence[int]) -> Op[None]:
         yield self._sql["delete_awaited"](ids=to_json([parent_id]))

@@ -98,7 +98,7 @@ ORDER BY id LIMIT 1;
 UPDATE {@signals} SET read_by = :number WHERE id = :id;
 
 -- name: outcomes_of_children (reads)
-SELECT child_id, result, failure FROM {@children} WHERE parent_id = :id;
+SELECT child_id, result, failure FROM {@children} WHERE parent_id = :id AND child_id BETWEEN :first AND :last;
 
 -- name: await_children (writes)
 INSERT INTO {@awaited} (parent_id, child_id) SELECT CAST(:id AS bigint), CAST(value AS bigint) FROM {json_each}(:ids);

@@ -21,11 +21,16 @@ def edit_jobs(ports: Ports, queue: str, ids: Sequence[int], decide: Editor) -> O
     """Returns how many of these jobs it changed. A live job that is deleted takes its live children with it."""
     yield ATOMIC
     changed, spawns = yield from _edit(ports, queue, ids, decide)
+    yield from cancel_children(ports, spawns)
+    return changed
+
+
+def cancel_children(ports: Ports, spawns: list[Spawned]) -> Op[None]:
+    """Those that are live, with their own children."""
     while spawns:
         queue, ids = spawns.pop()
         for start in range(0, len(ids), MAINTENANCE_BATCH):
             spawns += (yield from _edit(ports, queue, ids[start : start + MAINTENANCE_BATCH], transitions.cancel))[1]
-    return changed
 
 
 def _edit(ports: Ports, queue: str, ids: Sequence[int], decide: Editor) -> Op[tuple[int, list[Spawned]]]:

@@ -39,7 +39,7 @@ def record_batch(ports: Ports, batch: Sequence[StepResult]) -> Op[set[int]]:
 def spawn(ports: Ports, job: JobRow, call: StepRow, queue: str, children: Sequence[NewJob]) -> Op[StepRow]:
     yield ATOMIC
     if (stored := (yield from ports.workflows.step(job.id, call.number))) is not None:
-        return stored
+        return (yield from record(ports, job, stored))  # the guard fails if another worker stored it
     ids = yield from enqueue(ports, children)
     return (yield from record(ports, job, call._replace(result=json.dumps(Spawned(queue, ids)._asdict())), 0))
 
@@ -52,7 +52,7 @@ def check_wait(
     stored = yield from ports.workflows.step(job.id, call.number)
     now = yield from ports.now()
     if stored is not None and stored.ended_at is not None:
-        return stored, now
+        return (yield from record(ports, job, stored)), now  # the guard fails if another worker stored it
     wait = stored or waits.begin_wait(call, until, now)
     signal = (yield from ports.waits.next_signal(job.id, call.name)) if call.kind == "receive" else None
     live = (yield from ports.waits.live(child_ids)) if child_ids else []
@@ -72,7 +72,7 @@ def check_wait(
 
 
 def _outcomes(ports: Ports, parent: JobRow, child_ids: Sequence[int]) -> Op[list[ChildOutcome]]:
-    stored = yield from ports.waits.outcomes(parent.id)
+    stored = yield from ports.waits.outcomes(parent.id, min(child_ids, default=0), max(child_ids, default=0))
     # A worker of 1.0 stores no outcome, but the child's own row may still be there.
     missing = [job_id for job_id in child_ids if job_id not in stored]
     for job_id, queue in (yield from ports.waits.queues(missing)).items() if missing else ():

@@ -5,7 +5,7 @@ from typing import Any
 from returns.result import Result
 
 from alkstore_app.runtime.procedures import Procedure
-from alkstore_app.services.jobs.edit import edit_jobs
+from alkstore_app.services.jobs.edit import cancel_children, edit_jobs
 from alkstore_app.services.limits.concurrency import add_rechecks
 from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, unwrap
@@ -67,4 +67,8 @@ def _rerun(ports: Ports, queue: str, job_id: int, name: str) -> Op[int]:
         raise InvalidArgument(f"job {job_id} has recorded no step named {name!r}; steps() lists those that it has")
     if changed := (yield from edit_jobs(ports, queue, [job_id], transitions.rerun)):
         yield from ports.workflows.forget(job_id, first.number)
+        # The run will spawn these again, and no join or cancel could reach the old ones.
+        yield from cancel_children(
+            ports, [steps.spawned(step) for step in recorded if step.kind == "spawn" and step.number >= first.number]
+        )
     return changed

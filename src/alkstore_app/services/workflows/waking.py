@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.job import Wait, read_wait
+from alkstore_domain.jobs.job import Wait
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
@@ -15,9 +15,7 @@ def wake_if_over(ports: Ports, job_ids: Collection[int], now: Micros) -> Op[set[
     waiting = yield from ports.waits.waiting(list(job_ids))
     locked = (yield from ports.jobs.lock_skip_locked(list(waiting))) if waiting else []
     for job in locked:
-        if job.waiting_for is not None and (
-            yield from wait_is_over(ports, job.id, read_wait(job.waiting_for), trim=True)
-        ):
+        if job.wait is not None and (yield from wait_is_over(ports, job.id, job.wait, trim=True)):
             yield from ports.jobs.update(transitions.wake(job, now))
     return waiting.keys() - {job.id for job in locked}
 

@@ -1,0 +1,97 @@
+"""`checkpoint`, in a store's transaction and on a raw connection. The ORMs are in `tests/integrations`."""
+
+import inspect
+from decimal import Decimal
+
+import pytest
+
+from alkstore import current_job
+from tests.support.blocking import unwrap
+from tests.support.workflows import cause_of_death, names, outcome
+
+pytestmark = pytest.mark.contract(version="1.1.0", adr=34)
+
+
+async def done(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+def test_an_effect_happens_once_whether_the_step_fails_before_or_after_its_commit(
+    workflow, job, drain, clock, orders, ran
+):
+    async def pay() -> Decimal:
+        ran.append("pay")
+        async with job.transaction() as tx:
+            await done(orders.add(tx, len(ran)))
+            await job.checkpoint(Decimal(len(ran)), tx=tx)
+            if len(ran) == 1:
+                raise ConnectionError("before the commit")
+        raise ConnectionError("after the commit")
+
+    @workflow(max_attempts=2)
+    async def fulfil() -> Decimal:
+        return await job.step("pay", pay)
+
+    handle = fulfil.enqueue()
+    drain(raise_errors=False)
+    assert (orders.committed(), handle.steps()) == ([], [])
+    while clock.advance(1) or drain(raise_errors=False):
+        pass
+    assert (outcome(handle), orders.committed(), len(ran)) == (Decimal(2), [2], 2)
+
+
+def test_a_step_returns_what_its_checkpoint_recorded(workflow, job, drain, connect, orders):
+    connection = unwrap(connect())
+
+    async def pay():
+        await done(orders.add(connection, 1))
+        await job.checkpoint("recorded", tx=connection)
+        await done(connection.commit())
+        return "returned"
+
+    @workflow
+    async def fulfil():
+        return await job.step("pay", pay)
+
+    handle = fulfil.enqueue()
+    drain()
+    assert (outcome(handle), orders.committed(), names(handle)) == ("recorded", [1], ["pay"])
+
+
+@pytest.mark.parametrize("left", ["open", "rolled back"])
+def test_a_step_that_returns_without_committing_its_checkpoint_is_refused(workflow, job, drain, connect, orders, left):
+    connection = unwrap(connect())
+
+    async def pay():
+        await done(orders.add(connection, 1))
+        await job.checkpoint(tx=connection)
+        if left == "rolled back":
+            await done(connection.rollback())
+
+    @workflow
+    async def fulfil():
+        try:
+            await job.step("pay", pay)
+        finally:
+            await done(connection.rollback())
+
+    handle = fulfil.enqueue()
+    drain(raise_errors=False)
+    assert "commit that transaction inside the step" in cause_of_death(handle)
+    assert (orders.committed(), handle.steps()) == ([], [])
+
+
+@pytest.mark.parametrize("api", ["async"])
+def test_a_sync_step_of_an_async_task_checkpoints_from_its_thread(app, workflow, job, drain, orders):
+    def pay():
+        with app.store.transaction() as tx:
+            orders.add(tx, 1)
+            current_job().checkpoint("paid", tx=tx)
+
+    @workflow
+    async def fulfil():
+        return await job.step("pay", pay)
+
+    handle = fulfil.enqueue()
+    drain()
+    assert (outcome(handle), orders.committed()) == ("paid", [1])
