@@ -88,7 +88,7 @@ RACES = (
     Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate")),
 )
 WORKFLOW_RACES = (
-    WorkflowRace("workflows of five steps", "five_steps", 1000, 15),
+    WorkflowRace("workflows of five steps", "five_steps", 2000, 15),
     WorkflowRace("steps in one workflow", "many_steps", 3000, 10),
     WorkflowRace("fan out to 500 children and join", "fan_out", 500, 25),
     WorkflowRace("`send` to the waiting code, p50", "signal_latency", 20, 0.25),
