@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -88,6 +88,43 @@ def stage_dead_jobs(store: alkstore.Store, clock: ManualClock) -> None:
             emails.claim(worker_id="web-2:4180").fail(raised(KeyError("template 'receipt_v2'")))
 
 
+def declare_workflow(app: alkstore.App) -> alkstore.Task[..., str, str]:
+    @app.task(name="shop.ship", queue="orders", max_attempts=1)
+    def ship(order: int, parcel: int) -> str:
+        if (order, parcel) == (4801, 4):
+            raise LookupError("the carrier does not know this postcode")
+        return f"TRK-{order}-{parcel}"
+
+    @app.task(name="shop.fulfil", queue="orders")
+    def fulfil(order: int, parcels: int) -> str:
+        job = alkstore.current_job()
+        job.step("reserve stock", lambda: {"warehouse": "Leipzig", "parcels": parcels})
+        job.step("charge", lambda: {"charge": f"ch_{order * 7919:x}", "card": f"4242-4242-4242-{order}"})
+        job.sleep("cool off", timedelta(minutes=5))
+        job.progress({"stage": "awaiting approval"})
+        job.receive("approval", timeout=timedelta(days=2))
+        job.progress({"stage": "shipping", "parcels": parcels})
+        children = job.spawn("ship", ship, [{"order": order, "parcel": parcel} for parcel in range(parcels)])
+        return ", ".join(job.join("shipped", children))
+
+    return fulfil
+
+
+declare_workflow(app)
+
+
+def stage_workflows(url: str, clock: ManualClock) -> int:
+    """Returns the id of a run that died of a child. The others wait for approval."""
+    with closing(alkstore.App(url, clock=clock)) as earlier:
+        first, *_ = declare_workflow(earlier).enqueue_many({"order": n, "parcels": 12} for n in range(4801, 4807))
+        for minutes in (5, 7):
+            earlier.drain()
+            clock.advance(timedelta(minutes=minutes))
+        first.send("approval", {"by": "Inès Duval"})
+        earlier.drain(raise_errors=False)
+        return first.id
+
+
 def stage_waiting_work(store: alkstore.Store) -> None:
     photos = [call("shop.resize", photo=f"products/{number}.jpg") for number in range(14)]
     store.queue("images").enqueue_many(photos, concurrency_key="tenant-7", concurrency_limit=3)
@@ -133,7 +170,7 @@ def running(url: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
             process.terminate()
 
 
-def take_screenshots(address: str, folder: Path) -> None:
+def take_screenshots(address: str, folder: Path, run_id: int) -> None:
     from playwright.sync_api import sync_playwright
 
     with (
@@ -143,11 +180,12 @@ def take_screenshots(address: str, folder: Path) -> None:
         page = browser.new_page(viewport={"width": 1280, "height": 300})
         page.goto(f"{address}streams")
         page.get_by_text("failing").wait_for()  # the worker has started
-        for name, path in {"dashboard": "", "dashboard-dead": "dead", "dashboard-job": "job?id=2"}.items():
+        paths = {"": "", "-dead": "dead", "-job": "job?id=2", "-run": f"job?id={run_id}"}
+        for suffix, path in paths.items():
             page.goto(address + path)
             # A traceback would show this machine's paths.
             page.locator("details").evaluate_all("all => all.forEach(details => details.open = false)")
-            page.screenshot(path=folder / f"{name}.png", full_page=True)
+            page.screenshot(path=folder / f"dashboard{suffix}.png", full_page=True)
 
 
 def main() -> None:
@@ -159,6 +197,7 @@ def main() -> None:
         url, clock = f"{folder}/shop.db", ManualClock(datetime.now(UTC) - timedelta(minutes=19))
         with alkstore.open(url, clock=clock) as store:
             stage_dead_jobs(store, clock)
+        run_id = stage_workflows(url, ManualClock(datetime.now(UTC) - timedelta(minutes=15)))
         with alkstore.open(url) as store:
             stage_waiting_work(store)
             stage_charts(store)
@@ -166,7 +205,7 @@ def main() -> None:
         dashboard = processes.enter_context(running(url, "dashboard", "--port", options.port, "--mask", "card"))
         address = dashboard.stdout.readline().split()[-1]
         if options.screenshots:
-            take_screenshots(address, options.screenshots)
+            take_screenshots(address, options.screenshots, run_id)
         else:
             print(address, flush=True)
             dashboard.wait()

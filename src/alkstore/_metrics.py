@@ -47,16 +47,21 @@ def _store_families(admin: Admin, name_keys: bool) -> Iterator[Metric]:
     oldest = GaugeMetricFamily(
         "alkstore_oldest_ready_age_seconds", "How long the oldest due job has waited.", labels=["queue"]
     )
+    # It is not a state of `alkstore_jobs`, whose sum would then count these jobs twice.
+    waiting = GaugeMetricFamily(
+        "alkstore_waiting_jobs", "Scheduled jobs that are in a sleep, a receive or a join.", labels=["queue"]
+    )
     paused = GaugeMetricFamily("alkstore_queue_paused", "1 if the queue is paused.", labels=["queue"])
     queues = admin.store.queues()
     for name, stats in queues.items():
         for state in ("ready", "scheduled", "processing", "done", "dead"):
             jobs.add_metric([name, state], getattr(stats, state))
         oldest.add_metric([name], stats.oldest_ready_age_s or 0)
+        waiting.add_metric([name], stats.waiting)
         paused.add_metric([name], stats.paused)
     now = admin.now()
     live = sum(worker.is_live(now) for worker in admin.workers())
-    yield from (jobs, oldest, paused, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
+    yield from (jobs, waiting, oldest, paused, GaugeMetricFamily("alkstore_workers", "Live workers.", live))
     yield from _key_families(admin, queues.values(), name_keys)
     yield from _stream_families(admin.streams())
     yield from _task_families(admin.store.task_stats(to_datetime(now - _TASK_PERIOD)))

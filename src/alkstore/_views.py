@@ -10,11 +10,14 @@ import attrs
 from alkstore._summaries import error_summary as error_summary
 from alkstore._summaries import shortened as shortened
 from alkstore_domain.errors import CodecError
-from alkstore_domain.jobs.job import Job, QueueStats, job_row
+from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row, read_wait
 from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
+from alkstore_domain.monitoring.runs import step_status
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.streams import StreamEvent
 from alkstore_domain.units import Micros, to_datetime
+from alkstore_domain.workflows import steps
+from alkstore_domain.workflows.steps import StepRow
 
 View: TypeAlias = dict[str, Any]
 
@@ -26,6 +29,17 @@ def job_view(job: Job[Any], *, preview: bool = False) -> View:
     if preview:
         return view | {"payload_preview": job_row(job).payload}
     return view | {"payload": _decoded(job, "payload"), "result": _decoded(job, "result")}
+
+
+def step_view(job: JobRow, row: StepRow) -> View:
+    step = {name: _plain(value) for name, value in attrs.asdict(steps.view(row), recurse=False).items()}
+    return step | {"occurrence": row.occurrence, "status": step_status(job, row), "error_type": row.error_type}
+
+
+def wait_text(job: JobRow) -> str:
+    """What a waiting job waits for, such as "signal 'approval'"."""
+    wait = read_wait(job.waiting_for or "")
+    return f"{'signal' if wait.kind == 'receive' else wait.kind} {wait.name!r}"
 
 
 def event_view(event: StreamEvent[Any]) -> View:
@@ -92,8 +106,11 @@ def pretty(value: object, longest: int) -> str:
 
 def _properties(value: object, skip: set[str]) -> View:
     names = [name for name, member in vars(type(value)).items() if isinstance(member, property) and name not in skip]
-    plain = {name: getattr(value, name) for name in names}
-    return {name: item.isoformat() if isinstance(item, datetime) else item for name, item in plain.items()}
+    return {name: _plain(getattr(value, name)) for name in names}
+
+
+def _plain(value: object) -> object:
+    return value.isoformat() if isinstance(value, datetime) else value
 
 
 def _decoded(value: object, attribute: str) -> object:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Unpack
 
 from attrs import evolve
@@ -19,12 +19,14 @@ from alkstore_app.services.jobs.scan import Scan
 from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
 from alkstore_app.services.maintenance import backfill
 from alkstore_app.services.schedules import ScheduleService
+from alkstore_app.services.workflows import runs
+from alkstore_app.services.workflows.waking import wait_is_over
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
 from alkstore_domain.formulas import next_boundary
 from alkstore_domain.jobs import options, transitions
-from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row
+from alkstore_domain.jobs.job import Job, JobState, QueueStats, job_row, read_wait
 from alkstore_domain.jobs.keys import ORDER_PREFIX, given_key
 from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
@@ -33,11 +35,14 @@ from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
 from alkstore_domain.monitoring.obstacles import Obstacle, Surroundings, obstacles
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord, minute_of
+from alkstore_domain.monitoring.runs import RunRecord
 from alkstore_domain.monitoring.task_stats import TaskCounts, TaskStats
 from alkstore_domain.schedules import Schedule, check_spec
 from alkstore_domain.units import MINUTE, Micros, to_datetime
+from alkstore_domain.workflows.steps import StepRow, spawned
 
 MAX_LOCKS = 1000
+MAX_SIGNALS = 20
 _BATCH_JOBS = 5000
 _BATCH_CHARACTERS = 2**20
 _JOBS_SAMPLED = 200
@@ -144,7 +149,31 @@ class Admin:
         row = job_row(job)
         first = self._run(self._ports.sequences.first(job.queue, row.sequence_key)) if row.sequence_key else None
         around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, first)
+        if row.waiting_for is not None:
+            around = around._replace(
+                wait_is_over=self._run(wait_is_over(self._ports, job.id, wait := read_wait(row.waiting_for))),
+                awaited_child=self._run(self._ports.waits.first_live_child(job.id)) if wait.kind == "join" else None,
+            )
         return obstacles(row, around, self.now())
+
+    def run_record(self, job: Job[Any]) -> RunRecord:
+        steps = self._run(self._ports.workflows.steps(job.id))
+        return RunRecord(job_row(job), steps, self._run(self._ports.admin.unread_signals(job.id, MAX_SIGNALS)))
+
+    def child_states(self, parent_id: int, spawn: StepRow) -> dict[int, str]:
+        return self._run(self._ports.admin.child_states(parent_id, spawned(spawn).ids))
+
+    def jobs(self, ids: Sequence[int]) -> list[Job[Any]]:
+        """Those of them that exist."""
+        return [Job(row, self._codec) for row in self._run(self._ports.search.read(ids))]
+
+    def send(self, job: Job[Any], name: str, payload: object, key: str | None) -> bool:
+        """Whether the job is still live."""
+        return self._run(runs.send(self._ports, self._codec, job.id, name, payload, key))
+
+    def retry_from(self, job: Job[Any], step: StepRow) -> bool:
+        """Forget that call and those after it, and run the job again. Returns whether it did."""
+        return self._drive(runs.retry(self._ports, job.queue, job.id, step.name, step.occurrence))
 
     def edit(self, job: Job[Any], decide: transitions.Editor) -> bool:
         """Whether `decide` changed the job."""

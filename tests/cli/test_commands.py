@@ -68,7 +68,7 @@ def test_stats(cli, queue):
     queue.enqueue_many([1, 2, 3])
     queue.enqueue_many([4, 5, 6], delay=3600)
     queue.claim()
-    assert cells(cli.ok("stats"))[0][:6] == ["mail", "2", "3", "1", "0", "1"]
+    assert cells(cli.ok("stats"))[0][:7] == ["mail", "2", "3", "0", "1", "0", "1"]
     (row,) = cli.json("stats")
     assert [row[key] for key in ("name", "ready", "scheduled", "processing", "dead")] == ["mail", 2, 3, 1, 1]
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 import uvicorn
@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import alkstore
 from alkstore.dashboard import create_app
+from tests.support.runs import Shop
 from tests.support.waiting import PATIENCE_S, wait_until
 
 QUIET_FLAGS = [
@@ -248,3 +249,35 @@ def test_long_names_are_read_whole_on_a_desktop_and_a_phone(page, served):
         boxes = page.locator("html, .scrolls, tbody th")
         assert boxes.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")
         expect(page.get_by_text("paused").first).to_be_in_viewport(ratio=1)
+
+
+def test_a_run_is_followed_and_retried_from_a_step_by_keyboard_on_a_phone(page, served, sqlite_database):
+    _, address = served
+    page.set_viewport_size({"width": 390, "height": 844})
+    questions = []
+    page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    with closing(Shop(sqlite_database)) as shop:
+        shop.lost_parcels.add(1)
+        run = shop.waiting(parcels=12)
+        page.goto(f"{address}/job?id={run.id}")
+        expect(page.locator("#outcome")).to_contain_text("waiting for the signal approval")
+        page.locator("#step-1").press("Enter")
+
+        run.send("approval", "x" * 300)
+        shop.drain()
+
+        expect(page.locator("#steps")).to_contain_text("12 children: 11 done, 1 dead")
+        expect(page.locator("#step-1")).to_be_focused()
+        expect(page.get_by_role("link", name="Raw result of charge")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.get_by_role("link", name="1 dead", exact=True).press("Enter")
+        expect(page.locator("tbody")).to_contain_text("parcel 1 is lost")
+        page.get_by_role("link", name=f"Job {run.id}", exact=True).press("Enter")
+        shop.lost_parcels.clear()
+        page.get_by_role("button", name="Retry from this step ship", exact=True).press("Enter")
+        expect(page.locator("#notice")).to_contain_text("to run again from that step")
+        assert "forgets step ship and the 1 after it" in questions[0]
+
+        shop.drain()
+        expect(page.locator("#state")).to_have_text("done")
+        assert shop.calls == [0]

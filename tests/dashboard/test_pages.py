@@ -57,8 +57,8 @@ def test_the_overview_counts_jobs_and_lists_a_served_queue_that_is_empty(visitor
     clock.advance(seconds(9))
 
     assert visitor.get("/").rows == [
-        ["emails no worker", "1", "2", "1", "1", "1", "9 s", ""],
-        ["idle", "0", "0", "0", "0", "0", "", ""],
+        ["emails no worker", "1", "2", "0", "1", "1", "1", "9 s", ""],
+        ["idle", "0", "0", "0", "0", "0", "0", "", ""],
     ]
 
 
@@ -255,6 +255,7 @@ def test_metrics(visitor, store, queue, clock):
     assert samples(visitor.get("/metrics")) == {
         **{("alkstore_jobs", "emails", state): 1 for state in ("ready", "processing", "done", "dead")},
         ("alkstore_jobs", "emails", "scheduled"): 0,
+        ("alkstore_waiting_jobs", "emails"): 0,
         ("alkstore_oldest_ready_age_seconds", "emails"): 5,
         ("alkstore_queue_paused", "emails"): 1,
         ("alkstore_halted_keys", "emails"): 0,

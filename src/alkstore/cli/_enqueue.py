@@ -77,12 +77,12 @@ def enqueue(
         fair_weight=fair_weight,
         debounce_key=debounce_key,
         max_delay=max_delay,
-        meta=None if meta is None else json.loads(_encode(meta, "--meta")),
+        meta=None if meta is None else json.loads(encode_json(meta, "--meta")),
     )
     # Before connecting, which creates a database that is missing.
     template = for_queue("any", {"done_retention_s": done_retention})
     unwrap(both(validation.key("queue name", queue), template.bind(lambda job: for_enqueue(job, options))))
-    payloads = _read("-" if file is None else file) if payload is None else [_encode(payload, "the payload")]
+    payloads = _read("-" if file is None else file) if payload is None else [encode_json(payload, "the payload")]
     with _Spool() as checked, _Spool() as ids:
         # Everything is read first, so that a bad line costs nothing and a slow pipe holds no lock.
         checked.extend(payloads)
@@ -145,13 +145,13 @@ def _read(path: str) -> Iterator[str]:
                 if len(line) > _MAX_LINE_LENGTH:
                     raise InvalidArgument(f"line {number} is longer than any payload may be; nothing was enqueued")
                 if line.strip():
-                    yield _encode(line, f"line {number}", starts_file=is_first)
+                    yield encode_json(line, f"line {number}", starts_file=is_first)
                     is_first = False
     except OSError as error:
         raise InvalidArgument(f"cannot read {path!r}: {error.strerror}") from error
 
 
-def _encode(text: str, where: str, *, starts_file: bool = False) -> str:
+def encode_json(text: str, where: str, *, starts_file: bool = False, verb: str = "enqueued") -> str:
     try:
         text.encode()
         if "\0" in text:  # UTF-16 with no BOM is valid UTF-8
@@ -169,4 +169,4 @@ def _encode(text: str, where: str, *, starts_file: bool = False) -> str:
             )
     except (AlkstoreError, ValueError, RecursionError) as error:
         problem = f"was refused ({error})"
-    raise InvalidArgument(f"{where} {problem}; nothing was enqueued")
+    raise InvalidArgument(f"{where} {problem}; nothing was {verb}")

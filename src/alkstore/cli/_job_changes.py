@@ -5,14 +5,16 @@ from typing import Annotated, Any, NamedTuple
 import attrs
 import typer
 
+from alkstore._views import wait_text
 from alkstore.cli._job_filters import QueueArgument, filtering, in_queue
 from alkstore.cli._output import JsonOption, YesOption, confirm, counted, say
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_app.admin import Admin
 from alkstore_app.services.jobs.bulk import Action
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound
-from alkstore_domain.jobs.job import Job, JobState
+from alkstore_domain.jobs.job import Job, JobState, job_row
 from alkstore_domain.jobs.search import JobFilter
+from alkstore_domain.monitoring.runs import is_waiting
 
 _Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID...]", help="Or give filters.", show_default=False)]
 _MAY_GO_ON = "A sync handler that has started cannot be stopped, and may run to its end."
@@ -123,7 +125,7 @@ def _change_each(admin: Admin, action: Action, ids: list[int], as_json: bool) ->
         try:
             job = admin.job(job_id)
             if not admin.change_one(job, action):
-                refusals.append(f"job {job_id} {_why_refused(admin, action, admin.job(job_id))}")
+                refusals.append(f"job {job_id} {why_refused(admin, action, admin.job(job_id))}")
                 continue
         except JobNotFound:
             refusals.append(f"there is no job {job_id}")
@@ -138,16 +140,21 @@ def _change_each(admin: Admin, action: Action, ids: list[int], as_json: bool) ->
         raise AlkstoreError("; ".join(refusals))
 
 
-def _why_refused(admin: Admin, action: Action, job: Job[Any]) -> str:
+def why_refused(admin: Admin, action: Action, job: Job[Any]) -> str:
     if action == "cancel":
         return "has already ended; `jobs delete` removes it"
     if action == "purge":
         return "changed meanwhile; try again"
+    if action == "run_now" and is_waiting(row := job_row(job), admin.now()):
+        return f"is waiting for {wait_text(row)}, and a wait cannot be cut short"
     if action == "run_now":
         return "is already due" if job.state is JobState.PENDING else f"is {job.state}, not pending"
-    if job.state is not JobState.DEAD:
-        return f"is {job.state}, not dead"
+    return why_not_rerun(admin, job) if job.state is JobState.DEAD else f"is {job.state}, not dead"
+
+
+def why_not_rerun(admin: Admin, job: Job[Any]) -> str:
+    """For a job that has ended."""
     holder = admin.unique_key_holder(job)
     if holder is None:
         return "changed meanwhile; try again"
-    return f"stays dead, because job {holder} has its unique key {job.unique_key!r}"
+    return f"stays {job.state}, because job {holder} has its unique key {job.unique_key!r}"

@@ -7,16 +7,17 @@ import attrs
 import typer
 
 from alkstore._summaries import error_summary, shortened
-from alkstore._views import View, job_view, pretty, printable
-from alkstore.cli import _job_changes
+from alkstore._views import View, iso, job_view, pretty, printable, wait_text
+from alkstore.cli import _job_changes, _job_workflows
 from alkstore.cli._job_filters import QueueArgument, filtering, in_queue
 from alkstore.cli._output import JsonOption, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_app.admin import Admin
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs.history import Attempt, read_history
-from alkstore_domain.jobs.job import Job, JobState, job_row
+from alkstore_domain.jobs.job import Job, JobRow, JobState, job_row
 from alkstore_domain.jobs.search import JobFilter, arguments_of
+from alkstore_domain.monitoring.runs import waits_for_ever
 
 group = typer.Typer(help="Find jobs, and repair them.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -59,13 +60,20 @@ def _payload_preview(job: Job[Any]) -> View:
 
 
 def _row(job: Job[Any]) -> tuple[object, ...]:
-    when = job.died_at or job.finished_at or job.run_at
     arguments = json.dumps(arguments_of(job_row(job)), ensure_ascii=False)
     error = "" if job.state is JobState.DONE else error_summary(job.last_error, job.error_type)
     return (
-        *(job.id, job.queue, job.state, f"{job.attempts}/{job.max_attempts}", short_time(when.isoformat())),
+        *(job.id, job.queue, job.state, f"{job.attempts}/{job.max_attempts}", _when(job_row(job))),
         *(job.task, shortened(arguments, _CELL), shortened(error, _CELL)),
     )
+
+
+def _when(job: JobRow) -> str:
+    instant = short_time(iso(job.ended_at or job.due_since))
+    if job.waiting_for is None:
+        return instant
+    waiting = f"waiting for {shortened(wait_text(job), _CELL)}"
+    return waiting if waits_for_ever(job) else f"{waiting} until {instant}"
 
 
 def _why_none(admin: Admin, wanted: JobFilter) -> str:
@@ -77,13 +85,18 @@ def _why_none(admin: Admin, wanted: JobFilter) -> str:
 @group.command()
 @connecting()
 def show(connect: Connect, id: int, as_json: JsonOption = False) -> None:
-    """One job: its options, payload, result, failed attempts and last error."""
+    """One job: its options, progress, payload, result, failed attempts and last error."""
     job = connect().job(id)
     view, attempts = job_view(job), [_attempt_view(attempt) for attempt in read_history(job_row(job).history)]
     if as_json:
         return print_json(view | {"history": attempts})
     payload, result, error = view.pop("payload"), view.pop("result"), view.pop("last_error")
     view["meta"] = json.dumps(job.meta, ensure_ascii=False) if job.meta else None
+    view["progress"] = None if job.progress is None else json.dumps(job.progress, ensure_ascii=False)
+    if job.waiting_for is not None:
+        view["waiting_for"] = wait_text(job_row(job))
+    if waits_for_ever(job_row(job)):
+        view["run_at"] = None
     if job.state is JobState.DONE and attempts:
         error = view["error_type"] = None  # the job succeeded, and its history has the failure
     for name, value in view.items():
@@ -117,3 +130,6 @@ group.command()(_job_changes.cancel)
 group.command("run-now")(_job_changes.run_now)
 group.command()(_job_changes.purge)
 group.command()(_job_changes.delete)
+group.command()(_job_workflows.steps)
+group.command()(_job_workflows.send)
+group.command()(_job_workflows.retry)

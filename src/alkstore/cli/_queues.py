@@ -20,7 +20,7 @@ from alkstore_domain.jobs.job import QueueStats
 
 group = typer.Typer(help="Pause, resume and throttle queues.", no_args_is_help=True, rich_markup_mode=None)
 
-_HEADINGS = ("QUEUE", "READY", "SCHEDULED", "PROCESSING", "DONE", "DEAD", "OLDEST READY", "LIMITS")
+_HEADINGS = ("QUEUE", "READY", "SCHEDULED", "WAITING", "PROCESSING", "DONE", "DEAD", "OLDEST READY", "LIMITS")
 
 
 @connecting()
@@ -71,7 +71,7 @@ def _key_tables(
 
 def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
     return [
-        (q.name, q.ready, q.scheduled, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), _limits(q))
+        (q.name, q.ready, q.scheduled, q.waiting, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), _limits(q))
         for q in queues
     ]
 

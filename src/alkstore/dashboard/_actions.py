@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
@@ -13,12 +13,12 @@ from starlette.responses import RedirectResponse, Response
 from alkstore.dashboard._bulk import BULK_CHANGES, BulkChange
 from alkstore.dashboard._guard import check_same_origin
 from alkstore.dashboard._job_lists import BUDGET_S, filter_of, query_of
-from alkstore.dashboard._job_page import job_id_of
 from alkstore.dashboard._notices import NOTICE_COOKIE, Notice
 from alkstore.dashboard._rendering import back_link, job_count, link
-from alkstore.dashboard._state import admin_of, dashboard_of, number
+from alkstore.dashboard._run_pages import step_of
+from alkstore.dashboard._state import admin_of, dashboard_of, job_id_of, number
 from alkstore_domain.jobs import transitions
-from alkstore_domain.jobs.job import JobState
+from alkstore_domain.jobs.job import Job, JobState
 
 _LARGEST_FORM = 8192
 _NOTICE_LIFE_S = 60
@@ -43,21 +43,37 @@ def _requeue(request: Request) -> Outcome:
     admin = admin_of(request)
     job = admin.job(job_id_of(request))
     if admin.queue(job.queue).requeue(job.id):
-        text = f"Job {job.id} was requeued."
-        if job.done_retention_s:
-            return Outcome(link(request, "/job", id=job.id), Notice(text, job.id))
-        # A job that is deleted when done might be gone before its page loads.
-        return Outcome(
-            link(request, "/queue", name=job.queue), Notice(f"{text} It is deleted once it succeeds.", job.id)
-        )
+        return _requeued(request, job, f"Job {job.id} was requeued.")
     job = admin.job(job.id)
     if job.state != "dead":
         raise Conflict(f"Job {job.id} is no longer dead: it is {job.state}. Nothing was changed.", job.id)
-    if (holder := admin.unique_key_holder(job)) is not None:
-        raise Conflict(
+    raise _not_requeued(request, job)
+
+
+def _retry_from_step(request: Request) -> Outcome:
+    admin = admin_of(request)
+    job = admin.job(job_id_of(request))
+    if admin.retry_from(job, step_of(request, admin.run_record(job))):
+        return _requeued(request, job, f"Job {job.id} was requeued, to run again from that step.")
+    job = admin.job(job.id)
+    if job.state not in ("dead", "done"):
+        raise Conflict(f"Job {job.id} has not ended: it is {job.state}. Nothing was changed.", job.id)
+    raise _not_requeued(request, job)
+
+
+def _requeued(request: Request, job: Job[Any], text: str) -> Outcome:
+    if job.done_retention_s:
+        return Outcome(link(request, "/job", id=job.id), Notice(text, job.id))
+    # A job that is deleted when done might be gone before its page loads.
+    return Outcome(link(request, "/queue", name=job.queue), Notice(f"{text} It is deleted once it succeeds.", job.id))
+
+
+def _not_requeued(request: Request, job: Job[Any]) -> Conflict:
+    if (holder := admin_of(request).unique_key_holder(job)) is not None:
+        return Conflict(
             f"Job {job.id} was not requeued, because job {holder} has its unique key and has not ended.", holder
         )
-    raise Conflict(f"Job {job.id} changed while it was being requeued. Try again.", job.id)
+    return Conflict(f"Job {job.id} changed while it was being requeued. Try again.", job.id)
 
 
 def _cancel(request: Request) -> Outcome:
@@ -84,7 +100,8 @@ def _run_now(request: Request) -> Outcome:
     admin = admin_of(request)
     job = admin.job(job_id_of(request))
     if not admin.edit(job, transitions.run_now):
-        raise Conflict(f"Job {job.id} is no longer delayed.", job.id)
+        why = "is no longer delayed" if job.waiting_for is None else "is waiting, and a wait cannot be cut short"
+        raise Conflict(f"Job {job.id} {why}.", job.id)
     return Outcome(link(request, "/job", id=job.id), Notice(f"Job {job.id} is due now."))
 
 
@@ -141,6 +158,7 @@ def _no_schedule(name: str) -> HTTPException:
 
 ACTIONS: dict[str, Callable[[Request], Outcome]] = {
     "/job/requeue": _requeue,
+    "/job/retry": _retry_from_step,
     "/job/cancel": _cancel,
     "/job/delete": _delete,
     "/job/run-now": _run_now,

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from alkstore.dashboard import _job_lists, _job_page, _pages, _task_pages
+from alkstore.dashboard import _job_lists, _job_page, _pages, _run_pages, _task_pages
 from alkstore.dashboard._actions import ACTIONS, Conflict, act
 from alkstore.dashboard._guard import Guard
 from alkstore.dashboard._masking import Mask
@@ -30,6 +30,7 @@ _PAGES = {
     "/dead": _job_lists.dead,
     "/job": _job_page.job,
     "/job/raw": _job_page.raw,
+    "/children": _run_pages.children,
     "/tasks": _task_pages.tasks,
     "/task": _task_pages.task,
     "/streams": _pages.streams,
@@ -55,7 +56,8 @@ def create_app(
     Without a `token` it answers only loopback clients. With one, that is the password of HTTP Basic authentication,
     or a bearer token. `allowed_hosts` are the names that it is reached by, other than loopback's.
 
-    `mask(name)` says whether to hide the value of an argument, or of a key at any depth of a payload, result or meta.
+    `mask(name)` says whether to hide the value of an argument, a step or a signal, or of a key at any depth of a
+    payload, result, progress or meta.
     """
     if not isinstance(store, Store):
         raise InvalidArgument("the dashboard takes a Store, such as app.store; it calls it on threads")

@@ -32,11 +32,11 @@ BULK_CHANGES = {
         label="Run all that match now",
         button="Run {} now",
         report="Made {} due now.",
-        warning="Each becomes due at once.",
+        warning="Each becomes due at once. Workflows that are waiting are left alone.",
     ),
     "cancel": BulkChange(
         "cancel",
-        ("pending", "ready", "scheduled", "processing"),
+        ("pending", "ready", "scheduled", "waiting", "processing"),
         label="Cancel all that match",
         button="Cancel {}",
         report="Cancelled {}. A sync task that had started may go on to its end.",

@@ -20,8 +20,9 @@ from alkstore.dashboard._rendering import link, render, sentence
 from alkstore.dashboard._state import admin_of, dashboard_of, number
 from alkstore_app.services.jobs.search import DeadGroup
 from alkstore_domain.errors import InvalidArgument, JobNotFound
-from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row
+from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row, read_wait
 from alkstore_domain.jobs.search import JobFilter, arguments_of
+from alkstore_domain.monitoring.runs import waits_for_ever
 from alkstore_domain.units import Micros
 
 BUDGET_S = 0.5
@@ -29,6 +30,8 @@ _COUNT_BUDGET_S = 10.0
 _MOST_GROUPS = 200
 _ARGUMENTS_LENGTH = 200
 _VALUE_LENGTH = 60
+# A list does not name the wait, since under a mask it has not read the values that the name may quote.
+_WAITS = {"sleep": "waiting in a sleep", "receive": "waiting for a signal", "join": "waiting for children"}
 
 
 class Listing(NamedTuple):
@@ -131,8 +134,8 @@ def _listing(request: Request, query: Query, path: str, own: dict[str, str]) -> 
         newer, older = page_at(after=before and before - 1), onward
     else:
         newer, older = onward, page_at(before=after + 1 if after > 0 else None)
-    rows = [_row_view(job) for job in page.jobs]
-    state = "scheduled" if wanted.due_after is not None else wanted.state
+    rows = [row_view(job) for job in page.jobs]
+    state = "waiting" if wanted.only_waiting else "scheduled" if wanted.due_after is not None else wanted.state
     return {
         "found": Listing(rows, page.looked_at, page.cursor, link(request, path, **own), newer, older, further),
         "changes": {name: change for name, change in BULK_CHANGES.items() if state in change.states},
@@ -144,7 +147,7 @@ def _halted_keys(request: Request, queue: QueueStats) -> Iterator[tuple[str | No
     """Each job is read whole, since its key may quote a masked argument."""
     for job_id in admin_of(request).halted_keys(queue).values():
         with suppress(JobNotFound):
-            yield dashboard_of(request).job(job_id).order_key, job_id
+            yield dashboard_of(request).listed(admin_of(request).job(job_id)).order_key, job_id
 
 
 def _job_with_id(request: Request, text: str) -> int | None:
@@ -154,19 +157,22 @@ def _job_with_id(request: Request, text: str) -> int | None:
         return None
 
 
-def _row_view(job: Job[Any]) -> View:
+def row_view(job: Job[Any]) -> View:
     row = job_row(job)
     event, at = _latest_event(row)
     error = "" if job.state == "done" else error_summary(job.last_error, job.error_type)
     return {"job": job, "arguments": _arguments_text(row), "event": event, "at": at, "error": error}
 
 
-def _latest_event(row: JobRow) -> tuple[str, Micros]:
+def _latest_event(row: JobRow) -> tuple[str, Micros | None]:
     if row.ended_at is not None:
         return "died" if row.phase == "dead" else "finished", row.ended_at
     if row.phase == "processing" and row.claimed_at is not None:
         return "started", row.claimed_at
-    return "due", row.run_at
+    if row.waiting_for is not None:
+        waiting = _WAITS[read_wait(row.waiting_for).kind]
+        return (waiting, None) if waits_for_ever(row) else (f"{waiting}; due", row.run_at)
+    return "due", row.due_since
 
 
 def _arguments_text(row: JobRow) -> str:

@@ -5,10 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from alkstore_domain.jobs.job import JobRow
+from alkstore_domain.jobs.job import JobRow, read_wait
+from alkstore_domain.monitoring.runs import RunRecord
 from alkstore_domain.values.codec import Codec
+from alkstore_domain.workflows.steps import ChildOutcome, StepRow, joined
+from alkstore_domain.workflows.waits import failed_child
 
-# Given the name of an argument, or a key at any depth of a payload, result or meta, says whether to hide its value.
+# Given the name of an argument, a step or a signal, or a key at any depth of a value, says whether to hide the value.
 Mask: TypeAlias = Callable[[str], bool]
 
 # Not a word, since a search for one of its letters would then match only if the real value had that letter.
@@ -18,21 +21,68 @@ _SHORTEST_SECRET = 3
 
 
 def masked(row: JobRow, mask: Mask) -> JobRow:
-    """Errors and keys often quote an argument, so each hidden value is removed from them too."""
+    """For lists and searches. They do not read a run's steps, whose hidden values its errors may quote."""
+    shown = _masked_job(row, mask, set())
+    return shown._replace(last_error=row.last_error and MASKED, history=None) if row.is_workflow else shown
+
+
+def masked_run(run: RunRecord, mask: Mask) -> RunRecord:
+    """A value that is hidden in one part of the run is removed from all of the others."""
     secrets: set[str] = set()
+
+    def hide(name: str, text: str | None) -> Any:
+        return None if text is None else _hide({name: _decode(text)}, mask, secrets)[name]
+
+    def hide_result(step: StepRow) -> Any:
+        if step.kind != "join":
+            return None if step.kind == "spawn" else hide(step.name, step.result)
+        # A child's error is stored without the child's arguments, so there is no telling which of them it quotes.
+        failures = (failed_child(0, each) for each in joined(step) if each.failure is not None)
+        secrets.update(text for child in failures if child.error_type for text in _spellings(child.last_error))
+        return [hide(step.name, each.result) for each in joined(step)]
+
+    results, payloads = list(map(hide_result, run.steps)), [hide(each.name, each.payload) for each in run.signals]
+    job, scrub = _masked_job(run.job, mask, secrets), _scrubber(secrets)
+    steps = [
+        _with_result(step, scrub(result))._replace(name=scrub(step.name), error=scrub(step.error))
+        for step, result in zip(run.steps, results, strict=True)
+    ]
+    signals = [
+        signal._replace(name=scrub(signal.name), payload=_encode(scrub(payload)))
+        for signal, payload in zip(run.signals, payloads, strict=True)
+    ]
+    return RunRecord(job, steps, signals)
+
+
+def _with_result(step: StepRow, result: Any) -> StepRow:
+    if step.result is None or step.kind == "spawn":
+        return step
+    if step.kind == "join":
+        pairs = zip(result, joined(step), strict=True)
+        result = [ChildOutcome(_encode(value), outcome.failure and "{}") for value, outcome in pairs]
+    return step._replace(result=_encode(result))
+
+
+def _masked_job(row: JobRow, mask: Mask, secrets: set[str]) -> JobRow:
+    """Errors and keys often quote an argument, so each hidden value is removed from them too."""
     payload = _decode(row.payload)
     if row.task_name is None or not isinstance(payload, dict):
         payload = _hide(payload, mask, secrets)
     else:
         payload |= {"kwargs": _hide(payload.get("kwargs", {}), mask, secrets)}
-    meta, result = (_hide(_decode(text or "null"), mask, secrets) for text in (row.meta, row.result))
+    meta, result, progress = (
+        _hide(_decode(text or "null"), mask, secrets) for text in (row.meta, row.result, row.progress)
+    )
     scrub = _scrubber(secrets)
     history = [attempt | {"error": scrub(attempt["error"])} for attempt in json.loads(row.history or "[]")]
     keys: dict[str, Any] = {name: scrub(getattr(row, name)) for name in row._fields if name.endswith("_key")}
+    wait = None if row.waiting_for is None else read_wait(row.waiting_for)
     return row._replace(
         payload=_encode(payload),
         meta=row.meta and _encode(meta),
         result=row.result and _encode(scrub(result)),
+        progress=row.progress and _encode(scrub(progress)),
+        waiting_for=None if wait is None else wait._replace(name=scrub(wait.name)).stored(),
         last_error=scrub(row.last_error),
         history=_encode(history),
         **keys,

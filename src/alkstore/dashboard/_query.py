@@ -15,8 +15,8 @@ from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs.search import JobFilter, job_filter
 from alkstore_domain.units import DAY, MINUTE, SECOND, Micros, to_datetime
 
-# The two after "pending" split it, as a queue's counts do.
-STATES = ("pending", "ready", "scheduled", "processing", "done", "dead")
+# The two after "pending" split it, as a queue's counts do. "waiting" is a part of "scheduled".
+STATES = ("pending", "ready", "scheduled", "waiting", "processing", "done", "dead")
 
 _FIELDS = ("queue", "task", "state", "error_type", "since", "until")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -62,7 +62,7 @@ class Query(NamedTuple):
         wanted = job_filter(
             queue=given.get("queue"),
             task=given.get("task"),
-            state="pending" if state in ("ready", "scheduled") else state,
+            state="pending" if state in ("ready", "scheduled", "waiting") else state,
             args=args,
             meta=meta,
             key=given.get("key"),
@@ -76,7 +76,8 @@ class Query(NamedTuple):
         return evolve(
             unwrap(wanted),
             due_by=now if state == "ready" else None,
-            due_after=now if state == "scheduled" else None,
+            due_after=now if state in ("scheduled", "waiting") else None,
+            only_waiting=state == "waiting",
             redact=None if mask is None else partial(masked, mask=mask),
         )
 

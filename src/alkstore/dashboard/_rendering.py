@@ -1,5 +1,6 @@
 """From a page's data to its HTML."""
 
+import json
 import re
 import secrets
 from functools import partial
@@ -12,12 +13,13 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from alkstore._views import age, control_text, error_summary, pretty, printable
+from alkstore._views import age, control_text, error_summary, pretty, printable, shortened
 from alkstore.dashboard import _times
 from alkstore.dashboard._guard import CSRF_COOKIE
 from alkstore.dashboard._notices import NOTICE_COOKIE, notice_for
 from alkstore.dashboard._state import dashboard_of
 
+_PREVIEW_LENGTH = 80
 _OWN_ADDRESS = re.compile(r"/[a-z]*(\?[!-~]*)?")
 
 
@@ -73,6 +75,7 @@ _templates.filters.update(
     jobs=job_count,
     number="{:,}".format,
     pretty=pretty,
+    preview=lambda value: shortened(json.dumps(value, ensure_ascii=False), _PREVIEW_LENGTH),
     relative=_times.relative,
     summary=error_summary,
 )

@@ -8,11 +8,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from alkstore._open import reopen
-from alkstore.dashboard._masking import Mask, masked
+from alkstore.dashboard._masking import Mask, masked, masked_run
 from alkstore_app.admin import Admin
 from alkstore_app.api.store import Store, runtime_of
 from alkstore_domain.errors import Closed
 from alkstore_domain.jobs.job import Job, job_row
+from alkstore_domain.monitoring.runs import RunRecord
 
 
 class Dashboard:
@@ -36,10 +37,16 @@ class Dashboard:
                 self._admin = Admin(reopen(self._given))
             return self._admin
 
-    def job(self, job_id: int) -> Job[Any]:
-        """The job as it may be shown."""
-        job = self.admin().job(job_id)
+    def listed(self, job: Job[Any]) -> Job[Any]:
+        """The job as a list may show it."""
         return job if self.mask is None else evolve(job, row=masked(job_row(job), self.mask))
+
+    def run(self, job: Job[Any]) -> tuple[Job[Any], RunRecord]:
+        """The job, and its steps and signals, as its own page may show them."""
+        run = self.admin().run_record(job)
+        if self.mask is not None:
+            run = masked_run(run, self.mask)
+        return evolve(job, row=run.job), run
 
 
 def dashboard_of(request: Request) -> Dashboard:
@@ -56,3 +63,7 @@ def number(label: str, text: str) -> int:
         return int(text)
     except ValueError:
         raise HTTPException(400, f"{label} must be a whole number.") from None
+
+
+def job_id_of(request: Request) -> int:
+    return number("The job's id", request.query_params.get("id", ""))

@@ -45,6 +45,9 @@ COLUMN_LISTS = {
         result="CASE WHEN CAST(:cut AS integer) IS NULL THEN result END",
         history="CASE WHEN CAST(:cut AS integer) IS NULL THEN history END",
     ),
+    # `JobRow.due_since`. The second test spares SQLite from reading past a plain job's payload for the third.
+    "due_since": "CASE WHEN run_at = created_at AND first_run_at <> run_at AND is_workflow"
+    " THEN first_run_at ELSE run_at END",
     "job_keys": " || ".join(f"COALESCE({name}, '')" for name in KEY_FIELDS),
     "job_assignments": ", ".join(f"{n} = :{n}" for n in JobRow._fields if n not in ("id", "payload", "result")),
     **_columns_and_values("copied", _COPIED),

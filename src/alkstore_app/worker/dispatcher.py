@@ -217,9 +217,7 @@ class Dispatcher:
             if outcome is not None:
                 self.totals[row.queue, outcome] += 1
                 if attempt.known_task is not None:
-                    self.tallies[attempt.known_task].add(
-                        outcome, (row.claimed_at or 0) - max(row.run_at, row.first_run_at), attempt.run_s
-                    )
+                    self.tallies[attempt.known_task].add(outcome, (row.claimed_at or 0) - row.due_since, attempt.run_s)
             completion.finish(held=held)
             if outcome != "done" and held and (call := failure_hook_call(self._registry, completion)) is not None:
                 self.hook_calls.add(call)

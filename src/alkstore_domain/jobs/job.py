@@ -190,6 +190,11 @@ class JobRow(NamedTuple):
         """A snooze gives the attempt back, so it shows only as a `run_at` that differs from `first_run_at`."""
         return bool(self.attempts or self.history or self.is_workflow) or self.run_at != self.first_run_at
 
+    @property
+    def due_since(self) -> Micros:
+        """When it became due. A woken run's `run_at` is its creation, which gives only its place in the queue."""
+        return self.first_run_at if self.run_at == self.created_at and self.is_workflow else self.run_at
+
     def due_at(self, run_at: Micros, now: Micros) -> "JobRow":
         return self._replace(phase=pending_phase(self, is_due=run_at <= now), run_at=run_at)
 

@@ -60,6 +60,7 @@ class JobFilter:
     # Bounds on `run_at`, which tell ready jobs from scheduled ones.
     due_by: Micros | None = None
     due_after: Micros | None = None
+    only_waiting: bool = False
     # Hides part of a job. What it hides matches nothing, and is not in a preview.
     redact: Callable[[JobRow], JobRow] | None = None
 
@@ -153,6 +154,7 @@ def _matches(wanted: JobFilter, row: JobRow) -> bool:
         and (wanted.until is None or at < wanted.until)
         and (wanted.due_by is None or row.run_at <= wanted.due_by)
         and (wanted.due_after is None or wanted.due_after < row.run_at)
+        and not (wanted.only_waiting and row.waiting_for is None)
         and (wanted.key is None or wanted.key in row.all_keys)
         and (wanted.error_type is None or wanted.error_type in _class_names(row.error_type))
         and not (wanted.without_error_type and row.error_type is not None)

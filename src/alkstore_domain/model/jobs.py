@@ -149,8 +149,8 @@ def snapshot(state: State, name: str, now: Micros) -> QueueSnapshot:
 
 def stats(state: State, queue: str, now: Micros) -> QueueStats:
     jobs, control = state.jobs_of(queue), state.queue(queue).control
-    pending = [job.run_at for job in jobs if job.state is JobState.PENDING]
-    ages = [(now - run_at) / SECOND for run_at in pending if run_at <= now]
+    pending = [job for job in jobs if job.state is JobState.PENDING]
+    ages = [(now - job.due_since) / SECOND for job in pending if job.run_at <= now]
     return QueueStats(
         queue,
         ready=len(ages),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow, JobState, QueueStats
 from alkstore_domain.monitoring.records import WorkerRecord
+from alkstore_domain.monitoring.runs import is_waiting, waits_for_ever
 from alkstore_domain.schedules import Schedule
 from alkstore_domain.units import SECOND, Micros, to_micros
 
@@ -13,6 +14,8 @@ _OVERDUE_AFTER: Micros = 30 * SECOND
 
 ObstacleKind = Literal[
     "expired",
+    "waiting",
+    "not_woken",
     "delayed",
     "backing_off",
     "paused",
@@ -42,6 +45,9 @@ class Surroundings(NamedTuple):
     key_holders: Sequence[int] = ()
     # The first of the jobs that share its order key or debounce key.
     first_in_sequence: JobRow | None = None
+    # For a waiting job: whether what it waits for has come, and the first live child of its join.
+    wait_is_over: bool = False
+    awaited_child: int | None = None
 
 
 def obstacles(job: JobRow, around: Surroundings, now: Micros) -> list[Obstacle]:
@@ -50,11 +56,16 @@ def obstacles(job: JobRow, around: Surroundings, now: Micros) -> list[Obstacle]:
         return []
     if job.expires_at is not None and job.expires_at <= now:
         return [Obstacle("expired", job.expires_at)]
-    return [*_of_time(job, now), *_of_limits(job, around, now), *_of_workers(job, around.workers, now)]
+    return [*_of_time(job, around, now), *_of_limits(job, around, now), *_of_workers(job, around.workers, now)]
 
 
-def _of_time(job: JobRow, now: Micros) -> Iterator[Obstacle]:
-    if job.run_at > now:
+def _of_time(job: JobRow, around: Surroundings, now: Micros) -> Iterator[Obstacle]:
+    if is_waiting(job, now) and around.wait_is_over:
+        yield Obstacle("not_woken")
+    elif is_waiting(job, now):
+        children = [] if around.awaited_child is None else [around.awaited_child]
+        yield Obstacle("waiting", None if waits_for_ever(job) else job.run_at, children)
+    elif job.run_at > now:
         has_failed = job.reason in (Reason.FAILED, Reason.TIMED_OUT, Reason.LEASE_EXPIRED)
         yield Obstacle("backing_off" if has_failed else "delayed", job.run_at)
 

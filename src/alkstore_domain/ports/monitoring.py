@@ -6,6 +6,7 @@ from typing import Protocol
 from alkstore_domain.jobs.job import JobRow, QueueStats
 from alkstore_domain.monitoring.doctor import EngineStatus
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.monitoring.runs import UnreadSignal
 from alkstore_domain.monitoring.task_stats import TaskCounts
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.store.identity import DatabaseIdentity
@@ -47,6 +48,12 @@ class AdminQueries(Protocol):
 
     def fair_backlogs(self, queue: str, limit: int) -> Op[dict[str, int]]:
         """The fair keys that have the most ready jobs, with their counts, largest first."""
+
+    def unread_signals(self, job_id: int, limit: int) -> Op[list[UnreadSignal]]:
+        """Oldest first."""
+
+    def child_states(self, parent_id: int, child_ids: Sequence[int]) -> Op[dict[int, str]]:
+        """One of `CHILD_STATES` for each, in the order given."""
 
     def locks(self, limit: int) -> Op[list[LockRecord]]: ...
     def stream_names(self) -> Op[list[str]]: ...

@@ -12,6 +12,7 @@ from alkstore_domain.jobs.envelope import called_by, task_of
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import JobRow, QueueStats
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord
+from alkstore_domain.monitoring.runs import UnreadSignal, child_states
 from alkstore_domain.monitoring.task_stats import TaskCounts
 from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import SECOND, Micros
@@ -118,6 +119,17 @@ class SqlAdminQueries(Repository):
 
     def fair_backlogs(self, queue: str, limit: int) -> Op[dict[str, int]]:
         return dict((yield self._sql["fair_backlogs"](queue=queue, n=limit)))
+
+    def unread_signals(self, job_id: int, limit: int) -> Op[list[UnreadSignal]]:
+        return list(map(UnreadSignal._make, (yield self._sql["unread_signals_of_job"](id=job_id, n=limit))))
+
+    def child_states(self, parent_id: int, child_ids: Sequence[int]) -> Op[dict[int, str]]:
+        if not child_ids:
+            return {}
+        # The outcomes are read last, so that a child that succeeds between the two reads is in one of them.
+        phases = dict((yield self._sql["phases_of_jobs"](ids=to_json(child_ids))))
+        succeeded = yield self._sql["succeeded_children"](id=parent_id, low=min(child_ids), high=max(child_ids))
+        return child_states(child_ids, phases, set(column(succeeded)))
 
     def locks(self, limit: int) -> Op[list[LockRecord]]:
         rows = yield self._sql["all_locks"](n=limit)

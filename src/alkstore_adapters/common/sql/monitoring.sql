@@ -52,14 +52,14 @@ SELECT id, worker_id FROM {@jobs} WHERE id {in_ids} AND token <> 0;
 
 -- name: queue_stats (reads)
 -- Each branch reads one partial index, and gives a field of `QueueStats`, a count and the oldest job's age.
-SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
-UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_keyed}
+SELECT 'ready', count(*), {now} - min({due_since}) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+UNION ALL SELECT 'ready', count(*), {now} - min({due_since}) FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'parked' AND concurrency_key IS NOT NULL AND ended_at IS NULL
 UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_scheduled}
     WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now}
 UNION ALL SELECT 'scheduled', count(*), NULL FROM {@jobs} {by jobs_scheduled}
     WHERE queue = :queue AND phase = 'scheduled' AND run_at > {now}
-UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_fair}
+UNION ALL SELECT 'ready', count(*), {now} - min({due_since}) FROM {@jobs} {by jobs_fair}
     WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked' AND blocked IS NOT TRUE AND concurrency_key IS NULL
 UNION ALL SELECT CASE WHEN is_due THEN 'ready' ELSE 'scheduled' END, count(*), max(CASE WHEN is_due THEN age END) FROM (
     SELECT run_at <= {now} AS is_due, {now} - run_at AS age FROM {@jobs} {by jobs_sequence}
@@ -116,6 +116,15 @@ SELECT * FROM (
 -- name: next_scheduled (reads)
 SELECT task, CASE WHEN task IS NULL AND reason = :reason THEN payload END, reason FROM {@jobs} {by jobs_scheduled}
 WHERE queue = :queue AND phase = 'scheduled' ORDER BY run_at LIMIT CAST(:n AS bigint);
+
+-- name: unread_signals_of_job (reads)
+SELECT name, sent_at, payload FROM {@signals} WHERE job_id = :id AND read_by IS NULL ORDER BY id LIMIT CAST(:n AS bigint);
+
+-- name: phases_of_jobs (reads)
+SELECT id, phase FROM {@jobs} WHERE id {in_ids};
+
+-- name: succeeded_children (reads)
+SELECT child_id FROM {@children} WHERE parent_id = :id AND child_id BETWEEN :low AND :high AND failure IS NULL;
 
 -- name: all_locks (reads)
 SELECT name, fence, expires_at, token, holder FROM {@locks} ORDER BY name LIMIT CAST(:n AS bigint);

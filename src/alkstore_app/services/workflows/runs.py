@@ -45,25 +45,27 @@ def list_steps(ports: Ports, job_id: int) -> Op[list[Step]]:
     return list(map(steps.view, (yield from ports.workflows.steps(job_id))))
 
 
-def retry(ports: Ports, queue: str, job_id: int, from_step: str | None) -> Procedure[bool]:
+def retry(ports: Ports, queue: str, job_id: int, from_step: str | None, occurrence: int = 0) -> Procedure[bool]:
+    """`occurrence` picks a later call of that name than the first."""
     name = unwrap(validation.optional(validation.name, "from_step", from_step))
     try:
         op = (
             edit_jobs(ports, queue, [job_id], transitions.requeue)
             if name is None
-            else _rerun(ports, queue, job_id, name)
+            else _rerun(ports, queue, job_id, name, occurrence)
         )
         return bool((yield op))
     except Duplicate:  # a job with its unique key was added at the same moment
         return False
 
 
-def _rerun(ports: Ports, queue: str, job_id: int, name: str) -> Op[int]:
+def _rerun(ports: Ports, queue: str, job_id: int, name: str, occurrence: int) -> Op[int]:
     yield ATOMIC
     if not any(job.phase in ENDED for job in (yield from ports.jobs.lock(queue, [job_id]))):
         return 0
     recorded = yield from ports.workflows.steps(job_id)
-    if (first := next((step for step in recorded if step.name == name), None)) is None:
+    first = next((step for step in recorded if step.name == name and step.occurrence >= occurrence), None)
+    if first is None:
         raise InvalidArgument(f"job {job_id} has recorded no step named {name!r}; steps() lists those that it has")
     if changed := (yield from edit_jobs(ports, queue, [job_id], transitions.rerun)):
         yield from ports.workflows.forget(job_id, first.number)
