@@ -266,13 +266,9 @@ class Run:
 
     def _retrying(self, op: Callable[[], Op[T]]) -> Procedure[T]:
         """Waits an outage out. Any other failure of ours ends the stretch, so that the task cannot catch it."""
-
-        def once() -> Procedure[T]:
-            return cast(T, (yield op()))
-
         try:
             with self._noting_lost_claim():
-                return (yield from retry_transient(f"job {self._attempt.row.id}", once, self))
+                return (yield from retry_transient(f"job {self._attempt.row.id}", partial(_once, op), self))
         except DatabaseError as error:
             self._end(HandlerResult("raised", error=error))
 
@@ -295,3 +291,7 @@ class Run:
     def _end(self, outcome: HandlerResult) -> NoReturn:
         self.outcome = self.outcome or outcome
         raise Suspended
+
+
+def _once(op: Callable[[], Op[T]]) -> Procedure[T]:
+    return cast(T, (yield op()))

@@ -34,7 +34,7 @@ R = TypeVar("R")
 
 _MAX_PROGRESS_BYTES = 8 * 1024
 
-_result_types: weakref.WeakKeyDictionary[Callable[..., Any], Any] = weakref.WeakKeyDictionary()
+_result_codecs: weakref.WeakKeyDictionary[Callable[..., Any], Codec[Any]] = weakref.WeakKeyDictionary()
 
 
 class WorkflowCalls:
@@ -214,9 +214,9 @@ class WorkflowCalls:
         plain = getattr(function, "__func__", function)
         if not inspect.isfunction(plain):
             return self._registry.codec(_result_type(function))
-        if plain not in _result_types:
-            _result_types[plain] = _result_type(plain)
-        return self._registry.codec(_result_types[plain])
+        if (codec := _result_codecs.get(plain)) is None or codec.converter is not self._registry.converter:
+            codec = _result_codecs[plain] = self._registry.codec(_result_type(plain))
+        return codec
 
     def _sleep(self, runtime: BaseRuntime, name: str, until: Duration | datetime) -> Procedure[StepRow]:
         check = validation.instant if isinstance(until, datetime) else validation.duration
