@@ -95,14 +95,16 @@ def assert_one_at_a_time(runs):
 class Workers:
     """Every other one uses the async API."""
 
-    def __init__(self, children, address, journals, count):
-        self._children, self._address, self._journals = children, address, journals
+    def __init__(self, children, address, journals, count, work=work):
+        self._children, self._address, self._journals, self._work = children, address, journals, work
         self._lives = itertools.count()
         self._members = [self._start() for _ in range(count)]
 
     def _start(self):
         life = next(self._lives)
-        return self._children.start(work, self._address.using("async" if life % 2 else "sync"), self._journals, life)
+        return self._children.start(
+            self._work, self._address.using("async" if life % 2 else "sync"), self._journals, life
+        )
 
     def wait_until(self, condition):
         def check():

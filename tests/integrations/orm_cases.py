@@ -4,11 +4,13 @@ An `orm` has `tx`, to pass as `tx=`; `execute(sql)`; and the context managers `t
 roll back on an exception. The fixture `autocommitting` is a `tx` that commits each statement.
 """
 
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from contextvars import copy_context
 
 import pytest
 
-from alkstore import Busy, DatabaseError, InvalidArgument
+from alkstore import App, Busy, DatabaseError, InvalidArgument, current_job
+from tests.support.blocking import unwrap
 from tests.support.jobs import payloads
 from tests.support.orders import Orders
 from tests.support.waiting import PATIENCE_S
@@ -25,6 +27,13 @@ def rolled_back(block):
     with suppress(Undo), block:
         yield
         raise Undo
+
+
+async def await_with(context, coroutine):
+    """In the current task, which owns the async session, but with the handler's context variables."""
+    for variable, value in context.items():
+        variable.set(value)
+    return await coroutine
 
 
 def every_write(store):
@@ -64,6 +73,37 @@ class OrmCases:
                     if not ours_first:
                         write(orm.tx)
                 assert (view() != before, order in orders.committed()) == (commits, commits)
+
+    def test_a_checkpoint_and_a_signal_commit_with_the_callers_rows(
+        self, store, database, clock, api, background_loop, orm
+    ):
+        orders, app, tries = Orders(database), App(database.url, clock=clock, **database.options), []
+
+        def call(target, name, *args):
+            if api == "sync":
+                return getattr(target, name)(*args, tx=orm.tx)
+            return background_loop.run(
+                await_with, copy_context(), getattr(target, f"a{name}")(*args, tx=unwrap(orm.tx))
+            )
+
+        def pay() -> str:
+            tries.append(len(tries))
+            with orm.transaction():
+                call(current_job(), "checkpoint", AWKWARD)
+                call(handle, "send", "paid", len(tries))
+                orm.execute(f"INSERT INTO orders VALUES ({len(tries)})")
+                if len(tries) == 1:
+                    raise Undo
+            raise Undo  # as if the worker had died just after the commit
+
+        @app.task(name="fulfil", retry_delays=[0])
+        def fulfil():
+            return [current_job().step("pay", pay), current_job().receive("paid")]
+
+        with closing(app):
+            handle = fulfil.enqueue()
+            assert [app.drain(raise_errors=False) for _ in range(4)] == [1, 1, 1, 0]
+            assert (handle.result(), orders.committed(), len(tries)) == ([AWKWARD, 2], [2], 2)
 
     def test_our_write_commits_when_it_is_the_only_statement(self, queue, orm):
         with orm.transaction():

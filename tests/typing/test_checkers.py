@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-CASES = [HERE / "cases.py", HERE / "steps.py"]
+CASES = [HERE / "cases.py", HERE / "steps.py", HERE / "workflows.py"]
 
 
 @pytest.mark.parametrize(

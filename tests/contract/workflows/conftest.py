@@ -1,53 +1,11 @@
 """Each workflow is written once, with `await job.step(...)`. With `api` at "sync" it runs as a plain function."""
 
-import inspect
-from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
 
-import alkstore
 from tests.contract.tasks.conftest import app, drain, handler, make_app, task, twin, work  # noqa: F401
-
-
-def blocking(function):
-    """The sync form of an async function whose awaits never suspend."""
-    if not inspect.iscoroutinefunction(function):
-        return function
-
-    def call(*args, **kwargs):
-        try:
-            function(*args, **kwargs).send(None)
-        except StopIteration as returned:
-            return returned.value
-        raise AssertionError("the function needs an event loop")
-
-    call.__name__, call.__signature__ = function.__name__, inspect.signature(function)
-    return call
-
-
-class SyncCalls:
-    def __init__(self, app):  # noqa: F811
-        self._app = app
-
-    def __getattr__(self, name):
-        async def call(*args, **kwargs):
-            return getattr(alkstore.current_job(), name)(*map(blocking, args), **kwargs)
-
-        return call
-
-    @asynccontextmanager
-    async def transaction(self):
-        with self._app.store.transaction() as tx:
-            yield tx
-
-
-class AsyncCalls(SyncCalls):
-    def __getattr__(self, name):
-        return getattr(alkstore.current_job(), f"a{name}")
-
-    def transaction(self):
-        return self._app.astore.transaction()
+from tests.support.workflows import AsyncCalls, SyncCalls, blocking
 
 
 @pytest.fixture

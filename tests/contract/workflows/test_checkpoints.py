@@ -1,19 +1,14 @@
 """`checkpoint`, in a store's transaction and on a raw connection. The ORMs are in `tests/integrations`."""
 
-import inspect
 from decimal import Decimal
 
 import pytest
 
 from alkstore import current_job
 from tests.support.blocking import unwrap
-from tests.support.workflows import cause_of_death, names, outcome
+from tests.support.workflows import awaited, cause_of_death, names, outcome
 
 pytestmark = pytest.mark.contract(version="1.1.0", adr=34)
-
-
-async def done(value):
-    return await value if inspect.isawaitable(value) else value
 
 
 def test_an_effect_happens_once_whether_the_step_fails_before_or_after_its_commit(
@@ -22,7 +17,7 @@ def test_an_effect_happens_once_whether_the_step_fails_before_or_after_its_commi
     async def pay() -> Decimal:
         ran.append("pay")
         async with job.transaction() as tx:
-            await done(orders.add(tx, len(ran)))
+            await awaited(orders.add(tx, len(ran)))
             await job.checkpoint(Decimal(len(ran)), tx=tx)
             if len(ran) == 1:
                 raise ConnectionError("before the commit")
@@ -44,9 +39,9 @@ def test_a_step_returns_what_its_checkpoint_recorded(workflow, job, drain, conne
     connection = unwrap(connect())
 
     async def pay():
-        await done(orders.add(connection, 1))
+        await awaited(orders.add(connection, 1))
         await job.checkpoint("recorded", tx=connection)
-        await done(connection.commit())
+        await awaited(connection.commit())
         return "returned"
 
     @workflow
@@ -63,17 +58,17 @@ def test_a_step_that_returns_without_committing_its_checkpoint_is_refused(workfl
     connection = unwrap(connect())
 
     async def pay():
-        await done(orders.add(connection, 1))
+        await awaited(orders.add(connection, 1))
         await job.checkpoint(tx=connection)
         if left == "rolled back":
-            await done(connection.rollback())
+            await awaited(connection.rollback())
 
     @workflow
     async def fulfil():
         try:
             await job.step("pay", pay)
         finally:
-            await done(connection.rollback())
+            await awaited(connection.rollback())
 
     handle = fulfil.enqueue()
     drain(raise_errors=False)

@@ -1,5 +1,7 @@
 """`step`, its failures, `step_key`, `steps()`, `retry()`, and code that changes under a live run."""
 
+import asyncio
+import threading
 import time
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,6 +10,7 @@ import pytest
 
 from alkstore import Fail, InvalidArgument, Reason, Snooze, StepFailed, current_job
 from tests.support.jobs import seconds
+from tests.support.waiting import wait_until
 from tests.support.workflows import cause_of_death, names, outcome, throw
 
 pytestmark = pytest.mark.contract(version="1.1.0", adr=34)
@@ -272,4 +275,27 @@ def test_the_time_limit_bounds_one_stretch_and_keeps_what_was_recorded(workflow,
         clock.advance(wait)
         skipped.append(21)
         drain()
+    assert (outcome(handle), ran) == (None, ["a", "b"])
+
+
+def test_a_worker_that_must_stop_does_so_between_steps_and_uses_no_attempt(app, api, workflow, job, drain, twin, ran):
+    stop = threading.Event()
+
+    async def first():
+        stop.set()
+        if api == "async":
+            await asyncio.Event().wait()  # the worker cancels it
+        wait_until(lambda: current_job().cancelled)
+
+    @workflow
+    async def fulfil():
+        await job.step("a", ran.append, "a")
+        await job.step("stop", dict if stop.is_set() else first)
+        await job.step("b", ran.append, "b")
+
+    handle = fulfil.enqueue()
+    twin(app).run_worker(stop=stop, grace=0)
+    wait_until(lambda: handle.job().state == "pending")
+    assert (handle.job().attempts, ran) == (0, ["a"])
+    drain()
     assert (outcome(handle), ran) == (None, ["a", "b"])

@@ -257,6 +257,16 @@ def limited_and_holding_the_gil(key):
         re.match(r"(a+)+$", "a" * 36 + "!")
 
 
+@task(time_limit_s=0.5)
+def stuck_after_a_step(key):
+    job = alkstore.current_job()
+    if job.job.attempts == 1:
+        raise ConnectionError
+    job.step("first", dict)
+    if not journal.notes("start", key):
+        sync_gated(key)
+
+
 def die_once(key):
     if not journal.is_open(f"died-{key}"):
         journal.open_gate(f"died-{key}")

@@ -85,6 +85,14 @@ def test_a_sync_handler_past_its_time_limit_keeps_its_claim_until_it_returns(rig
     assert rig.journal.story("job") == ["start", "end"] * 2
 
 
+def test_a_step_resets_the_attempts_of_a_workflow_that_then_gets_stuck(rig):
+    job_id = rig.enqueue(call("stuck_after_a_step", key="job"), max_attempts=2, **NEVER_LAPSES)
+    rig.start("--grace", 0.1)
+
+    assert rig.settled(job_id).state == "done"
+    assert [attempt.reason for attempt in rig.queue.history(job_id)] == ["failed", "timed_out"]
+
+
 @pytest.mark.parametrize("task", ["sync_limited", "limited_and_blocking_the_loop", "limited_and_holding_the_gil"])
 def test_the_process_of_a_stuck_handler_is_replaced_before_the_retry(rig, task):
     job_id = rig.enqueue(call(task, key="job"), max_attempts=2, **NEVER_LAPSES)
