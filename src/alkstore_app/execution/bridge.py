@@ -116,7 +116,7 @@ def _cancel(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
 
 def _expire(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
     attempt.deadline = 0.0  # a timer may fire a moment early
-    task.cancel()
+    _cancel(attempt, task)
 
 
 @contextmanager

@@ -224,6 +224,8 @@ class Run:
             attempt.row = steps.after_recording(attempt.row)
             if error is None or steps.is_last_try(attempt.row, error, self._retry_on):
                 return stored, None
+        if attempt.stop_observed:  # the function may have given up halfway, so its outcome is not the step's
+            self._end(HandlerResult("interrupted"))
         if error is None and step.has_checkpoint:
             # Its effects are missing. And if its transaction is still open, a write of ours would wait for ever.
             self._refuse(

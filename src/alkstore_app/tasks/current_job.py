@@ -26,8 +26,8 @@ class CurrentJob(WorkflowCalls):
     def cancelled(self) -> bool:
         """Whether to give up: the job was cancelled or rescued, or its time limit or the grace is over."""
         attempt = self._attempt
-        attempt.stop_observed = attempt.stop_requested
-        return attempt.stop_observed or attempt.is_overdue()
+        attempt.stop_observed = attempt.stop_requested or attempt.is_overdue()
+        return attempt.stop_observed
 
     def ack(self, result: object = None, *, tx: object) -> None:
         """Ack the job, or save the consumer's offset, in your transaction. Its effects then happen exactly once.

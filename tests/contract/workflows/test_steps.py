@@ -278,7 +278,9 @@ def test_the_time_limit_bounds_one_stretch_and_keeps_what_was_recorded(workflow,
     assert (outcome(handle), ran) == (None, ["a", "b"])
 
 
-def test_a_worker_that_must_stop_does_so_between_steps_and_uses_no_attempt(app, api, workflow, job, drain, twin, ran):
+def test_a_step_that_gives_up_for_a_shutdown_is_not_recorded_and_uses_no_attempt(
+    app, api, workflow, job, drain, twin, ran
+):
     stop = threading.Event()
 
     async def first():
@@ -296,6 +298,16 @@ def test_a_worker_that_must_stop_does_so_between_steps_and_uses_no_attempt(app, 
     handle = fulfil.enqueue()
     twin(app).run_worker(stop=stop, grace=0)
     wait_until(lambda: handle.job().state == "pending")
-    assert (handle.job().attempts, ran) == (0, ["a"])
+    assert (handle.job().attempts, ran, names(handle)) == (0, ["a"], ["a"])
     drain()
     assert (outcome(handle), ran) == (None, ["a", "b"])
+
+
+def test_a_step_that_gives_up_at_the_time_limit_is_not_recorded(workflow, job, drain):
+    @workflow(time_limit_s=0.2)
+    async def export():
+        await job.step("rows", wait_until, lambda: current_job().cancelled)
+
+    handle = export.enqueue()
+    drain(raise_errors=False)
+    assert (handle.job().reason, handle.steps()) == (Reason.TIMED_OUT, [])
