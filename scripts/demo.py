@@ -7,6 +7,7 @@ The jobs are real, and a real worker runs beside the dashboard. The charts' last
 """
 
 import argparse
+import logging
 import math
 import os
 import random
@@ -193,6 +194,7 @@ def main() -> None:
     parser.add_argument("--port", default="0")
     parser.add_argument("--screenshots", type=Path, metavar="FOLDER")
     options = parser.parse_args()
+    logging.disable()  # the staged failures are not news
     with tempfile.TemporaryDirectory() as folder, ExitStack() as processes, suppress(KeyboardInterrupt):
         url, clock = f"{folder}/shop.db", ManualClock(datetime.now(UTC) - timedelta(minutes=19))
         with alkstore.open(url, clock=clock) as store:

@@ -3,6 +3,8 @@
 import re
 
 _SUMMARY_LENGTH = 200
+_HEADING = r"Traceback \(most recent call last\):\n"
+_FRAMES = rf"{_HEADING}(?: .*\n)*"
 
 
 def error_summary(error: str | None, error_type: str | None) -> str:
@@ -14,7 +16,9 @@ def error_summary(error: str | None, error_type: str | None) -> str:
         text = text[lines[-1].start(1) :] if lines else f"{name}: {text}"
     else:
         # 1.0 stored no type. The exception is what follows the indented frames of the last traceback.
-        text = re.split(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)*", text)[-1]
+        text = re.split(rf"(?m)^{_FRAMES}", text)[-1]
+    # The message of a StepFailed or a JobFailed quotes a traceback, of which only the last exception is of use here.
+    text = re.sub(rf"(?s:{_HEADING}.*)?{_FRAMES}", "", text, count=1)
     return shortened(" ".join(text.split()), _SUMMARY_LENGTH)
 
 

@@ -65,7 +65,7 @@ def test_lists_count_and_mark_waiting_jobs(visitor, shop):
     assert visitor.get("/").rows[0][1:4] == ["0", "3", "2"]
     page = visitor.get("/queue", name="orders", state="waiting")
     assert [(int(row[0]), row[3]) for row in page.rows] == [
-        (sleeper.id, "waiting in a sleep; due in 7 d 2040-01-09 03:04 UTC"),
+        (sleeper.id, "waiting in a sleep; ends in 7 d 2040-01-09 03:04 UTC"),
         (run.id, "waiting for a signal"),
     ]
     assert (len(page.urls("change=cancel")), page.urls("change=run-now")) == (1, [])
@@ -91,6 +91,7 @@ def test_children_are_paged_and_filtered_by_state(visitor, shop, monkeypatch):
     ids = run.steps()[2].result
     page = visitor.get("/job", id=run.id)
     assert "53 children: 52 done, 1 dead" in text(page)
+    assert "to try again. Last error: LookupError: parcel 52 is lost" in text(page)
     assert "1 of its children did not succeed" in text(page)
     everyone, _, only_dead = page.urls("/children")
 
@@ -192,3 +193,8 @@ def test_a_mask_covers_every_part_of_a_run(visit, visitor, shop, store):
     assert "refused ('••••••'" in hidden[2].text
     assert visitor.get("/jobs", q="secret-of-step").rows
     assert masking.get("/jobs", q="secret-of-step").rows == []
+
+    [run] = store.find_jobs(error_type="JobFailed")
+    assert masking.post(f"/job/retry?id={run.id}&step=5").status == 303
+    assert "secret-of-child" in visitor.get("/job", id=run.id).source
+    assert "secret-" not in masking.get("/job", id=run.id).source

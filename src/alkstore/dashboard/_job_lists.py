@@ -31,7 +31,11 @@ _MOST_GROUPS = 200
 _ARGUMENTS_LENGTH = 200
 _VALUE_LENGTH = 60
 # A list does not name the wait, since under a mask it has not read the values that the name may quote.
-_WAITS = {"sleep": "waiting in a sleep", "receive": "waiting for a signal", "join": "waiting for children"}
+_WAITS = {
+    "sleep": ("waiting in a sleep", "ends"),
+    "receive": ("waiting for a signal", "times out"),
+    "join": ("waiting for children", "times out"),
+}
 
 
 class Listing(NamedTuple):
@@ -170,8 +174,8 @@ def _latest_event(row: JobRow) -> tuple[str, Micros | None]:
     if row.phase == "processing" and row.claimed_at is not None:
         return "started", row.claimed_at
     if row.waiting_for is not None:
-        waiting = _WAITS[read_wait(row.waiting_for).kind]
-        return (waiting, None) if waits_for_ever(row) else (f"{waiting}; due", row.run_at)
+        waiting, deadline = _WAITS[read_wait(row.waiting_for).kind]
+        return (waiting, None) if waits_for_ever(row) else (f"{waiting}; {deadline}", row.run_at)
     return "due", row.due_since
 
 

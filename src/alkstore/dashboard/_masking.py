@@ -42,7 +42,7 @@ def masked_run(run: RunRecord, mask: Mask) -> RunRecord:
         return [hide(step.name, each.result) for each in joined(step)]
 
     results, payloads = list(map(hide_result, run.steps)), [hide(each.name, each.payload) for each in run.signals]
-    job, scrub = _masked_job(run.job, mask, secrets), _scrubber(secrets)
+    job, scrub = _masked_job(_without_old_errors(run.job), mask, secrets), _scrubber(secrets)
     steps = [
         _with_result(step, scrub(result))._replace(name=scrub(step.name), error=scrub(step.error))
         for step, result in zip(run.steps, results, strict=True)
@@ -52,6 +52,20 @@ def masked_run(run: RunRecord, mask: Mask) -> RunRecord:
         for signal, payload in zip(run.signals, payloads, strict=True)
     ]
     return RunRecord(job, steps, signals)
+
+
+def _without_old_errors(job: JobRow) -> JobRow:
+    """An error from before a run was last requeued or woken may quote a step that has since been forgotten."""
+    if not job.is_workflow:
+        return job
+    history = json.loads(job.history or "[]")
+    # A dead job's last error is of its present steps, whatever its time.
+    current = job.last_error if job.phase == "dead" else None
+    old = {each["error"] for each in history if each["ended_at"] <= job.first_run_at} - {current}
+    return job._replace(
+        last_error=MASKED if job.last_error in old else job.last_error,
+        history=_encode([each | {"error": MASKED} if each["error"] in old else each for each in history]),
+    )
 
 
 def _with_result(step: StepRow, result: Any) -> StepRow:

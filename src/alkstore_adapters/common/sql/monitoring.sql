@@ -52,7 +52,9 @@ SELECT id, worker_id FROM {@jobs} WHERE id {in_ids} AND token <> 0;
 
 -- name: queue_stats (reads)
 -- Each branch reads one partial index, and gives a field of `QueueStats`, a count and the oldest job's age.
-SELECT 'ready', count(*), {now} - min({due_since}) FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
+-- The index lacks the columns of `due_since`, which take three times as long. A store with no steps has no woken job.
+SELECT 'ready', count(*), {now} - min(CASE WHEN EXISTS (SELECT 1 FROM {@steps}) THEN {due_since} ELSE run_at END)
+    FROM {@jobs} {by jobs_ready} WHERE queue = :queue AND phase = 'ready'
 UNION ALL SELECT 'ready', count(*), {now} - min({due_since}) FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'parked' AND concurrency_key IS NOT NULL AND ended_at IS NULL
 UNION ALL SELECT 'ready', count(*), {now} - min(run_at) FROM {@jobs} {by jobs_scheduled}
