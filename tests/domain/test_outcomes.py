@@ -4,13 +4,15 @@ import json
 
 import pytest
 
-from alkstore import CodecError, Fail, InvalidArgument, Snooze
+from alkstore import AlkstoreError, CodecError, Fail, InvalidArgument, JobFailed, Retry, Snooze, StepFailed, Timeout
 from alkstore_domain.decisions import unwrap
+from alkstore_domain.errors import Misuse
 from alkstore_domain.jobs.envelope import envelope, open_envelope, task_of
 from alkstore_domain.jobs.history import Reason
+from alkstore_domain.jobs.job import Wait
 from alkstore_domain.jobs.transitions import DeleteJob
 from alkstore_domain.units import DAY, SECOND
-from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay, for_delivery, for_task
+from alkstore_domain.worker.outcomes import HandlerResult, consumer_delay, failure, for_delivery, for_task
 from tests.domain.rows import job_row
 
 
@@ -111,3 +113,74 @@ def test_a_consumers_backoff_is_a_jobs_and_never_gives_up():
     delays = [consumer_delay(ended, failures, 0.5) for failures in [0, 1, 10**6]]
     assert delays[:2] == [transition_for(ended, attempts=attempts).delay for attempts in [1, 2]]
     assert 0 < delays[0] < delays[1] < delays[2]
+
+
+@pytest.mark.parametrize(("error", "phase"), [(OSError(), "scheduled"), (Retry(1), "scheduled"), (KeyError(), "dead")])
+def test_with_retry_on_any_other_exception_kills_the_job(error, phase):
+    assert for_task(job_row(), "send", raised(error), 0.5, (OSError,)).phase == phase
+
+
+def test_retry_chooses_the_delay_and_uses_the_attempt():
+    decided = transition_for(raised(Retry(7)))
+    assert (decided.delay, decided.attempts) == (7 * SECOND, 1)
+
+
+def test_a_task_with_other_parameters_says_how_they_differ():
+    assert transition_for(HandlerResult("unknown task")).error.startswith("unknown task 'send': ")
+    assert "'send' (no 'to'): " in transition_for(HandlerResult("unknown task", error=CodecError("no 'to'"))).error
+
+
+def test_an_interrupted_delivery_uses_no_attempt():
+    assert for_delivery(job_row(), HandlerResult("interrupted"), 0.5).attempts == 0
+
+
+def test_only_a_failed_attempt_has_an_exception_to_report():
+    def reported(ended, **fields):
+        return failure(ended, transition_for(ended, **fields))
+
+    error = KeyError()
+    assert reported(raised(error)) is error
+    assert type(reported(HandlerResult("timed out"))) is Timeout
+    assert type(reported(HandlerResult("unknown task"), claimed_at=DAY)) is AlkstoreError
+    assert reported(raised(Snooze(1))) is None
+    assert reported(HandlerResult("returned"), done_retention=0) is None
+
+
+def test_a_wait_suspends_the_job_even_on_its_last_attempt():
+    wait = Wait("sleep", "nap", 5)
+    decided = transition_for(HandlerResult("waiting", wait=wait), max_attempts=1)
+    assert (decided.reason, decided.phase, decided.attempts, decided.wait) == (Reason.WAITING, "scheduled", 0, wait)
+
+
+def failed_child(step_number):
+    error = JobFailed(job_row(phase="dead"))
+    error.step_number = step_number
+    return error
+
+
+def caused(error, cause):
+    error.__cause__ = cause
+    return error
+
+
+FAILED_STEP = StepFailed("charge", None, "no", 4)
+
+
+@pytest.mark.parametrize(
+    ("error", "phase", "fatal_step"),
+    [
+        pytest.param(FAILED_STEP, "dead", 4, id="a step's failure"),
+        pytest.param(failed_child(5), "dead", 5, id="a join's failure"),
+        pytest.param(caused(Fail(), FAILED_STEP), "dead", 4, id="Fail from a step's failure"),
+        pytest.param(Misuse("no"), "dead", None, id="misuse"),
+        pytest.param(
+            ExceptionGroup("", [KeyError(), ExceptionGroup("", [Misuse("no")])]), "dead", None, id="in a group"
+        ),
+        pytest.param(ExceptionGroup("", [KeyError()]), "scheduled", None, id="a group of other errors"),
+        pytest.param(failed_child(None), "scheduled", None, id="another job's failure"),
+        pytest.param(caused(KeyError(), OSError()), "scheduled", None, id="any other error"),
+    ],
+)
+def test_an_error_that_each_replay_would_raise_kills_the_job_at_once(error, phase, fatal_step):
+    decided = transition_for(raised(error))
+    assert (decided.phase, decided.fatal_step) == (phase, fatal_step)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from alkstore_domain.errors import DatabaseError, error_text
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.history import Reason, read_history
-from alkstore_domain.jobs.job import NO_TOKEN, STATE_OF, JobState
+from alkstore_domain.jobs.job import NO_TOKEN, STATE_OF, JobState, Wait
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease
 from alkstore_domain.monitoring.records import attempt_outcome
 from alkstore_domain.units import SECOND
@@ -224,3 +224,85 @@ def test_any_text_becomes_storable(text, repeats):
     stored = error_text(text * repeats)
     assert "\0" not in stored
     assert len(stored.encode()) <= 16 * 1024
+
+
+WAITING = transitions.suspend(FIRST, Wait("receive", "go", 7)).apply(FIRST, NOW)
+
+
+@pytest.mark.parametrize("job", [FIRST, LAST])
+def test_a_wait_schedules_the_job_for_its_deadline_and_uses_no_attempt(job):
+    suspended = transitions.suspend(job, Wait("receive", "go", 7))
+    changes = {
+        "phase": "scheduled",
+        "attempts": job.attempts - 1,
+        "run_at": NOW + 7,
+        "waiting_for": '["receive", "go"]',
+    }
+    assert suspended.reason is Reason.WAITING
+    assert suspended.with_history(NOW).apply(job, NOW) == job._replace(**PENDING | changes)
+
+
+def test_a_woken_job_is_due_from_when_it_was_enqueued():
+    job = WAITING._replace(created_at=3)
+    assert transitions.wake(job, NOW) == job._replace(phase="ready", run_at=3, first_run_at=NOW, waiting_for=None)
+    assert transitions.wake(job._replace(fair_key="f"), NOW).phase == "parked"
+
+
+def test_a_woken_job_is_ready_even_if_the_clock_has_gone_back():
+    woken = transitions.wake(WAITING._replace(created_at=NOW + 1), NOW)
+    assert (woken.phase, woken.run_at) == ("ready", NOW)
+
+
+def test_a_waiting_job_that_expires_waits_no_more():
+    assert transitions.expire(WAITING).apply(WAITING, NOW).waiting_for is None
+
+
+def test_run_now_takes_a_delayed_job_but_not_a_waiting_one():
+    delayed = WAITING._replace(waiting_for=None)
+    assert transitions.run_now(delayed, NOW) == delayed._replace(phase="ready", run_at=NOW)
+    for job in (WAITING, delayed._replace(run_at=NOW), delayed._replace(phase="dead")):
+        assert transitions.run_now(job, NOW) is None
+
+
+@pytest.mark.parametrize(("given", "stored", "kept"), [("2", "1", "2"), (None, "1", "1"), ("2", None, "2")])
+def test_a_transition_stores_the_holders_latest_progress(given, stored, kept):
+    assert transitions.ack(FIRST._replace(progress=given)).apply(FIRST._replace(progress=stored), NOW).progress == kept
+
+
+@pytest.mark.parametrize("phase", STATE_OF)
+def test_a_rerun_takes_a_done_job_as_a_requeue_takes_a_dead_one(phase):
+    requeued = transitions.requeue(LAST._replace(phase="dead"), NOW)
+    assert transitions.rerun(LAST._replace(phase=phase), NOW) == (requeued if phase in ("done", "dead") else None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "blocked", "phase"),
+    [
+        ({"phase": "dead", "sequence_key": "k", "halts": True}, False, "ready"),
+        ({"phase": "done", "sequence_key": "k", "halts": True}, True, "parked"),
+        ({"phase": "dead", "sequence_key": "k", "halts": False}, True, "parked"),
+        ({"phase": "dead"}, None, "ready"),
+    ],
+)
+def test_a_rerun_waits_its_turn_again_unless_it_had_halted_its_key(fields, blocked, phase):
+    again = transitions.rerun(job_row(blocked=False, **fields), NOW)
+    assert (again.blocked, again.phase) == (blocked, phase)
+
+
+def test_a_failure_stores_its_errors_type_and_adds_to_the_history():
+    job = FIRST._replace(error_type="builtins.OSError")
+    failed = transitions.fail(job, KeyError("no")).with_history(NOW).apply(job, NOW)
+    assert failed.error_type == "builtins.KeyError"
+    assert [attempt.error_type for attempt in read_history(failed.history)] == ["builtins.KeyError"]
+    assert transitions.fail(job, "no", raised=ValueError()).error_type == "builtins.ValueError"
+
+
+def test_an_ack_fails_no_attempt_and_keeps_the_history():
+    job = FIRST._replace(history="[]")
+    assert not transitions.ack(job).fails_attempt
+    assert transitions.ack(job).apply(job, NOW).history == "[]"
+
+
+def test_retry_delays_are_taken_in_turn_and_the_last_repeats():
+    jobs = (job_row(retry_delays="[5, 7, 9]", attempts=attempts) for attempts in range(1, 6))
+    assert [transitions.retry_delay(job, 0.5) for job in jobs] == [5, 7, 9, 9, 9]

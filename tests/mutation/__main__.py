@@ -38,6 +38,8 @@ TESTS = {
     "streams": ["offsets"],
     "locks": ["lock_leases"],
     "worker.outcomes": ["outcomes"],
+    "workflows.steps": ["steps"],
+    "workflows.waits": ["waits"],
     "worker.fetch_policy": ["fetch_policy"],
     "worker.supervision": ["supervision"],
     "store.schema_version": ["schema_version"],
