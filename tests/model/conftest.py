@@ -1,4 +1,5 @@
 import itertools
+import logging
 from contextlib import ExitStack
 
 import pytest
@@ -12,8 +13,9 @@ from tests.model.machine import StoreMachine
 
 
 @pytest.fixture
-def run_machine(monkeypatch):
+def run_machine(monkeypatch, caplog):
     """Runs at least `steps` steps on the model and the given databases, and returns how many it ran."""
+    caplog.set_level(logging.CRITICAL, "alkstore.worker")  # or pytest would keep a record of each lapse and expiry
     dials = Dials()
     monkeypatch.setattr(entropy, "draw", lambda: dials.draw)
 

@@ -29,9 +29,11 @@ class Replica:
         reset(store)
         self.name = name
         self.store = store
+        self.runtime = store._runtime
         self.queues = {name: store.queue(name) for name in "ab"}
         self.model_ids = {}
         self.claims = {}
+        self.runs = {}
         self.locks = {}
 
     def real_id(self, model_id):
@@ -46,12 +48,17 @@ class Replica:
         return [self.model_ids[real] for real in real_ids]
 
     def seen(self, jobs):
-        return visible(job_row(job)._replace(id=self.model_ids[job.id]) for job in jobs)
+        return visible(self.in_model(job_row(job)) for job in jobs)
+
+    def model_id(self, real_id):
+        return self.model_ids.get(real_id, f"unknown job {real_id}")
+
+    def in_model(self, row):
+        return row._replace(id=self.model_id(row.id), parent_id=row.parent_id and self.model_id(row.parent_id))
 
     def run(self, operation, *arguments, tx=None):
         """Run one of the services' operations, for what the public API cannot ask."""
-        runtime = self.store._runtime
-        return runtime.run(operation(runtime.ports, *arguments), tx)
+        return self.runtime.run(operation(self.runtime.ports, *arguments), tx)
 
 
 def visible(rows):

@@ -1,7 +1,7 @@
 """One random sequence of moves, made on the model and on real stores.
 
-To cover a new job option, list its values in `ENQUEUE_OPTIONS` or `QUEUE_OPTIONS`. To cover a new operation, add a
-method with a `@weight`: it gives `world.do` the model's command and the same call on a real store.
+To cover a new job option, list its values in `moves.py`. To cover a new operation, add a method with a `@weight`:
+it gives `world.do` the model's command and the same call on a real store.
 """
 
 import json
@@ -24,7 +24,7 @@ from alkstore_domain import schedules, streams
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.jobs import options, transitions
 from alkstore_domain.jobs.claim import ClaimRequest
-from alkstore_domain.jobs.job import JobState
+from alkstore_domain.jobs.job import Job, JobState
 from alkstore_domain.jobs.options import KeyOpts
 from alkstore_domain.limits.rate_limit import rate_limit
 from alkstore_domain.model import jobs as model
@@ -35,75 +35,30 @@ from alkstore_domain.model import streams as stream_model
 from alkstore_domain.model.claims import ClaimJobs
 from alkstore_domain.units import SECOND
 from tests.model.lockstep import Lockstep, visible
+from tests.model.moves import (
+    DEPENDENT_OPTIONS,
+    ENQUEUE_OPTIONS,
+    MIXES,
+    QUEUE_OPTIONS,
+    QUEUES,
+    SECONDS,
+    TX,
+    micros,
+    new_job,
+    weight,
+)
+from tests.model.workflow_moves import WorkflowMoves
 
-# Few values, and equal ones in different places, so that ties, collisions and exact boundaries are common.
-QUEUES = ("a", "a", "a", "b")
-SECONDS = (1, 2, 5)
-QUEUE_OPTIONS = (
-    {"visibility_timeout_s": 2, "max_attempts": 2, "backoff_base_s": 1},
-    {"visibility_timeout_s": 5, "done_retention_s": 2, "dead_letter_retention_s": 5, "backoff_base_s": 2},
-    {"visibility_timeout_s": 1, "max_attempts": 1, "done_retention_s": 60},
-    {"visibility_timeout_s": 2, "max_attempts": 4, "retry_delays": [0, 2], "dead_letter_retention_s": 1},
-    {},
-)
-# About one enqueue in three gives each option.
-ENQUEUE_OPTIONS = {
-    "delay": (-2, 0, *SECONDS),
-    "run_at": (-1, 0, 2),  # seconds from now
-    "priority": (-1, 1),
-    "expires": (0, *SECONDS),
-    "max_attempts": (1, 4),
-    "unique_key": ("u", "v"),
-    "meta": ({}, {"request": "é", "n": 1}),
-    "concurrency_key": ("k", "k", "l"),
-    "order_key": ("k", "k", "o"),
-    "debounce_key": ("k", "d"),
-    "fair_key": ("f", "g", "h", "é"),
-}
-# Each is in every enqueue that has its key, and in no other.
-DEPENDENT_OPTIONS = {
-    "concurrency_limit": ("concurrency_key", (None, 1, 2, 3)),
-    "skip_if_dead": ("order_key", (None, True)),
-    "max_delay": ("debounce_key", (None, 1, 5)),
-    "fair_weight": ("fair_key", (None, None, 0.5, 2, 3)),
-}
-# Each run uses one of these. The model parks no job for a concurrency slot, so it sees keys in the ring of fair keys
-# that the engines do not. Where a run has both kinds of key, its jobs therefore share one fair key.
-MIXES = (
-    {"fair_key": None},
-    {"concurrency_key": None},
-    {"concurrency_key": None, "order_key": None, "debounce_key": None},
-    {"fair_key": "f"},
-)
 SPECS = ("@every 2s", "@every 1h", "30 2 * * *", "*/20 * * * *", "*/2 * * * * *")
-TX = ("none", "none", "commit", "rollback")
 STEPS_PER_RULE = 10
-
-
-def weight(times):
-    """Marks a method as a move, and says how often it is made."""
-
-    def mark(move):
-        move.weight = times
-        return move
-
-    return mark
-
-
-def new_job(queue, queue_options, enqueue_options):
-    return unwrap(options.for_enqueue(unwrap(options.for_queue(queue, queue_options)), enqueue_options))
-
-
-def micros(seconds):
-    return None if seconds is None else seconds * SECOND
 
 
 def zone(name):
     return unwrap(find_zone(name))
 
 
-class StoreMachine(RuleBasedStateMachine):
-    """Each step makes one move and compares its outcome. Every field of every job is compared after each rule."""
+class StoreMachine(WorkflowMoves, RuleBasedStateMachine):
+    """Each step makes one move and compares its outcome. Every job and recorded call is compared after each rule."""
 
     steps = 0
 
@@ -114,17 +69,20 @@ class StoreMachine(RuleBasedStateMachine):
         self.mix = MIXES[salt % len(MIXES)]
         self.claims = []
         self.locks = []
+        self.weights = None
 
     # Hypothesis picks the seeds, and shrinks by dropping them. Drawing each argument from it would cost more than
     # the databases do.
     @rule(seed=st.integers(0, 2**64))
     def moves(self, seed):
         self.random = random.Random(f"{self.salt} {seed} {self.world.state.counter}")
-        for move in self.random.choices(MOVES, WEIGHTS, k=STEPS_PER_RULE):
+        self.weights = self.weights or self.pick(*WEIGHTS)
+        for move in self.random.choices(MOVES, self.weights, k=STEPS_PER_RULE):
             StoreMachine.steps += 1
             move(self)
         self.compare_queue("a")
         self.compare_queue("b")
+        self.compare_steps()
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -132,7 +90,7 @@ class StoreMachine(RuleBasedStateMachine):
     def maybe(self, *choices):
         return self.pick(*choices) if self.random.random() < 0.3 else None
 
-    @weight(14)
+    @weight(14, with_workflows=7)
     def advance_the_clock(self):
         if self.random.random() < 0.95:
             self.world.dials.micros += self.pick(1, SECOND - 1, SECOND // 2, *map(micros, SECONDS * 3))
@@ -152,10 +110,25 @@ class StoreMachine(RuleBasedStateMachine):
             chosen[option] = chosen[key] and self.pick(*values)
         return chosen
 
-    @weight(13)
+    @weight(13, with_workflows=3)
     def enqueue_many(self):
-        name, queue_options, opts = self.pick(*QUEUES), self.pick(*QUEUE_OPTIONS), self.some_enqueue_options()
-        payloads = list(range(self.pick(1, 1, 2, 4)))
+        self.enqueue_with(self.pick(*QUEUES), self.some_enqueue_options())
+
+    @weight(3, with_workflows=1)
+    def enqueue_behind_a_started_job(self):
+        """Left to chance, few jobs would join a key while its job runs or waits."""
+        started = sorted(job for job in self.world.state.jobs.values() if job.limit_key and (job.token or job.wait))
+        if not started:
+            return
+        job = Job(self.pick(*started), None)
+        opts = {key: getattr(job, key) for key in ("concurrency_key", "order_key", "debounce_key", "fair_key")}
+        for _ in range(self.pick(1, 2)):
+            self.enqueue_with(job.queue, opts)
+        if self.random.random() < 0.2:
+            self.cancel_job(job.queue, job.id)
+
+    def enqueue_with(self, name, opts):
+        queue_options, payloads = self.pick(*QUEUE_OPTIONS), list(range(self.pick(1, 1, 2, 4)))
         self.world.do_in(
             self.pick(*TX),
             model.Enqueue(new_job(name, queue_options, opts).with_payloads([json.dumps(n) for n in payloads])),
@@ -186,9 +159,12 @@ class StoreMachine(RuleBasedStateMachine):
 
         self.claims += self.world.do(command, claim, expect=visible)
 
-    @weight(15)
+    @weight(15, with_workflows=10)
     def claim(self):
-        name, n, worker = self.pick(*QUEUES), self.pick(1, 1, 2, 5), self.pick("w", "x")
+        self.claim_from(self.pick(*QUEUES))
+
+    def claim_from(self, name):
+        n, worker = self.pick(1, 1, 2, 5), self.pick("w", "x")
 
         def take(real, expect_work):
             real.queues[name]._service._last_claim_found_work = expect_work
@@ -217,7 +193,7 @@ class StoreMachine(RuleBasedStateMachine):
         index = max(0, len(self.claims) - 1 - int(self.random.expovariate(0.3)))
         return index, self.claims[index]
 
-    @weight(20)
+    @weight(20, with_workflows=6)
     def use_a_claim(self):
         if not self.claims:
             return self.claim()
@@ -248,7 +224,7 @@ class StoreMachine(RuleBasedStateMachine):
         command = model.Extend(transitions.heartbeat(job, micros(lease)))
         self.world.do(command, lambda real: real.claims[index].heartbeat(lease))
 
-    @weight(3)
+    @weight(3, with_workflows=0.5)
     def ack_batch(self):
         indexes = range(len(self.claims))[-self.pick(2, 5) :]
         held = sum(self.world.apply(model.Complete(transitions.ack(self.claims[index]))) for index in indexes)
@@ -259,15 +235,18 @@ class StoreMachine(RuleBasedStateMachine):
     def some_job_id(self):
         return self.random.randint(max(1, self.world.state.last_id - 12), self.world.state.last_id + 1)
 
-    @weight(4)
+    @weight(4, with_workflows=2)
     def cancel(self):
-        name, job_id = self.pick(*QUEUES), self.some_job_id()
+        parents = sorted({job.parent_id for job in self.world.state.jobs.values() if job.parent_id})
+        self.cancel_job(self.pick(*QUEUES), self.pick(self.some_job_id(), *parents[-1:]))
+
+    def cancel_job(self, name, job_id):
         command = model.EditJobs(name, [job_id], transitions.cancel)
         self.world.do_in(
             self.pick(*TX), command, lambda real, tx: real.queues[name].cancel(real.real_id(job_id), tx=tx)
         )
 
-    @weight(4)
+    @weight(4, with_workflows=4)
     def requeue(self):
         name = self.pick(*QUEUES)
         dead = [job.id for job in self.world.state.jobs_of(name) if job.phase == "dead"]
@@ -275,23 +254,24 @@ class StoreMachine(RuleBasedStateMachine):
         command = model.EditJobs(name, [job_id], transitions.requeue)
         self.world.do(command, lambda real: real.queues[name].requeue(real.real_id(job_id)))
 
-    @weight(2)
+    @weight(2, with_workflows=1)
     def run_now(self):
         name, job_id = self.pick(*QUEUES), self.some_job_id()
         command = model.EditJobs(name, [job_id], transitions.run_now)
         self.world.do(command, lambda real: real.run(edit_jobs, name, [real.real_id(job_id)], transitions.run_now))
 
-    @weight(3)
+    @weight(3, with_workflows=0.5)
     def purge(self):
         name, state = self.pick(*QUEUES), self.pick(*JobState)
         command = model.EditJobs(name, range(self.world.state.last_id + 1), partial(transitions.purge, state))
         self.world.do(command, lambda real: real.queues[name].purge(state))
 
-    @weight(2)
+    @weight(2, with_workflows=2)
     def maintain(self):
         self.world.do(model.Maintain(), lambda real: real.store.maintain())
+        self.compare_owners()
 
-    @weight(2)
+    @weight(2, with_workflows=2)
     def compare_stats(self):
         name = self.pick(*QUEUES)
         stats = model.stats(self.world.state, name, self.world.dials.micros)
@@ -313,19 +293,19 @@ class StoreMachine(RuleBasedStateMachine):
 
     # Limits. Lifting one is likelier than setting it, so that jobs mostly flow.
 
-    @weight(2)
+    @weight(2, with_workflows=0.3)
     def pause_or_resume(self):
         name, paused = self.pick(*QUEUES), self.pick(True, False, False, False)
         command = model.ChangeControl(name, methodcaller("with_pause", paused))
         self.world.do(command, lambda real: real.queues[name].pause() if paused else real.queues[name].resume())
 
-    @weight(0.5)
+    @weight(0.5, with_workflows=0.1)
     def throttle(self):
         name, limit, burst = self.pick(*QUEUES), self.pick(1, 3), self.pick(1, 3)
         command = model.ChangeControl(name, methodcaller("with_rate", unwrap(rate_limit(limit, 2, burst))))
         self.world.do(command, lambda real: real.queues[name].throttle(limit, 2, burst=burst))
 
-    @weight(1)
+    @weight(1, with_workflows=0.5)
     def unthrottle(self):
         name = self.pick(*QUEUES)
         command = model.ChangeControl(name, methodcaller("with_rate", None))
@@ -475,5 +455,5 @@ class StoreMachine(RuleBasedStateMachine):
         self.world.agree("schedules", stored, lambda real: [schedule._row for schedule in real.store.schedules()])
 
 
-MOVES = [move for move in vars(StoreMachine).values() if hasattr(move, "weight")]
-WEIGHTS = [move.weight for move in MOVES]
+MOVES = [move for moves in (StoreMachine, WorkflowMoves) for move in vars(moves).values() if hasattr(move, "weights")]
+WEIGHTS = list(zip(*(move.weights for move in MOVES), strict=True))

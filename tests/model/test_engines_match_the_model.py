@@ -3,7 +3,7 @@ import os
 import pytest
 
 from alkstore import EnqueueOpts, QueueOpts
-from tests.model.machine import DEPENDENT_OPTIONS, ENQUEUE_OPTIONS, QUEUE_OPTIONS
+from tests.model.moves import DEPENDENT_OPTIONS, ENQUEUE_OPTIONS, QUEUE_OPTIONS
 
 SHARDS = 2
 STEPS = int(os.environ.get("ALKSTORE_MODEL_STEPS", 5000))

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby, islice, takewhile
+from itertools import dropwhile, groupby, islice, takewhile
 from operator import attrgetter
 
 from attrs import frozen
@@ -20,6 +20,7 @@ from alkstore_domain.model import storage
 from alkstore_domain.model.state import State
 from alkstore_domain.ports.runner import drive
 from alkstore_domain.units import Micros
+from alkstore_domain.workflows import waits
 
 
 @frozen
@@ -35,15 +36,35 @@ class ClaimJobs:
         state = storage.end_overdue(state, self.queue, now)[0]
         if not (allowed := state.queue(self.queue).control.allowance(self.n, now)):
             return state, []
-        claim = _Claim(self, unblock_sequences(storage.promote(state, self.queue, now), self.queue, now), now)
+        claim = _Claim(self, recheck(storage.promote(state, self.queue, now), self.queue, now), now)
         jobs = claim.fairly(allowed) if claim.state.queue(self.queue).fair else claim.first(NO_KEY, None, allowed)
         queue = claim.state.queue(self.queue)
         control = queue.control.after_claims(len(jobs), now) if jobs else queue.control
         return claim.state.with_queue(self.queue, queue._replace(control=control)), jobs
 
 
-def unblock_sequences(state: State, name: str, now: Micros) -> State:
-    """It looks at every sequence, where the engines look only at those with a recheck."""
+def recheck(state: State, name: str, now: Micros) -> State:
+    """It looks at every sequence and every waiting job, where the engines look only at those with a recheck."""
+    return _wake_runs(_unblock_sequences(state, name, now), name, now)
+
+
+def _wake_runs(state: State, name: str, now: Micros) -> State:
+    for job_id, run in state.runs.items():
+        if (job := state.jobs[job_id]).queue != name or (wait := job.wait) is None:
+            continue
+        awaited = _from_first_live(state, run.awaited)
+        if waits.is_over(wait, has_signal=run.next_signal(wait.name) is not None, has_live_child=bool(awaited)):
+            state = state.with_job(transitions.wake(job, now))
+        elif wait.kind == "join":
+            state = state.with_run(job_id, run._replace(awaited=awaited))
+    return state
+
+
+def _from_first_live(state: State, children: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(dropwhile(lambda child: not state.is_live(child), children))
+
+
+def _unblock_sequences(state: State, name: str, now: Micros) -> State:
     for key in state.queue(name).sequences:
         jobs, queue = state.sequence(name, key), state.queue(name)
         ids = tuple(job.id for job in jobs)

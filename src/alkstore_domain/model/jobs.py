@@ -15,7 +15,7 @@ from alkstore_domain.limits.queue_control import QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from alkstore_domain.locks import EXPIRED_LOCK_RETENTION
 from alkstore_domain.model import storage
-from alkstore_domain.model.claims import unblock_sequences
+from alkstore_domain.model.claims import recheck
 from alkstore_domain.model.state import State
 from alkstore_domain.units import SECOND, Micros
 
@@ -81,14 +81,23 @@ class EditJobs:
     decide: Editor
 
     def apply(self, state: State, now: Micros) -> tuple[State, int]:
-        changed = 0
+        changed, cancelled = 0, set()
         for job in (job for job in state.jobs_of(self.queue) if job.id in self.ids):
             edit, duplicate = self.decide(job, now), None
             if transitions.needs_unique_key(job, edit):
                 state, duplicate = _live_duplicate(state, job.queue, job.unique_key, now)
-            if edit is not None and duplicate is None:
-                state = state.with_job(edit) if isinstance(edit, JobRow) else storage.delete(state, job, now)
-                changed += 1
+            if edit is None or duplicate is not None:
+                continue
+            changed += 1
+            if isinstance(edit, JobRow):
+                state = storage.forget(state.with_job(edit), job.id, None)
+            else:
+                state = storage.delete(state, edit, now)
+                if job.phase not in ENDED:
+                    cancelled.add(job.id)
+        # The engines find children through the recorded spawns. This finds them by their parent.
+        for child in [job for job in state.jobs.values() if job.parent_id in cancelled]:
+            state, _ = EditJobs(child.queue, [child.id], transitions.cancel).apply(state, now)
         return state, changed
 
 
@@ -98,7 +107,9 @@ class Maintain:
         changed = 0
         for queue in state.queues:
             state, ended = storage.end_overdue(state, queue, now)
-            state, changed = unblock_sequences(state, queue, now), changed + ended
+            changed += ended
+        for queue in state.queues:
+            state = recheck(state, queue, now)
         for job in state.jobs.values():
             if job.delete_at is not None and job.delete_at <= now:
                 state, changed = state.without_job(job.id), changed + 1
@@ -138,7 +149,7 @@ def snapshot(state: State, name: str, now: Micros) -> QueueSnapshot:
         next_run_at=None if scheduled is None else scheduled.run_at,
         next_deadline=None if lease is None else lease.claim_expires_at,
         next_expiry=None if expiry is None else expiry.expires_at,
-        next_recheck=None if unblock_sequences(state, name, now).jobs is state.jobs else now,
+        next_recheck=None if recheck(state, name, now).jobs is state.jobs else now,
         has_keyed_ready=False,
         fair_priority=max(
             (priority for (priority, _), jobs in queue.fair.items() if state.first(jobs)[0]), default=None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from rpds import HashTrieMap
 
 from alkstore_domain.jobs.claim import claim_order
-from alkstore_domain.jobs.job import JobRow, JobState
+from alkstore_domain.jobs.job import ENDED, JobRow, JobState
 from alkstore_domain.limits import sequences
 from alkstore_domain.limits.concurrency import KeyRecheck
 from alkstore_domain.limits.fairness import Turn
@@ -19,6 +19,8 @@ from alkstore_domain.model.heap import Heap
 from alkstore_domain.schedules import ScheduleRow
 from alkstore_domain.streams import EventRow
 from alkstore_domain.units import Micros
+from alkstore_domain.workflows.steps import ChildOutcome, StepRow
+from alkstore_domain.workflows.waits import Signal
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -50,9 +52,36 @@ class HeldLock(NamedTuple):
     expires_at: Micros
 
 
+class SentSignal(NamedTuple):
+    name: str
+    key: str | None
+    signal: Signal
+    # The number of the call that received it.
+    read_by: int | None = None
+
+
+class RunState(NamedTuple):
+    """What is stored with a workflow's job, and deleted with it."""
+
+    steps: HashTrieMap[int, StepRow] = HashTrieMap()
+    # The number of the call whose failure killed the job.
+    fatal_step: int | None = None
+    signals: tuple[SentSignal, ...] = ()
+    outcomes: HashTrieMap[int, ChildOutcome] = HashTrieMap()
+    # The children that its latest join has yet to see end, by id.
+    awaited: tuple[int, ...] = ()
+
+    def in_order(self) -> list[StepRow]:
+        return sorted(self.steps.values())
+
+    def next_signal(self, name: str) -> Signal | None:
+        return next((sent.signal for sent in self.signals if sent.name == name and sent.read_by is None), None)
+
+
 class State(NamedTuple):
     jobs: HashTrieMap[int, JobRow] = HashTrieMap()
     queues: HashTrieMap[str, QueueState] = HashTrieMap()
+    runs: HashTrieMap[int, RunState] = HashTrieMap()
     rates: HashTrieMap[str, RateState] = HashTrieMap()
     streams: HashTrieMap[str, StreamState] = HashTrieMap()
     locks: HashTrieMap[str, HeldLock] = HashTrieMap()
@@ -88,7 +117,16 @@ class State(NamedTuple):
         return State(self.jobs.insert(job.id, job), self.queues.insert(job.queue, queue), *self[2:])
 
     def without_job(self, job_id: int) -> State:
-        return State(self.jobs.remove(job_id), *self[1:])
+        return State(self.jobs.remove(job_id), self.queues, self.runs.discard(job_id), *self[3:])
+
+    def run(self, job_id: int) -> RunState:
+        return self.runs.get(job_id) or _NO_RUN
+
+    def with_run(self, job_id: int, run: RunState) -> State:
+        return self._replace(runs=self.runs.insert(job_id, run))
+
+    def is_live(self, job_id: int) -> bool:
+        return (job := self.jobs.get(job_id)) is not None and job.phase not in ENDED
 
     def first(self, entries: Heap) -> tuple[JobRow | None, Heap]:
         """The first job that still counts, and the heap with it on top."""
@@ -132,6 +170,7 @@ class _Entry:
 
 
 _NO_QUEUE = QueueState()
+_NO_RUN = RunState()
 EMPTY = State()
 
 

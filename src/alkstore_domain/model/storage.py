@@ -1,6 +1,9 @@
 """What the domain's commands do to the model: the counterpart of the adapters' SQL."""
 
+import math
 from typing import Any
+
+from rpds import HashTrieMap
 
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import NO_TOKEN, JobRow, pending_phase
@@ -10,6 +13,7 @@ from alkstore_domain.limits import concurrency
 from alkstore_domain.model import heap
 from alkstore_domain.model.state import State
 from alkstore_domain.units import Micros
+from alkstore_domain.workflows import waits
 
 _BLANK: dict[str, Any] = {**dict.fromkeys(JobRow._fields), "token": NO_TOKEN, "attempts": 0}
 
@@ -36,9 +40,22 @@ def complete(state: State, transition: Transition, now: Micros) -> tuple[State, 
     job = held(state, transition.job)
     if job is None:
         return release_slot(state, transition.job), False
+    state = _tell_parent(state, transition, now)
     if isinstance(transition, DeleteJob):
         return state.without_job(job.id), True
+    if transition.fatal_step is not None and transition.phase == "dead":
+        state = state.with_run(job.id, state.run(job.id)._replace(fatal_step=transition.fatal_step))
     return state.with_job(transition.with_history(now).apply(job, now)), True
+
+
+def _tell_parent(state: State, transition: Transition, now: Micros) -> State:
+    child = transition.job
+    if child.parent_id is None or child.parent_id not in state.jobs:
+        return state
+    if (outcome := waits.outcome_of(transition, now)) is None:
+        return state
+    run = state.run(child.parent_id)
+    return state.with_run(child.parent_id, run._replace(outcomes=run.outcomes.insert(child.id, outcome)))
 
 
 def release_slot(state: State, claim: JobRow) -> State:
@@ -47,11 +64,22 @@ def release_slot(state: State, claim: JobRow) -> State:
     return state.with_queue(claim.queue, queue._replace(held_slots=held_slots))
 
 
-def delete(state: State, job: JobRow, now: Micros) -> State:
+def delete(state: State, deletion: DeleteJob, now: Micros) -> State:
+    job, state = deletion.job, _tell_parent(state, deletion, now)
     queue = state.queue(job.queue)
     rechecks = [*queue.held_slots, *concurrency.rechecks_after_delete([job])]
     held_slots = tuple(slot for slot in rechecks if slot.held_until is not None and slot.held_until > now)
     return state.without_job(job.id).with_queue(job.queue, queue._replace(held_slots=held_slots))
+
+
+def forget(state: State, job_id: int, first: int | None) -> State:
+    """Drop the call that the job died of, and those from number `first` on, whose signals are then unread."""
+    if (run := state.runs.get(job_id)) is None:
+        return state
+    end = math.inf if first is None else first
+    kept = HashTrieMap({n: step for n, step in run.steps.items() if n < end and n != run.fatal_step})
+    signals = tuple(sent._replace(read_by=None) if (sent.read_by or 0) >= end else sent for sent in run.signals)
+    return state.with_run(job_id, run._replace(steps=kept, fatal_step=None, signals=signals))
 
 
 def end_overdue(state: State, queue: str, now: Micros) -> tuple[State, int]:
