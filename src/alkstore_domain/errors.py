@@ -41,6 +41,8 @@ class Closed(AlkstoreError):
 class Timeout(AlkstoreError, TimeoutError):
     """A wait ran out."""
 
+    step_number: int | None = None  # that of the workflow's wait which raised it
+
 
 class Misuse(InvalidArgument):
     """A workflow call is wrong in a way that no retry can mend. If the task does not catch it, its job is dead."""

@@ -18,7 +18,7 @@ from alkstore_app.tasks.registry import Registry
 from alkstore_app.tasks.task import Task, TaskHandle, as_children, result_codec
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.errors import JobFailed, Misuse, PayloadTooLarge, Timeout
+from alkstore_domain.errors import JobFailed, Misuse, PayloadTooLarge
 from alkstore_domain.jobs.job import Job
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.units import Duration, When
@@ -226,7 +226,7 @@ class WorkflowCalls:
     def _receive(self, runtime: BaseRuntime, name: str, type_: object, timeout: Duration | None) -> Procedure[Any]:
         wait = yield from self._run().wait(runtime, name, "receive", _deadline(timeout))
         if wait.result is None:
-            raise Timeout(f"no signal {name!r} came in time")
+            raise waits.timed_out(wait)
         return unwrap(self._registry.codec(type_).decode(wait.result).alt(partial(waits.wrong_payload, wait)))
 
     def _spawn(
@@ -251,7 +251,7 @@ class WorkflowCalls:
             raise Misuse("join takes the handles that spawn returned, in one flat list")
         wait = yield from self._run().wait(runtime, name, "join", _deadline(timeout), [handle.id for handle in handles])
         if wait.result is None:
-            raise Timeout(f"the children of join {name!r} did not all end in time")
+            raise waits.timed_out(wait)
         if len(outcomes := steps.joined(wait)) != len(handles):
             raise Misuse(
                 f"join {name!r} was recorded with {len(outcomes)} children, not {len(handles)}; give it a new name"

@@ -18,6 +18,8 @@ from alkstore_domain.units import DAY, SECOND, Duration, Micros
 
 _UNKNOWN_TASK_DELAY: Micros = 30 * SECOND
 _UNKNOWN_TASK_TIMEOUT: Micros = DAY
+# The errors that a workflow's recorded call can raise. They then have its `step_number`.
+_Recorded = StepFailed | JobFailed | Timeout
 
 
 class Snooze(Exception):
@@ -68,21 +70,15 @@ def for_task(
     if ended.wait is not None:
         return transitions.suspend(job, ended.wait)
     transition = _for_error(job, task, ended, draw, retry_on)
-    recorded = (
-        ended.error if isinstance(ended.error, StepFailed | JobFailed) else getattr(ended.error, "__cause__", None)
-    )
-    return (
-        evolve(transition, fatal_step=recorded.step_number)
-        if isinstance(recorded, StepFailed | JobFailed)
-        else transition
-    )
+    recorded = ended.error if isinstance(ended.error, _Recorded) else getattr(ended.error, "__cause__", None)
+    return evolve(transition, fatal_step=recorded.step_number) if isinstance(recorded, _Recorded) else transition
 
 
 def fatal_member(error: BaseException | None) -> BaseException | None:
     """The error, or the member of its group, that each replay would raise again. The job is then dead at once."""
     if isinstance(error, BaseExceptionGroup):
         return next((fatal for fatal in map(fatal_member, error.exceptions) if fatal is not None), None)
-    is_recorded = isinstance(error, StepFailed | JobFailed) and error.step_number is not None
+    is_recorded = isinstance(error, _Recorded) and error.step_number is not None
     return error if is_recorded or isinstance(error, Misuse) else None
 
 

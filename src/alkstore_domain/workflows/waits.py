@@ -10,7 +10,7 @@ Invariants:
 import json
 from typing import NamedTuple
 
-from alkstore_domain.errors import AlkstoreError, StepFailed, error_type
+from alkstore_domain.errors import AlkstoreError, StepFailed, Timeout, error_type
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ENDED, JobRow, Wait
 from alkstore_domain.jobs.transitions import SetState, Transition
@@ -48,6 +48,15 @@ def end_wait(wait: StepRow, result: str | None, now: Micros) -> StepRow:
     if wait.deadline is None or now < wait.deadline:
         return wait
     return wait._replace(ended_at=now, error=None if wait.kind == "sleep" else "timed out")
+
+
+def timed_out(wait: StepRow) -> Timeout:
+    if wait.kind == "receive":
+        error = Timeout(f"no signal {wait.name!r} came in time")
+    else:
+        error = Timeout(f"the children of join {wait.name!r} did not all end in time")
+    error.step_number = wait.number
+    return error
 
 
 def suspension(wait: StepRow, now: Micros) -> Wait:

@@ -120,6 +120,26 @@ def test_whichever_of_the_signal_and_the_timeout_won_is_recorded(workflow, job, 
     assert (outcome(early), outcome(late)) == (["early", "second"], ["timed out", "late"])
 
 
+def test_an_uncaught_timeout_kills_the_run_at_once_and_a_requeue_waits_again(workflow, job, drain, clock):
+    @workflow
+    async def approve():
+        return await job.receive("approval", timeout=60)
+
+    handle = approve.enqueue()
+    drain()
+    clock.advance(60)
+    with pytest.raises(Timeout, match="no signal 'approval'"):
+        drain()
+    assert (handle.job().state, len(handle.history())) == ("dead", 1)
+
+    assert handle.retry()
+    drain()
+    assert handle.job().waiting_for == "approval"
+    handle.send("approval", "yes")
+    drain()
+    assert outcome(handle) == "yes"
+
+
 def test_a_signal_of_the_wrong_type_can_be_caught_or_passed_over_by_a_requeue(workflow, job, drain):
     @workflow
     async def approve(catches: bool):
