@@ -1,17 +1,52 @@
 import os
+from pathlib import Path
 
 SECRET_KEY = "only an example"
-INSTALLED_APPS = ["django_shop"]
+DEBUG = True
+ROOT_URLCONF = "shop.urls"
+STATIC_URL = "static/"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
 
-if name := os.environ.get("PGDATABASE"):
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "alkstore.django",
+    "shop",
+]
+
+if name := os.environ.get("PGDATABASE"):  # libpq reads the other PG* variables itself
     DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": name}}
 else:
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
-            "NAME": "shop.db",
-            "OPTIONS": {"transaction_mode": "IMMEDIATE"},  # A transaction that has read cannot wait for the lock.
-            "TEST": {"NAME": "test_shop.db"},  # alkstore cannot reach the default one, which is in memory.
+            "NAME": Path(__file__).with_name("shop.db"),
+            "OPTIONS": {"transaction_mode": "IMMEDIATE"},
         }
     }
+
+# The rest is what Django's admin needs.
+MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]

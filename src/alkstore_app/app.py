@@ -56,6 +56,7 @@ class BaseApp(ABC):
         around: Hook | None = None,
         on_failure: FailureHook | None = None,
         propagate: Iterable[ContextVar[Any]] = (),
+        tx: Callable[[], object] | None = None,
         **open_options: Unpack[OpenOpts],
     ) -> None:
         """It opens on first use. `url` may be a function, or left out for `$ALKSTORE_URL`.
@@ -65,15 +66,24 @@ class BaseApp(ABC):
 
         `on_failure(job, exception)`, sync or async, is called after each failed attempt. Each variable in `propagate`
         that is set at an enqueue goes into the job's `meta`, and is set again for its handler.
+
+        `tx()` gives the transaction, or `None`, for each task's enqueue, signal or cancel that names none.
         """
         for label, hook in (("lifespan", lifespan), ("around", around)):
             if hook is not None and (not callable(hook) or hasattr(hook, "__exit__") or hasattr(hook, "__aexit__")):
                 raise InvalidArgument(f"{label} must be a function that returns a context manager; do not call it")
         if on_failure is not None and not callable(on_failure):
             raise InvalidArgument(f"on_failure must be a function, not {type(on_failure).__name__}")
+        if tx is not None and not callable(tx):
+            raise InvalidArgument(f"tx must be a function that returns the transaction, not {type(tx).__name__}")
         self._open_options = open_options
         self._registry = Registry(
-            StoreProvider(self._find_engine, url, open_options), lifespan, around, on_failure, Propagation(propagate)
+            StoreProvider(self._find_engine, url, open_options),
+            () if lifespan is None else (lifespan,),
+            () if around is None else (around,),
+            on_failure,
+            Propagation(propagate),
+            tx,
         )
 
     @property
@@ -148,7 +158,7 @@ class BaseApp(ABC):
         stop: Stop | None = None,
     ) -> None:
         """Work in this process until the event `stop` is set or, without one, until SIGTERM or SIGINT."""
-        _refuse_running_loop("run_worker")
+        refuse_running_loop("run_worker")
         asyncio.run(self.arun_worker(queues=queues, concurrency=concurrency, grace=grace, burst=burst, stop=stop))
 
     async def arun_worker(
@@ -187,7 +197,7 @@ class BaseApp(ABC):
             or any(each.is_async for each in consumers)
             or any(each.is_async for each in self._registry.outboxes.values())
         ):
-            _refuse_running_loop("drain")
+            refuse_running_loop("drain")
         runtime, lifespan_context = self._registry.provider.runtime(), contextvars.copy_context()
         with LazyLoop() as loop, entered(self._registry.lifespan, lifespan_context, loop):
 
@@ -208,7 +218,9 @@ class BaseApp(ABC):
             )
             if attempt.is_async:
                 return await asyncio.shield(asyncio.create_task(aexecute(attempt), context=context))
-            return await asyncio.to_thread(execute, attempt, partial(call_in_context, attempt, context, RunningLoop()))
+            call = partial(call_in_context, attempt, context, RunningLoop())
+            ended: HandlerResult = await self._registry.to_thread(partial(execute, attempt, call))
+            return ended
 
         runtime = self._registry.provider.async_runtime()
         async with aentered(self._registry.lifespan):
@@ -219,7 +231,7 @@ def registry_of(app: BaseApp) -> Registry:
     return app._registry  # noqa: SLF001
 
 
-def _refuse_running_loop(method: str) -> None:
+def refuse_running_loop(method: str) -> None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -61,11 +62,11 @@ def _root(
         os.environ["ALKSTORE_URL"] = url  # where each command, and a worker's app, looks for it
 
 
-def run() -> NoReturn:
+def run(arguments: Sequence[str] | None = None, name: str = "alkstore") -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
-        sys.exit(cli(prog_name="alkstore", standalone_mode=False) or 0)
+        sys.exit(cli(arguments, prog_name=name, standalone_mode=False) or 0)
     except AlkstoreError as error:
         _fail(str(error), 2 if isinstance(error, InvalidArgument) else 1)
     except typer.Abort:
@@ -74,7 +75,7 @@ def run() -> NoReturn:
         if type(error).__name__ == "NoArgsIsHelpError":
             error.show()
             sys.exit(2)
-        command = "alkstore" if error.ctx is None else error.ctx.command_path
+        command = name if error.ctx is None else error.ctx.command_path
         _fail(f"{error.format_message()} (see `{command} --help`)", 2)
 
 

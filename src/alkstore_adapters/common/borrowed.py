@@ -50,8 +50,9 @@ def is_sync_orm(connection: object) -> bool:
 
 
 def is_async_orm(connection: object) -> bool:
+    """Django's connection serves both APIs."""
     names = ("AsyncSession", "async_scoped_session", "AsyncConnection")
-    return any(is_instance(connection, "sqlalchemy.ext.asyncio", name) for name in names)
+    return _is_django(connection) or any(is_instance(connection, "sqlalchemy.ext.asyncio", name) for name in names)
 
 
 def run_through_orm(
@@ -89,8 +90,11 @@ def _is_from_asyncpg(error: Exception) -> bool:
     )
 
 
-async def in_greenlet(connection: Any, run: Callable[[Any], T]) -> T:
-    """SQLAlchemy lets sync code drive its async connections, without blocking the loop."""
+async def run_sync(connection: Any, run: Callable[[Any], T]) -> T:
+    """Each ORM has a way to run sync code without blocking the loop: Django a thread, and SQLAlchemy a greenlet."""
+    if _is_django(connection):
+        on_its_thread: T = await sys.modules["asgiref.sync"].sync_to_async(run)(connection)
+        return on_its_thread
     if is_instance(connection, "sqlalchemy.ext.asyncio", "async_scoped_session"):
         connection = connection()
     result: T = await connection.run_sync(run)

@@ -10,10 +10,10 @@ from psycopg.rows import tuple_row
 
 from alkstore_adapters.common.borrowed import (
     OrmConnection,
-    in_greenlet,
     is_async_orm,
     is_instance,
     is_sync_orm,
+    run_sync,
     run_through_orm,
     unusable,
 )
@@ -49,8 +49,8 @@ async def arun_borrowed(op: Op[T], connection: object, notifier: WakeNotifier, *
     if isinstance(connection, psycopg.AsyncConnection):
         return await adrive(_on_psycopg(op, connection, notifier), partial(_aexecute, connection, pooler))
     if is_async_orm(connection):
-        return await in_greenlet(connection, partial(_through_orm, op, notifier))
-    raise unusable(connection, "an async Postgres store", "the asyncio API of psycopg or SQLAlchemy")
+        return await run_sync(connection, partial(_through_orm, op, notifier))
+    raise unusable(connection, "an async Postgres store", "the asyncio API of psycopg or SQLAlchemy, or Django")
 
 
 def _on_psycopg(op: Op[T], connection: psycopg.BaseConnection[Any], notifier: WakeNotifier) -> SqlProgram[T]:

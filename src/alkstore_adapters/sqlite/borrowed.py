@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from alkstore_adapters.common.borrowed import (
     OrmConnection,
-    in_greenlet,
     is_async_orm,
     is_instance,
     is_sync_orm,
+    run_sync,
     run_through_orm,
     unusable,
 )
@@ -35,8 +35,8 @@ async def arun_borrowed(op: Op[T], connection: object) -> T:
     if is_instance(connection, "aiosqlite", "Connection"):
         return await adrive(_on_driver(op, connection), partial(_aexecute, connection))
     if is_async_orm(connection):
-        return await in_greenlet(connection, partial(_through_orm, op))
-    raise unusable(connection, "an async SQLite store", "aiosqlite or SQLAlchemy's asyncio API")
+        return await run_sync(connection, partial(_through_orm, op))
+    raise unusable(connection, "an async SQLite store", "aiosqlite, SQLAlchemy's asyncio API or Django")
 
 
 def _on_driver(op: Op[T], connection: object) -> SqlProgram[T]:

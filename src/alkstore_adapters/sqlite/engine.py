@@ -12,7 +12,7 @@ from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
 from alkstore_adapters.sqlite.errors import FAILURES
 from alkstore_adapters.sqlite.repositories import make_ports
 from alkstore_adapters.sqlite.runner import SqliteRunner
-from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap
+from alkstore_adapters.sqlite.substrate.bootstrap import bootstrap, bootstrap_in_place
 from alkstore_adapters.sqlite.substrate.connections import LockedConnection
 from alkstore_adapters.sqlite.substrate.errors import UnsupportedDatabase, is_busy
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
@@ -105,6 +105,10 @@ class SqliteEngine:
                 raise DatabaseError(f"cannot start the watcher: {error}") from error
             raise
 
+    def migrate_in_place(self, connection: sqlite3.Connection) -> None:
+        """Migrate a test's database through the test's own connection. The engine stays unopened."""
+        bootstrap_in_place(connection, partial(_pending, self._sql.migrations(), True))
+
     def runner(self) -> SqliteRunner:
         runner = SqliteRunner(self._file, self._lifecycle)
         self._runners.append(runner)
@@ -186,5 +190,8 @@ def _open_failure(path: str, error: BaseException) -> str:
     if not os.path.isdir(os.path.dirname(path) or "."):
         return "its folder does not exist"
     if not os.path.exists(path) and os.access(os.path.dirname(path) or ".", os.W_OK):
-        return "it does not exist; check the path, or create it with `alkstore migrate` or migrate=True"
+        return (
+            "it does not exist; check the path, or create it with `alkstore migrate` (in Django, `manage.py migrate`)"
+            " or migrate=True"
+        )
     return str(error)

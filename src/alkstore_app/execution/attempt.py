@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +25,7 @@ RETURNED_NOTHING = HandlerResult("returned")
 
 class BaseAttempt(ABC):
     is_async = False
-    around: Hook | None = None
+    around: Sequence[Hook] = ()
     meta: str | None = None
     time_limit_s: float | None = None
     deadline = math.inf

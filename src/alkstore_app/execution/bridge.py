@@ -3,15 +3,15 @@
 import asyncio
 import inspect
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
+    AsyncExitStack,
     ExitStack,
     asynccontextmanager,
     closing,
     contextmanager,
-    nullcontext,
 )
 from contextvars import Context
 from functools import partial
@@ -53,8 +53,8 @@ class RunningLoop:
 
 
 def call_in_context(attempt: BaseAttempt, context: Context, loop: Loop, handler: partial[Any]) -> object:
-    """Call a sync handler inside its `around` hook. A coroutine that it returns is awaited on `loop`."""
-    if attempt.around is None:
+    """Call a sync handler inside its `around` hooks. A coroutine that it returns is awaited on `loop`."""
+    if not attempt.around:
         return _call_to_the_end(attempt, handler, context, loop)
     # An async hook must be on the same loop as the async function that may use what it opens.
     wraps_async = inspect.iscoroutinefunction(inspect.unwrap(handler.func))
@@ -120,25 +120,29 @@ def _expire(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
 
 
 @contextmanager
-def entered(hook: Hook | None, context: Context, loop: Loop) -> Iterator[None]:
-    """Enter a sync or async hook from sync code. No loop is running inside the block."""
-    manager: Any = nullcontext() if hook is None else context.run(hook)
+def entered(hooks: Sequence[Hook], context: Context, loop: Loop) -> Iterator[None]:
+    """Enter sync or async hooks from sync code, the first outermost. No loop is running inside the block."""
     with ExitStack() as stack:
-        if isinstance(manager, AbstractContextManager):
-            context.run(manager.__enter__)
-            stack.push(lambda *raised: context.run(manager.__exit__, *raised))
-        else:
-            loop.run(manager.__aenter__(), context)
-            stack.push(lambda *raised: loop.run(manager.__aexit__(*raised), context))
+        for hook in hooks:
+            _enter(context.run(hook), stack, context, loop)
         yield
 
 
-@asynccontextmanager
-async def aentered(hook: Hook | None) -> AsyncIterator[None]:
-    manager = nullcontext() if hook is None else hook()
-    if isinstance(manager, AbstractAsyncContextManager):
-        async with manager:
-            yield
+def _enter(manager: Any, stack: ExitStack, context: Context, loop: Loop) -> None:
+    if isinstance(manager, AbstractContextManager):
+        context.run(manager.__enter__)
+        stack.push(lambda *raised: context.run(manager.__exit__, *raised))
     else:
-        with manager:
-            yield
+        loop.run(manager.__aenter__(), context)
+        stack.push(lambda *raised: loop.run(manager.__aexit__(*raised), context))
+
+
+@asynccontextmanager
+async def aentered(hooks: Sequence[Hook]) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        for hook in hooks:
+            if isinstance(manager := hook(), AbstractAsyncContextManager):
+                await stack.enter_async_context(manager)
+            else:
+                stack.enter_context(manager)
+        yield

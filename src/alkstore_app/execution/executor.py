@@ -43,7 +43,7 @@ async def aexecute(attempt: BaseAttempt, started: Started | None = None) -> Hand
     value = None
     try:
         with Interruptible(attempt) as should_start:
-            if should_start and attempt.around is None:
+            if should_start and not attempt.around:
                 value = await handler()
             elif should_start:
                 async with aentered(attempt.around):

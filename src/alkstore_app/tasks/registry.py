@@ -1,7 +1,9 @@
 """Everything that an app knows: its handlers, its hooks and where its database is."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from enum import Enum
+from typing import Any, Final, TypeAlias
 
 import cattrs
 from attrs import Factory, define
@@ -20,13 +22,28 @@ from alkstore_domain.values.codec import Codec
 FailureHook: TypeAlias = Callable[[Job[Any], BaseException], object]
 
 
+class _Default(Enum):
+    TX = "the app's transaction"
+
+    def __repr__(self) -> str:
+        return "<the app's>"
+
+
+# The default of `tx=` on a task and its handle. It is not `None`, because that opts out of the app's transaction.
+APPS_TX: Final = _Default.TX
+
+
 @define
 class Registry:
     provider: StoreProvider
-    lifespan: Hook | None
-    around: Hook | None
+    lifespan: Sequence[Hook]
+    around: Sequence[Hook]
     on_failure: FailureHook | None
     propagation: Propagation
+    # Gives the transaction of a task's write that names none.
+    default_tx: Callable[[], object] | None
+    # Runs sync code for async code. Django needs it on the thread that has its connection.
+    to_thread: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
     outboxes: dict[str, OutboxDefinition] = Factory(dict)  # by queue
@@ -59,6 +76,11 @@ class Registry:
     def add_outbox(self, outbox: OutboxDefinition) -> None:
         if self.outboxes.setdefault(outbox.template.queue, outbox) is not outbox:
             raise InvalidArgument(f"outbox {outbox.name!r} already has a function that delivers it")
+
+    def tx(self, given: object) -> object:
+        if given is not APPS_TX:
+            return given
+        return None if self.default_tx is None else self.default_tx()
 
     def queues(self) -> list[str]:
         return [*(sorted({task.template.queue for task in self.tasks.values()}) or ["default"]), *self.outboxes]

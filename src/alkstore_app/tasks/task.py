@@ -9,7 +9,7 @@ from alkstore_app.api.queue import AsyncQueue, Queue
 from alkstore_app.services.jobs.enqueue import enqueue
 from alkstore_app.services.workflows import runs
 from alkstore_app.tasks.definition import TaskDefinition
-from alkstore_app.tasks.registry import Registry
+from alkstore_app.tasks.registry import APPS_TX, Registry
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument, JobNotFound, Misuse
@@ -53,13 +53,13 @@ class TaskHandle(Generic[R]):
         """The job's attempts that failed or lapsed, oldest first: the first, and the latest 24."""
         return await self._aqueue().history(self.id)
 
-    def cancel(self) -> bool:
+    def cancel(self, *, tx: object = APPS_TX) -> bool:
         """Delete the job if it is pending or running, and return whether it was."""
-        return self._queue().cancel(self.id)
+        return self._queue().cancel(self.id, tx=self._registry.tx(tx))
 
-    async def acancel(self) -> bool:
+    async def acancel(self, *, tx: object = APPS_TX) -> bool:
         """Delete the job if it is pending or running, and return whether it was."""
-        return await self._aqueue().cancel(self.id)
+        return await self._aqueue().cancel(self.id, tx=self._registry.tx(tx))
 
     def result(self, *, timeout: Duration | None = None) -> R:
         """Wait for the job's result. Raises `JobFailed`, `JobNotFound` or `Timeout`."""
@@ -73,15 +73,19 @@ class TaskHandle(Generic[R]):
             self._check(await self.ajob())
         return self._typed(await self._aqueue().wait_result(self.id, timeout=timeout))
 
-    def send(self, name: str, payload: object = None, *, key: str | None = None, tx: object = None) -> bool:
+    def send(self, name: str, payload: object = None, *, key: str | None = None, tx: object = APPS_TX) -> bool:
         """Send the job a signal, and return whether it is still live. A repeated `key` adds nothing."""
         runtime = self._registry.provider.runtime()
-        return runtime.run(runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), tx)
+        return runtime.run(
+            runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), self._registry.tx(tx)
+        )
 
-    async def asend(self, name: str, payload: object = None, *, key: str | None = None, tx: object = None) -> bool:
+    async def asend(self, name: str, payload: object = None, *, key: str | None = None, tx: object = APPS_TX) -> bool:
         """Send the job a signal, and return whether it is still live. A repeated `key` adds nothing."""
         runtime = self._registry.provider.async_runtime()
-        return await runtime.run(runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), tx)
+        return await runtime.run(
+            runs.send(runtime.ports, runtime.codec(), self.id, name, payload, key), self._registry.tx(tx)
+        )
 
     def steps(self) -> list[Step]:
         """The calls that the job has recorded, in order."""
@@ -127,7 +131,7 @@ class Task(Generic[P, Called, R]):
     """A function that workers can run. Calling it gives `Called`, and its job's result is `R`."""
 
     def __init__(
-        self, registry: Registry, task: TaskDefinition, tx: object = None, opts: EnqueueOpts | None = None
+        self, registry: Registry, task: TaskDefinition, tx: object = APPS_TX, opts: EnqueueOpts | None = None
     ) -> None:
         update_wrapper(self, task.function, updated=())
         self._registry = registry
@@ -142,14 +146,18 @@ class Task(Generic[P, Called, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Called:
         """Run it here and now, with no job."""
-        if self._tx is not None or self._options:
+        if _is_given(self._tx) or self._options:
             raise InvalidArgument(f"this would run task {self.name!r} here and now; after using(), call enqueue()")
         called: Called = self._task.function(*args, **kwargs)
         return called
 
-    def using(self, *, tx: object = None, **options: Unpack[EnqueueOpts]) -> "Task[P, Called, R]":
-        """The same task, to be enqueued in this transaction or with these options."""
-        return Task(self._registry, self._task, self._tx if tx is None else tx, {**self._options, **options})
+    def using(self, *, tx: object = APPS_TX, **options: Unpack[EnqueueOpts]) -> "Task[P, Called, R]":
+        """The same task, to be enqueued in this transaction or with these options.
+
+        `tx=None` opts out of the app's transaction. It does not undo an earlier `using(tx=...)`.
+        """
+        keeps_tx = tx is APPS_TX or (tx is None and _is_given(self._tx))
+        return Task(self._registry, self._task, self._tx if keeps_tx else tx, {**self._options, **options})
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
         """Add a job that calls the task with these arguments."""
@@ -176,12 +184,12 @@ class Task(Generic[P, Called, R]):
         return f"Task({self.name!r})"
 
     def _enqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        runtime = self._registry.provider.runtime()
-        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
+        runtime, tx = self._registry.provider.runtime(), self._registry.tx(self._tx)
+        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
 
     async def _aenqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
-        runtime = self._registry.provider.async_runtime()
-        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), self._tx), self._tx))
+        runtime, tx = self._registry.provider.async_runtime(), self._registry.tx(self._tx)
+        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
 
     def _new_jobs(self, payloads: list[str]) -> Sequence[NewJob]:
         return self._template_here().with_payloads(payloads)
@@ -194,10 +202,14 @@ class Task(Generic[P, Called, R]):
         return [TaskHandle(self._registry, self._task, job_id) for job_id in ids]
 
 
+def _is_given(tx: object) -> bool:
+    return tx is not None and tx is not APPS_TX
+
+
 def as_children(task: Task[..., Any, Any]) -> tuple[NewJob, Callable[[Iterable[Mapping[str, Any]]], list[str]]]:
     """For `spawn`: the template of a task's jobs, and the way to encode their arguments."""
     definition, registry, tx = task._task, task._registry, task._tx  # noqa: SLF001
-    if tx is not None:
+    if _is_given(tx):
         raise Misuse("spawn commits its children with its own record, so it takes no using(tx=...)")
 
     def encode(calls: Iterable[Mapping[str, Any]]) -> list[str]:

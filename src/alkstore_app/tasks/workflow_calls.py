@@ -66,7 +66,7 @@ class WorkflowCalls:
 
         async def call() -> object:
             bound = partial(function, *args, **kwargs)
-            value = bound() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(bound)
+            value = bound() if inspect.iscoroutinefunction(function) else await self._registry.to_thread(bound)
             return await value if inspect.isawaitable(value) else value
 
         runtime, run = self._registry.provider.async_runtime(), self._run()

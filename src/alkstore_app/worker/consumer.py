@@ -1,6 +1,6 @@
 """A consumer's events: in order, and one at a time across all workers, because they are handled under a lock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,7 +30,9 @@ _PAGE = 100
 
 
 class EventAttempt(BaseAttempt):
-    def __init__(self, consumer: ConsumerDefinition, around: Hook | None, event: StreamEvent[Any], saved: int) -> None:
+    def __init__(
+        self, consumer: ConsumerDefinition, around: Sequence[Hook], event: StreamEvent[Any], saved: int
+    ) -> None:
         self.is_async, self.around = consumer.is_async, around
         self._call = partial(consumer.function, event)
         self._update = OffsetUpdate(consumer.stream, consumer.name, event.offset, lowest=saved, highest=saved)

@@ -29,7 +29,10 @@ def pending_migrations(stored: SchemaRevision, library: int, *, migrate: bool) -
         )
     elif pending and not migrate:
         found = f"is at revision {stored.revision}, not {library}" if stored.revision else "does not exist"
-        problem = f"the alkstore schema {found}; run `alkstore migrate`, or open the store once with migrate=True"
+        problem = (
+            f"the alkstore schema {found}; run `alkstore migrate` (in Django, `manage.py migrate`),"
+            " or open the store once with migrate=True"
+        )
     else:
         return Success(pending)
     return Failure(DatabaseError(problem))

@@ -69,7 +69,7 @@ def _sqlite(path: str, literal: str) -> Decision[SqlitePath]:
     if path.strip() in ("", ":memory:"):
         return invalid(
             f"an in-memory database is neither durable nor shared between connections; {_FORMS}."
-            " For Django's tests, set TEST['NAME'] to a file"
+            " For Django's tests, use alkstore.django, or set TEST['NAME'] to a file"
         )
     if "\0" in path:
         return invalid("a path cannot hold NUL")

@@ -47,6 +47,12 @@ def bootstrap(connection: sqlite3.Connection, pending: Pending, deadline: Deadli
     return None
 
 
+def bootstrap_in_place(connection: sqlite3.Connection, pending: Pending) -> None:
+    """For a database that only this connection uses. Its journal mode stays as it is, so it may be in memory."""
+    for step in steps(pending(connection)):
+        _apply_step(connection, step, lambda: True)
+
+
 def _apply_step(connection: sqlite3.Connection, step: Step, still_pending: Callable[[], bool]) -> bool:
     """Returns false if another process has recorded a revision since the steps were planned."""
     if not still_pending():
