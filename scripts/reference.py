@@ -15,6 +15,7 @@ import typer
 
 import alkstore
 import alkstore.dashboard
+import alkstore.django
 import alkstore.testing
 from alkstore.cli._commands import cli
 from alkstore_domain import formulas
@@ -32,8 +33,8 @@ INTRODUCTION = """\
 Every public name, with its signature. [The contract](contract.md) has the guarantees, limits and defaults.
 
 [Functions](#functions) · [Classes](#classes) · [Values](#values) · [Options](#options) · [Errors](#errors) ·
-[alkstore.testing](#alkstoretesting) · [alkstore.dashboard](#alkstoredashboard) · [Formulas](#formulas) ·
-[The command](#the-command)
+[alkstore.testing](#alkstoretesting) · [alkstore.dashboard](#alkstoredashboard) · [alkstore.django](#alkstoredjango) ·
+[Formulas](#formulas) · [The command](#the-command)
 
 Import these names from `alkstore`, whatever their `__module__` says. Construct only the classes that are shown with a
 constructor: the other objects come from calls. `alkstore.__version__` is the installed version.
@@ -206,6 +207,7 @@ def paragraphs():
     yield from ("## Errors", table(("Error", "Parents", "Meaning"), map(describe_error, names("Errors"))))
     for module in (alkstore.testing, alkstore.dashboard):
         yield from (f"## {module.__name__}", doc(module), *describe(module, module.__all__))
+    yield from ("## alkstore.django", doc(alkstore.django), *describe(alkstore.django, ["DjangoApp"]))
     yield from ("## Formulas", ABOUT_FORMULAS, *describe(formulas, FORMULAS))
     root = typer.main.get_command(cli)
     yield "## The command"

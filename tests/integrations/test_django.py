@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import django
 import pytest
+from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.db import connection, connections, transaction
 from psycopg.conninfo import conninfo_to_dict
 
 import alkstore
-from alkstore import InvalidArgument
 from tests.integrations.orm_cases import OrmCases, rolled_back
 from tests.support.jobs import payloads
 
@@ -74,7 +74,14 @@ class TestDjango(OrmCases):
         assert any("100%" in query["sql"] for query in orm.tx.queries)
         assert payloads(queue) == ["100%", "%s"]
 
-    def test_an_async_store_refuses_it(self, database, orm, background_loop):
-        store = background_loop.call(alkstore.aopen, database.url, **database.options)
-        with store, pytest.raises(InvalidArgument, match="async"):
-            store.queue("emails").enqueue("x", tx=orm.tx)
+    def test_an_async_store_joins_the_transaction_of_djangos_thread(self, database, queue, orm):
+        @async_to_sync
+        async def enqueue(payload):
+            async with await alkstore.aopen(database.url, **database.options) as store:
+                await store.queue(queue.name).enqueue(payload, tx=orm.tx)
+
+        with rolled_back(orm.transaction()):
+            enqueue("lost")
+        with orm.transaction():
+            enqueue("kept")
+        assert payloads(queue) == ["kept"]

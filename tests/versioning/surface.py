@@ -10,6 +10,7 @@ import typer
 
 import alkstore
 import alkstore.dashboard
+import alkstore.django
 import alkstore.testing
 from alkstore.cli._commands import cli
 from alkstore.dashboard._actions import ACTIONS
@@ -79,6 +80,7 @@ def describe():
             yield from (describe_class if inspect.isclass(value) else describe_function)(
                 f"{module.__name__}.{name}", value
             )
+    yield from (f"alkstore.django.{name}" for name in alkstore.django.__all__)
     for name in ("resolve_option", "resolve_run_at", "backoff", "next_boundary", "due_boundaries"):
         yield from describe_function(f"alkstore_domain.formulas.{name}", getattr(formulas, name))
     yield from describe_function("defaults of open", settings.check_settings)

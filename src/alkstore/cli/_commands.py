@@ -62,11 +62,14 @@ def _root(
         os.environ["ALKSTORE_URL"] = url  # where each command, and a worker's app, looks for it
 
 
-def run(arguments: Sequence[str] | None = None, name: str = "alkstore") -> NoReturn:
+def run(arguments: Sequence[str] | None = None, name: str = "alkstore", app: str | None = None) -> NoReturn:
+    """`app` is the default of the worker's MODULE:APP."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text need not fit the terminal's encoding
     try:
-        sys.exit(cli(arguments, prog_name=name, standalone_mode=False) or 0)
+        sys.exit(
+            cli(arguments, prog_name=name, default_map=app and {"worker": {"app": app}}, standalone_mode=False) or 0
+        )
     except AlkstoreError as error:
         _fail(str(error), 2 if isinstance(error, InvalidArgument) else 1)
     except typer.Abort:

@@ -28,7 +28,7 @@ class LogLevel(StrEnum):
 def worker(
     app: Annotated[
         str,
-        typer.Argument(metavar="MODULE:APP", envvar="ALKSTORE_APP", help="Where the App is, such as shop.tasks:app."),
+        typer.Argument(metavar="MODULE:APP", help="Where the App is, such as shop.tasks:app."),
     ],
     queue: Annotated[
         list[str] | None, typer.Option(help="A queue to serve; repeat it for more. Default: those of the app's tasks.")

@@ -30,16 +30,15 @@ class Command(BaseCommand):
         if is_testing():
             raise CommandError("this command opens connections of its own; in a test, use app.drain() and app.store")
         settings = registry_of(get_app()).provider.settings
-        # The environment, because a worker's child processes need these too.
+        # Each command reads these, unless a flag says otherwise.
         os.environ |= {
-            "ALKSTORE_APP": "alkstore.django.worker:app",
             "ALKSTORE_URL": _settings.database_url(),
             "ALKSTORE_SCHEMA": settings.schema,
             "ALKSTORE_POOLER": str(settings.pooler),
             "ALKSTORE_LISTEN_URL": settings.listen_url or "",
         }
         try:
-            run(args, "manage.py alkstore")
+            run(args, "manage.py alkstore", "alkstore.django.worker:app")
         except SystemExit as ended:
             if ended.code:  # after a success, the caller of `call_command` goes on
                 raise
