@@ -16,6 +16,7 @@ import typer
 import alkstore
 import alkstore.dashboard
 import alkstore.django
+import alkstore.otel
 import alkstore.testing
 from alkstore.cli._commands import cli
 from alkstore_domain import formulas
@@ -34,7 +35,7 @@ Every public name, with its signature. [The contract](contract.md) has the guara
 
 [Functions](#functions) · [Classes](#classes) · [Values](#values) · [Options](#options) · [Errors](#errors) ·
 [alkstore.testing](#alkstoretesting) · [alkstore.dashboard](#alkstoredashboard) · [alkstore.django](#alkstoredjango) ·
-[Formulas](#formulas) · [The command](#the-command)
+[alkstore.otel](#alkstoreotel) · [Formulas](#formulas) · [The command](#the-command)
 
 Import these names from `alkstore`, whatever their `__module__` says. Construct only the classes that are shown with a
 constructor: the other objects come from calls. `alkstore.__version__` is the installed version.
@@ -205,7 +206,7 @@ def paragraphs():
     yield "Each is a `TypedDict` of optional keyword arguments, which you can use in your own annotations."
     yield from describe(alkstore, names("Options"))
     yield from ("## Errors", table(("Error", "Parents", "Meaning"), map(describe_error, names("Errors"))))
-    for module in (alkstore.testing, alkstore.dashboard):
+    for module in (alkstore.testing, alkstore.dashboard, alkstore.otel):
         yield from (f"## {module.__name__}", doc(module), *describe(module, module.__all__))
     yield from ("## alkstore.django", doc(alkstore.django), *describe(alkstore.django, ["DjangoApp"]))
     yield from ("## Formulas", ABOUT_FORMULAS, *describe(formulas, FORMULAS))

@@ -9,6 +9,7 @@ import pytest
 
 import alkstore
 import alkstore.dashboard
+import alkstore.otel
 import alkstore.testing
 from scripts import reference
 
@@ -16,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PUBLIC = {
     name: getattr(module, name)
-    for module in (alkstore, alkstore.testing, alkstore.dashboard)
+    for module in (alkstore, alkstore.testing, alkstore.dashboard, alkstore.otel)
     for name in module.__all__
 }
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -28,3 +30,9 @@ def test_a_cycle_is_found_unless_only_type_checkers_see_it(tmp_path, monkeypatch
         (tmp_path / "loop" / f"{name}.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     assert set(import_cycle("loop")) == found
+
+
+@pytest.mark.parametrize(("module", "is_loaded"), [("alkstore", False), ("alkstore.otel", True)])
+def test_only_alkstore_otel_loads_opentelemetry(module, is_loaded):
+    program = f"import sys, {module}; print('opentelemetry' in sys.modules, 'opentelemetry.sdk' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{is_loaded} False\n"

@@ -11,6 +11,7 @@ import typer
 import alkstore
 import alkstore.dashboard
 import alkstore.django
+import alkstore.otel
 import alkstore.testing
 from alkstore.cli._commands import cli
 from alkstore.dashboard._actions import ACTIONS
@@ -74,7 +75,7 @@ def queue_defaults(job):
 
 
 def describe():
-    for module in (alkstore, alkstore.testing, alkstore.dashboard):
+    for module in (alkstore, alkstore.testing, alkstore.dashboard, alkstore.otel):
         for name in module.__all__:
             value = getattr(module, name)
             yield from (describe_class if inspect.isclass(value) else describe_function)(

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from alkstore_app.execution.tracing import Tracer
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.renewer import Renewer
 from alkstore_app.services.jobs.complete import complete
@@ -80,6 +81,8 @@ class JobAttempt(BaseAttempt):
     name = "?"
     # The job's task, if this worker has it. Only those are counted, since payloads may hold any number of other names.
     known_task: str | None = None
+    tracer: Tracer | None = None
+    around_failure_hook: Sequence[Hook] = ()
 
     def __init__(self, row: JobRow, renewer: Renewer) -> None:
         self.row, self.meta = row, row.meta

@@ -147,13 +147,22 @@ class Run:
         try:
             if call.ended_at is None:
                 texts = payloads()
-                children = unwrap(steps.check_children(self._attempt.row, template, len(texts))).with_payloads(texts)
-                call = yield from self._write(lambda job: recording.spawn(ports, job, call, template.queue, children))
+                child = unwrap(steps.check_children(self._attempt.row, template, len(texts)))
+                if self._attempt.tracer is None:
+                    call = yield from self._add_children(ports, call, child, texts)
+                else:
+                    with self._attempt.tracer.send(child, len(texts)) as sending:
+                        call = yield from self._add_children(ports, call, sending.template, texts)
+                        sending.ids.extend(steps.spawned(call).ids)
         finally:
             self._finish(call)
         ids = steps.spawned(call).ids
         self._children.update(ids)
         return ids
+
+    def _add_children(self, ports: Ports, call: StepRow, template: NewJob, payloads: list[str]) -> Procedure[StepRow]:
+        children = template.with_payloads(payloads)
+        return self._write(lambda job: recording.spawn(ports, job, call, template.queue, children))
 
     def _begin(self, ports: Ports, name: str, kind: Kind) -> Procedure[StepRow]:
         """What was recorded for this call, or else a new row."""
@@ -208,7 +217,11 @@ class Run:
         step, value, error = OpenStep(self, call, codec, runtime.local_micros, runtime.local_micros()), None, None
         token = _open_step.set(step)
         try:
-            value = yield Call(function)
+            if attempt.tracer is None:
+                value = yield Call(function)
+            else:
+                with attempt.tracer.step(call.name):
+                    value = yield Call(function)
         except Misuse:
             raise
         except ClaimLost as lost:

@@ -9,6 +9,7 @@ import cattrs
 from attrs import Factory, define
 
 from alkstore_app.execution.attempt import Hook
+from alkstore_app.execution.tracing import Tracer
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.tasks.definition import ConsumerDefinition, OutboxDefinition, TaskDefinition
@@ -44,6 +45,7 @@ class Registry:
     default_tx: Callable[[], object] | None
     # Runs sync code for async code. Django needs it on the thread that has its connection.
     to_thread: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
+    tracer: Tracer | None = None
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
     outboxes: dict[str, OutboxDefinition] = Factory(dict)  # by queue

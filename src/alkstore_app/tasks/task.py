@@ -185,11 +185,19 @@ class Task(Generic[P, Called, R]):
 
     def _enqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime, tx = self._registry.provider.runtime(), self._registry.tx(self._tx)
-        return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
+        if (tracer := self._registry.tracer) is None:
+            return self._handles(runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
+        with tracer.send(self._template_here(), len(payloads)) as (template, ids):
+            ids += runtime.run(enqueue(runtime.ports, template.with_payloads(payloads), tx), tx)
+        return self._handles(ids)
 
     async def _aenqueue(self, payloads: list[str]) -> list[TaskHandle[R]]:
         runtime, tx = self._registry.provider.async_runtime(), self._registry.tx(self._tx)
-        return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
+        if (tracer := self._registry.tracer) is None:
+            return self._handles(await runtime.run(enqueue(runtime.ports, self._new_jobs(payloads), tx), tx))
+        with tracer.send(self._template_here(), len(payloads)) as (template, ids):
+            ids += await runtime.run(enqueue(runtime.ports, template.with_payloads(payloads), tx), tx)
+        return self._handles(ids)
 
     def _new_jobs(self, payloads: list[str]) -> Sequence[NewJob]:
         return self._template_here().with_payloads(payloads)

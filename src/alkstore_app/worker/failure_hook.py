@@ -2,11 +2,12 @@
 
 import inspect
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from alkstore_app.execution.attempt import RETURNED_NOTHING, BaseAttempt, Completion
+from alkstore_app.execution.attempt import RETURNED_NOTHING, BaseAttempt, Completion, Hook
 from alkstore_app.execution.log import log_error, summary
 from alkstore_app.tasks.registry import FailureHook, Registry
 from alkstore_domain.errors import InvalidArgument
@@ -20,8 +21,9 @@ from alkstore_domain.worker.outcomes import HandlerResult
 
 
 class FailureHookCall(BaseAttempt):
-    def __init__(self, hook: FailureHook, job: Job[Any], error: BaseException) -> None:
+    def __init__(self, hook: FailureHook, job: Job[Any], error: BaseException, around: Sequence[Hook]) -> None:
         self.is_async, self.meta = inspect.iscoroutinefunction(hook), job_row(job).meta
+        self.around = around
         self._job = job
         self._call = partial(hook, job, error)
 
@@ -49,4 +51,4 @@ def failure_hook_call(registry: Registry, completion: Completion) -> FailureHook
         return None
     clock = registry.provider.settings.clock
     row = transition.apply(transition.job, to_micros(datetime.now(UTC) if clock is None else clock.now()))
-    return FailureHookCall(hook, Job(row, registry.codec()), error)
+    return FailureHookCall(hook, Job(row, registry.codec()), error, completion.attempt.around_failure_hook)

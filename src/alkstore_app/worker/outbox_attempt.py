@@ -11,6 +11,7 @@ from alkstore_app.services.jobs.queue import QueueService
 from alkstore_app.tasks.definition import OutboxDefinition
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.task_attempt import TaskAttempt
+from alkstore_app.worker.traced_attempt import TracedAttempt
 from alkstore_domain.jobs.job import Job, JobRow
 from alkstore_domain.jobs.transitions import Transition
 from alkstore_domain.worker import outcomes
@@ -48,5 +49,8 @@ class OutboxAttempt(JobAttempt):
 
 
 def attempt_at(registry: Registry, row: JobRow, renewer: Renewer) -> JobAttempt:
-    outbox = registry.outboxes.get(row.queue)
-    return TaskAttempt(registry, row, renewer) if outbox is None else OutboxAttempt(registry, outbox, row, renewer)
+    if (outbox := registry.outboxes.get(row.queue)) is not None:
+        return OutboxAttempt(registry, outbox, row, renewer)
+    if registry.tracer is None:
+        return TaskAttempt(registry, row, renewer)
+    return TracedAttempt(registry, row, renewer, registry.tracer)

@@ -191,6 +191,11 @@ class JobRow(NamedTuple):
         return bool(self.attempts or self.history or self.is_workflow) or self.run_at != self.first_run_at
 
     @property
+    def follows_its_enqueue(self) -> bool:
+        """For a claimed job: whether this is the first attempt of a job that was due as soon as it was enqueued."""
+        return self.run_at <= self.created_at and not self._replace(attempts=self.attempts - 1).has_started
+
+    @property
     def due_since(self) -> Micros:
         """When it became due. A woken run's `run_at` is its creation, which gives only its place in the queue."""
         return self.first_run_at if self.run_at == self.created_at and self.is_workflow else self.run_at

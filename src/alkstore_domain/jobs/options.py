@@ -228,6 +228,13 @@ def with_inherited_meta(job: NewJob, inherited: Mapping[str, object]) -> Decisio
     return encode_meta("meta", {**inherited, **read_meta(job.meta)}).map(lambda meta: job._replace(meta=meta))
 
 
+def with_optional_meta(job: NewJob, optional: Mapping[str, str]) -> NewJob:
+    """Adds each entry that the job does not have and that still fits, in order."""
+    for key, value in optional.items():
+        job = with_inherited_meta(job, {key: value}).value_or(job)
+    return job
+
+
 def _apply(job: NewJob, options: Mapping[str, object]) -> Decision[NewJob]:
     fields: dict[str, Any] = {}
     for option, value in options.items():
