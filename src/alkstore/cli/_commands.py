@@ -10,6 +10,7 @@ import typer
 
 from alkstore._views import printable
 from alkstore.cli import _jobs, _queues, _schedules, _store, _streams
+from alkstore.cli._copy import copy
 from alkstore.cli._dashboard import dashboard
 from alkstore.cli._enqueue import enqueue
 from alkstore.cli._simulate import simulate
@@ -30,6 +31,7 @@ for command in (
     _store.locks,
     _store.workers,
     _store.migrate,
+    copy,
     _store.doctor,
     dashboard,
     simulate,

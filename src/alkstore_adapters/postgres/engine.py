@@ -18,9 +18,11 @@ from alkstore_adapters.postgres.migration_steps import quote
 from alkstore_adapters.postgres.repositories import make_ports, read_identity
 from alkstore_adapters.postgres.runner import AsyncPostgresRunner, PostgresRunner
 from alkstore_adapters.postgres.schema import Migrator
+from alkstore_adapters.postgres.tables import PostgresTables
 from alkstore_adapters.postgres.wakeups.listener import PostgresWakeups
 from alkstore_adapters.postgres.wakeups.notifier import WakeNotifier
 from alkstore_domain.errors import DatabaseError
+from alkstore_domain.ports.copying import Side
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.store.settings import Settings
 from alkstore_domain.store.urls import connect_advice
@@ -76,12 +78,15 @@ class PostgresEngine:
             self.check_open()
             forking.watch(self)
 
+    def _connect(self, name: str) -> Connection:
+        try:
+            return self._factory.connect()
+        except psycopg.Error as error:
+            raise DatabaseError(f"cannot connect to {name} ({first_line(error)}); {self._connect_advice}") from error
+
     def _migrate(self) -> DatabaseIdentity:
         migrator = Migrator(self._factory, self._sql, self._settings.schema, migrate=self._settings.migrate)
-        try:
-            connection = self._factory.connect()
-        except psycopg.Error as error:
-            raise DatabaseError(f"cannot connect to Postgres ({first_line(error)}); {self._connect_advice}") from error
+        connection = self._connect("Postgres")
         try:
             with closing(connection):
                 migrator.bring_up_to_date(connection)
@@ -109,6 +114,9 @@ class PostgresEngine:
         pool = AsyncPool(self._factory, self._lifecycle, self._settings.pool_size)
         self._runners.append(runner := AsyncPostgresRunner(pool, self._notifier))
         return runner
+
+    def tables(self, side: Side) -> PostgresTables:
+        return PostgresTables(self._connect(f"the {side}"), self._factory, self._sql, side)
 
     def close(self) -> None:
         self._lifecycle.close()

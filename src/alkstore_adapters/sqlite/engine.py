@@ -18,9 +18,11 @@ from alkstore_adapters.sqlite.substrate.errors import UnsupportedDatabase, is_bu
 from alkstore_adapters.sqlite.substrate.file import DatabaseFile, check_library
 from alkstore_adapters.sqlite.substrate.fork_locks import retake_idle_locks
 from alkstore_adapters.sqlite.substrate.watcher import Watcher
+from alkstore_adapters.sqlite.tables import SqliteTables
 from alkstore_adapters.sqlite.wakeups import SqliteWakeups
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, DatabaseError
+from alkstore_domain.ports.copying import Side
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.store.schema_version import MIGRATION_PATIENCE_S, NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
@@ -116,6 +118,16 @@ class SqliteEngine:
 
     def async_runner(self) -> AsyncSqliteRunner:
         return AsyncSqliteRunner(self.runner())
+
+    def tables(self, side: Side) -> SqliteTables:
+        try:
+            check_library()
+            connection = self._file.connect(self._file.deadline(), create=self._migrate)
+        except FAILURES as error:
+            raise DatabaseError(
+                f"cannot open the {side}, {self._path!r}: {_open_failure(self._path, error)}"
+            ) from error
+        return SqliteTables(connection, self._file, self._sql, side)
 
     def close(self) -> None:
         self._lifecycle.close()

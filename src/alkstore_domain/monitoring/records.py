@@ -12,7 +12,7 @@ from alkstore_domain.units import DAY, MINUTE, SECOND, Micros
 COUNTS_RETENTION: Micros = DAY
 HEARTBEAT_EVERY_S = 5.0
 # A worker that has sent no heartbeat for this long is shown as lost, until its record is deleted.
-_LIVE_FOR: Micros = 30 * SECOND
+LIVE_FOR: Micros = 30 * SECOND
 WORKER_RETENTION: Micros = 3600 * SECOND
 
 AttemptOutcome: TypeAlias = Literal["done", "retried", "dead"]
@@ -61,7 +61,7 @@ class WorkerRecord:
     consumers: list[tuple[str, str]] = field(factory=list, converter=_pairs)
 
     def is_live(self, now: Micros) -> bool:
-        return now - self.seen_at < _LIVE_FOR
+        return now - self.seen_at < LIVE_FOR
 
 
 class LockRecord(NamedTuple):

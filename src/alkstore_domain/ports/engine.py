@@ -6,6 +6,7 @@ from typing import Protocol
 
 from attrs import frozen
 
+from alkstore_domain.ports.copying import Side, Tables
 from alkstore_domain.ports.jobs import JobClaims, JobCompletions, JobInserts, JobMaintenance, Jobs
 from alkstore_domain.ports.limits import ConcurrencyKeys, Fairness, QueueControls, RateLimits, Sequences
 from alkstore_domain.ports.locks import Locks
@@ -72,6 +73,9 @@ class Engine(Protocol):
         """A new runner, with connections of its own."""
 
     def async_runner(self) -> AsyncRunner: ...
+
+    def tables(self, side: Side) -> Tables:
+        """A new connection, for a copy. It migrates nothing, and the engine need not be open."""
 
     def check_open(self) -> None:
         """Raise `Closed`, with the reason, if the engine is closed."""
