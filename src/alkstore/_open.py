@@ -15,7 +15,7 @@ from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.tasks.provider import Url, url_text
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Closed, InvalidArgument
-from alkstore_domain.ports.engine import Engine
+from alkstore_domain.ports.engine import CopyableEngine
 from alkstore_domain.store.settings import OpenOpts, Settings, check_settings
 from alkstore_domain.store.urls import PostgresUrl, SqlitePath, locate
 
@@ -51,7 +51,7 @@ def reopen(store: Store) -> Store:
     return Store(Runtime(engine, settings))
 
 
-def find_engine(url: Url, settings: Settings) -> Engine:
+def find_engine(url: Url, settings: Settings) -> CopyableEngine:
     place = _locate(url)
     if isinstance(place, SqlitePath):
         return SqliteEngine(_choose_file(place), settings)

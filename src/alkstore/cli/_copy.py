@@ -12,7 +12,7 @@ from alkstore.cli._output import JsonOption, counted, print_json, say
 from alkstore.cli._store_options import SchemaOption
 from alkstore_app.services.copying import copy_store
 from alkstore_domain.decisions import unwrap
-from alkstore_domain.ports.engine import Engine
+from alkstore_domain.ports.engine import CopyableEngine
 from alkstore_domain.store.settings import check_settings
 
 _CHANGED = "alkstore: warning: something wrote to the source during the copy, and the target does not have those writes"
@@ -44,6 +44,6 @@ def copy(
     return say(f"Copied {counted(jobs, 'job')}, {counted(events, 'event')} and {counted(others, 'other row')}.")
 
 
-def _engine(url: str, schema: str, *, create: bool) -> Engine:
+def _engine(url: str, schema: str, *, create: bool) -> CopyableEngine:
     # pooler=True works with a pooler and without.
     return find_engine(url, unwrap(check_settings(schema=schema, migrate=create, pooler=True)))

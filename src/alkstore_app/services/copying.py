@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.ports.copying import Tables
-from alkstore_domain.ports.engine import Engine
+from alkstore_domain.ports.engine import CopyableEngine
 from alkstore_domain.store import copying
 
 # It gets how many rows have been copied, and how many there are.
@@ -19,7 +19,7 @@ class Copied(NamedTuple):
     source_changed: bool
 
 
-def copy_store(source_engine: Engine, target_engine: Engine, report: Report) -> Copied:
+def copy_store(source_engine: CopyableEngine, target_engine: CopyableEngine, report: Report) -> Copied:
     """Neither engine is open. The target is not touched until the source has passed its checks."""
     with closing(source_engine.tables("source")) as source:
         source.begin_reading()
@@ -50,7 +50,7 @@ def copy_store(source_engine: Engine, target_engine: Engine, report: Report) -> 
     return Copied({table: count for table, count in counts.items() if table != copying.META}, changed)
 
 
-def _check_no_workers(engine: Engine, source: Tables) -> None:
+def _check_no_workers(engine: CopyableEngine, source: Tables) -> None:
     unwrap(copying.check_no_workers(source.run(engine.ports.workers.all()), source.run(engine.ports.now())))
 
 

@@ -74,10 +74,14 @@ class Engine(Protocol):
 
     def async_runner(self) -> AsyncRunner: ...
 
-    def tables(self, side: Side) -> Tables:
-        """A new connection, for a copy. It migrates nothing, and the engine need not be open."""
-
     def check_open(self) -> None:
         """Raise `Closed`, with the reason, if the engine is closed."""
 
     def close(self) -> None: ...
+
+
+class CopyableEngine(Engine, Protocol):
+    """The engine of a URL. That of a Django test is not one, since it has no connection of its own."""
+
+    def tables(self, side: Side) -> Tables:
+        """A new connection, for a copy. It migrates nothing, and the engine need not be open."""
