@@ -26,6 +26,11 @@ CONSTRUCTED = (alkstore.App, alkstore.Snooze, alkstore.Fail, alkstore.testing.Ma
 FORMULAS = ("resolve_option", "resolve_run_at", "backoff", "next_boundary", "due_boundaries")
 STORE_FLAGS = ("--url", "--schema", "--pooler", "--listen-url")
 
+ABOUT_DJANGO = """\
+- `app: DjangoApp` An [`App`](#app) on Django's database, made from [the `ALKSTORE` setting](django.md#settings).
+  Its `override` needs no URL.
+- `Backend` The backend for [`django.tasks`](django.md#djangotasks)."""
+
 INTRODUCTION = """\
 # Reference
 
@@ -208,7 +213,7 @@ def paragraphs():
     yield from ("## Errors", table(("Error", "Parents", "Meaning"), map(describe_error, names("Errors"))))
     for module in (alkstore.testing, alkstore.dashboard, alkstore.otel):
         yield from (f"## {module.__name__}", doc(module), *describe(module, module.__all__))
-    yield from ("## alkstore.django", doc(alkstore.django), *describe(alkstore.django, ["DjangoApp"]))
+    yield from ("## alkstore.django", doc(alkstore.django), ABOUT_DJANGO)
     yield from ("## Formulas", ABOUT_FORMULAS, *describe(formulas, FORMULAS))
     root = typer.main.get_command(cli)
     yield "## The command"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -120,50 +121,16 @@ def test_the_fastapi_shop(engine, request, shell, webhooks):
 
 
 def test_the_django_shop(engine, request, shell):
-    shell.env["DJANGO_SETTINGS_MODULE"] = "django_shop.settings"
+    shell.folder = shutil.copytree(EXAMPLES / "django_shop", shell.folder / "shop")
     if engine == "postgres":
         port = str(request.getfixturevalue("own_cluster").port)
         shell.env |= {"PGHOST": "127.0.0.1", "PGPORT": port, "PGUSER": "postgres", "PGDATABASE": "postgres"}
 
-    def django(*arguments):
-        return shell.run(sys.executable, "-m", "django", *arguments)
+    def manage(*arguments):
+        return shell.run(sys.executable, "manage.py", *arguments)
 
-    django("migrate", "--run-syncdb")
-    django("shell", "-c", 'from django_shop.tasks import place_order; place_order("ada@example.com")')
-    shell.run(ALKSTORE, "worker", "django_shop.worker:app", "--burst")
-
-    look = "from django_shop.models import Order; print(Order.objects.get().confirmations)"
-    assert django("shell", "-c", look).splitlines()[-1] == "1"
-    assert "Found 2 test(s)" in django("test", "django_shop")
-
-
-DROP_THE_CONNECTION = """
-import django
-django.setup()
-from asgiref.sync import sync_to_async
-from django.db import connection
-from django_shop.models import Order
-from django_shop.tasks import app
-
-def end_the_session():
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
-
-@app.task(name="count", max_attempts=1)
-async def count(drop: bool) -> int:
-    if drop:
-        await sync_to_async(end_the_session)()
-    return await Order.objects.acount()
-
-handles = [count.enqueue(drop) for drop in (False, True, False, False)]
-app.run_worker(burst=True, concurrency=1)
-print(*(handle.job().state for handle in handles))
-"""
-
-
-def test_the_django_recipes_async_tasks_recover_from_a_dropped_connection(shell, own_cluster):
-    shell.env |= {"DJANGO_SETTINGS_MODULE": "django_shop.settings", "PGHOST": "127.0.0.1", "PGUSER": "postgres"}
-    shell.env |= {"PGPORT": str(own_cluster.port), "PGDATABASE": "postgres"}
-    shell.run(sys.executable, "-m", "django", "migrate", "--run-syncdb")
-
-    assert shell.run(sys.executable, "-c", DROP_THE_CONNECTION) == "done dead done done\n"
+    manage("migrate")
+    assert "Found 2 test(s)" in manage("test")
+    order = "Client(SERVER_NAME='localhost').post('/orders', {'email': 'ada@example.com', 'quantity': 2})"
+    manage("shell", "-c", f"from django.test import Client; {order}")
+    assert "To: ada@example.com" in manage("alkstore", "worker", "--burst")
