@@ -3,7 +3,7 @@
     python -m scripts.demo                       # prints the dashboard's address
     python -m scripts.demo --screenshots docs    # renews the manual's pictures; needs Playwright and chromium
 
-The jobs are real, and a real worker runs beside the dashboard. The charts' last hour is made up.
+The jobs are real, and a real worker runs beside the dashboard. The charts' last hour is made up, except for the deaths.
 """
 
 import argparse
@@ -12,10 +12,12 @@ import math
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -26,7 +28,7 @@ from alkstore.testing import ManualClock
 from alkstore_app.api.store import runtime_of
 from alkstore_domain.monitoring.records import OutcomeCounts, minute_of
 from alkstore_domain.monitoring.task_stats import TaskTally
-from alkstore_domain.units import MINUTE, SECOND
+from alkstore_domain.units import MINUTE, SECOND, to_micros
 
 app = alkstore.App()
 CUSTOMERS = ["Zoë Martin", "Arash رضایی", "Li Wei", "Sam Okafor", "Inès Duval"]
@@ -145,16 +147,19 @@ def stage_waiting_work(store: alkstore.Store) -> None:
 def stage_charts(store: alkstore.Store) -> None:
     runtime, chance = runtime_of(store), random.Random(1)
     now = minute_of(runtime.run(runtime.ports.now()))
+    deaths = Counter((job.task, minute_of(to_micros(job.died_at))) for job in store.find_jobs(state="dead"))
     for ago in range(60):
+        minute = now - ago * MINUTE
         for task, (queue, rate, run_s) in TRAFFIC.items():
             is_down, tally = task == "shop.charge" and 9 <= ago <= 19, TaskTally()
-            for _ in range(int(rate * (1 + 0.3 * math.sin(ago / 7 + rate)) * chance.uniform(0.85, 1.15))):
-                [outcome] = chance.choices(("done", "retried", "dead"), (55, 39, 6) if is_down else (99, 1, 0))
+            attempts = int(rate * (1 + 0.3 * math.sin(ago / 7 + rate)) * chance.uniform(0.85, 1.15))
+            outcomes = chance.choices(("done", "retried"), (58, 42) if is_down else (99, 1), k=attempts)
+            for outcome in outcomes + ["dead"] * deaths[task, minute]:
                 scale = 5 if is_down else 1
                 tally.add(
                     outcome, int(chance.expovariate(20) * scale * SECOND), chance.lognormvariate(0, 0.5) * run_s * scale
                 )
-            minute, counts = now - ago * MINUTE, tally.counts()
+            counts = tally.counts()
             runtime.run(runtime.ports.workers.add_task_counts(minute, {task: counts}))
             runtime.run(runtime.ports.workers.add_counts(minute, {queue: OutcomeCounts(**counts.outcomes)}))
 
@@ -195,6 +200,7 @@ def main() -> None:
     parser.add_argument("--screenshots", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     logging.disable()  # the staged failures are not news
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, as on Ctrl-C
     with tempfile.TemporaryDirectory() as folder, ExitStack() as processes, suppress(KeyboardInterrupt):
         url, clock = f"{folder}/shop.db", ManualClock(datetime.now(UTC) - timedelta(minutes=19))
         with alkstore.open(url, clock=clock) as store:

@@ -35,7 +35,7 @@ from alkstore_domain.monitoring.consumers import StreamRecord
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
 from alkstore_domain.monitoring.obstacles import Obstacle, Surroundings, obstacles
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord, minute_of
-from alkstore_domain.monitoring.runs import RunRecord
+from alkstore_domain.monitoring.runs import RunRecord, UnreadSignal
 from alkstore_domain.monitoring.task_stats import TaskCounts, TaskStats
 from alkstore_domain.schedules import Schedule, check_spec
 from alkstore_domain.units import MINUTE, Micros, to_datetime
@@ -158,7 +158,11 @@ class Admin:
 
     def run_record(self, job: Job[Any]) -> RunRecord:
         steps = self._run(self._ports.workflows.steps(job.id))
-        return RunRecord(job_row(job), steps, self._run(self._ports.admin.unread_signals(job.id, MAX_SIGNALS)))
+        return RunRecord(job_row(job), steps, self.unread_signals(job))
+
+    def unread_signals(self, job: Job[Any]) -> Sequence[UnreadSignal]:
+        """The first few."""
+        return self._run(self._ports.admin.unread_signals(job.id, MAX_SIGNALS))
 
     def child_states(self, parent_id: int, spawn: StepRow) -> dict[int, str]:
         return self._run(self._ports.admin.child_states(parent_id, spawned(spawn).ids))

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from alkstore import current_job
 from alkstore_app.admin import Admin
 from tests.cli.test_doctor import examine
 from tests.cli.test_monitoring import metrics
@@ -130,3 +131,42 @@ def test_a_week_of_waiting_is_not_in_a_tasks_percentiles(timed_shop, store, cloc
     stats = store.task_stats()["fulfil"]
     assert stats.done == 1
     assert stats.wait_p95_s == pytest.approx(0, abs=0.001)  # the clock is manual
+
+
+def test_the_call_that_killed_a_run_is_listed_as_failed(cli, shop):
+    @shop.app.task(name="approve")
+    def approve():
+        current_job().receive("ok", type=bool)
+
+    shop.lost_parcels.add(1)
+    (rejecting := approve.enqueue()).send("ok", "yes")
+    joining = shop.approved()
+
+    for run, start, error in [
+        (rejecting, "ok receive failed", "the signal's payload has the wrong type"),
+        (joining, "shipped join failed", "1 of its children did not succeed"),
+    ]:
+        last = lines(cli.ok("jobs", "steps", run.id))[-1]
+        assert last.startswith(start)
+        assert error in last
+
+
+def test_unread_signals_are_named_and_a_repeated_key_is_not_called_sent(cli, shop):
+    run = shop.waiting()
+    assert "nread" not in cli.ok("jobs", "steps", run.id) + cli.ok("jobs", "show", run.id)
+    for _ in range(2):
+        said = cli.ok("jobs", "send", run.id, "aproval", "--key", "k")
+    assert said.endswith("unless it already had a signal with the key 'k'.\n")
+
+    assert lines(cli.ok("jobs", "steps", run.id))[-1] == "Unread signals: 'aproval'"
+    assert "unread_signals 'aproval'" in lines(cli.ok("jobs", "show", run.id))
+    assert cli.json("jobs", "show", run.id)["unread_signals"] == ["aproval"]
+
+
+def test_the_parts_of_pending_can_be_listed_and_changed(cli, shop):
+    waiting, ready, delayed = shop.waiting().id, shop.fulfil.enqueue().id, shop.fulfil.using(delay=60).enqueue().id
+
+    for state, ids in {"ready": [ready], "scheduled": [waiting, delayed], "waiting": [waiting]}.items():
+        assert [job["id"] for job in cli.json("jobs", "list", "--state", state)] == ids
+    assert cli.json("jobs", "purge", "--state", "ready", "--yes") == {"deleted": 1}
+    assert [job["id"] for job in cli.json("jobs", "list", "--state", "pending")] == [waiting, delayed]

@@ -184,3 +184,14 @@ def test_a_search_cannot_match_a_masked_value(masking, visitor, queue):
         masking.post(f"/jobs/requeue?{urlencode({'q': guess})}")
         assert queue.get_job(job_id).state == "dead"
     assert found(masking.get("/jobs", q="order=7 was declined")) == [job_id]
+
+
+def test_a_search_that_finds_nothing_shows_the_forms_that_work(visitor, queue):
+    job_id = queue.enqueue({"order": 4711}, meta={"request_id": "r7"})
+
+    for typed in ("r7", "request_id=r7", "order 4711", "order:4711"):
+        hint = visitor.get("/jobs", q=typed).text.partition("No job matches.")[2]
+        assert "order=4711" in hint
+        assert "meta.request_id=r7" in hint
+    assert found(visitor.get("/jobs", q="order=4711 meta.request_id=r7")) == [job_id]
+    assert "For an argument" not in visitor.get("/jobs", state="dead").text

@@ -145,7 +145,13 @@ def test_a_failing_consumer_shows_its_event_error_next_try_and_worker(visit, sto
     failure = ConsumerFailure(1, "builtins.ValueError", error, error, "web-1", now, now + 8 * SECOND)
     admin._run(admin._ports.offsets.record_problems("orders", "ledger", ConsumerProblems(failure, lost=3)))
 
-    [row] = visit(create_app(store, mask=lambda name: name == "card")).get("/streams").rows
+    visitor = visit(create_app(store, mask=lambda name: name == "card"))
+    home, [row] = visitor.get("/"), visitor.get("/streams").rows
+
+    assert "Consumer ledger of stream orders is failing at event 1" in home.text
+    assert "9871" not in home.source
+    assert 'Its payload: {"order": 7, "card": "••••••"}' in row[6]
+    assert "raise alkstore.Fail there to skip the event" in row[6]
 
     assert row[3:6] == ["ledger", "0", "1"]
     for part in ("failing", "3 lost to a trim", "Event 1", "web-1", "Next try in 8 s", '"order": 7', "•••••• is bad"):

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import alkstore
+from alkstore import current_job
 from alkstore.dashboard import _run_pages, create_app
 from tests.dashboard.test_incidents import obstacles
 from tests.support.runs import WEEK_S, Shop
@@ -198,3 +199,19 @@ def test_a_mask_covers_every_part_of_a_run(visit, visitor, shop, store):
     assert masking.post(f"/job/retry?id={run.id}&step=5").status == 303
     assert "secret-of-child" in visitor.get("/job", id=run.id).source
     assert "secret-" not in masking.get("/job", id=run.id).source
+
+
+def test_a_rejected_signal_is_shown_with_its_error_and_its_masked_payload(visit, store, shop):
+    @shop.app.task(name="approve")
+    def approve():
+        current_job().receive("ok", type=bool)
+
+    (run := approve.enqueue()).send("ok", {"by": "Zoë", "card": "4242-9871"})
+    shop.drain()
+
+    page = visit(create_app(store, mask=lambda name: name == "card")).get("/job", id=run.id)
+
+    assert steps(page) == {1: "failed"}
+    assert "CodecError: the signal's payload has the wrong type" in text(page)
+    assert '"by": "Zoë"' in text(page)
+    assert "9871" not in page.source

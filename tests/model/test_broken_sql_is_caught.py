@@ -52,6 +52,7 @@ BREAKS = {
     "signals: one is read twice": ("mark_signal_read", "id = :id", "id = :id AND key IS NOT NULL"),
     "signals: the key is not stored": ("insert_signal", "CAST(:key AS text), :payload", "NULL, :payload"),
     "signals: a retry loses one": ("unread_signals", "read_by >=", "read_by >"),
+    "signals: a rejected one comes back": ("mark_signal_rejected", "= :rejected", "= read_by + :rejected"),
     "signals: they outlive their job": ("delete_signals", "WHERE", "WHERE read_by IS NOT NULL AND"),
     "children: a cancel leaves them": ("spawns_of_job", "kind = 'spawn'", "kind = 'none'"),
     "children: their outcomes are lost": ("outcomes_of_children", "WHERE", "WHERE failure IS NULL AND"),

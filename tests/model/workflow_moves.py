@@ -4,6 +4,8 @@ import json
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from returns.result import Failure, Success
+
 from alkstore import ClaimLost, CodecError, Fail, JobFailed, Snooze, StepFailed
 from alkstore_app.api.claim import Claim
 from alkstore_app.execution.run import Run, Suspended
@@ -34,7 +36,7 @@ class Flaky(Exception):
 class Attempt:
     """What a `Run` needs of a worker."""
 
-    stop_requested = stop_observed = False
+    stop_requested = stop_observed = acked = False
 
     def __init__(self, row):
         self.row = row
@@ -134,7 +136,7 @@ class WorkflowMoves:
         return model.Sleep(name, self.pick(When(delay, True), When(self.world.dials.micros + delay, False)))
 
     def some_receive(self, name, stretch):
-        return model.Receive(name, self.some_deadline())
+        return model.Receive(name, self.some_deadline(), decode_signal)
 
     def some_spawn(self, name, stretch):
         """Half of the children have no options, so that they run soon. A few have keys that a child may not."""
@@ -234,11 +236,13 @@ def returned_by(row):
     return visible_step(row).result[1] if row.kind == "spawn" else visible_step(row)
 
 
+def decode_signal(payload):
+    return Success(payload) if int(payload) % 4 else Failure(CodecError("a multiple of four"))
+
+
 def raised_by(row):
-    if row.kind == "receive" and row.result is not None and int(row.result) % 4 == 0:
-        return waits.wrong_payload(row, CodecError("a multiple of four"))
-    if row.kind == "step" and row.error is not None:
-        return StepFailed(row.name, row.error_type, row.error, row.number)
+    if row.error is not None and (row.kind == "step" or row.result is not None):
+        return steps.failure(row)
     failed = [outcome for outcome in steps.joined(row) if outcome.failure] if row.kind == "join" else []
     if not failed:
         return None
@@ -296,5 +300,5 @@ def _call(real, run, call, commit):
     if call.kind == "spawn":
         return real.learn(runtime.drive(run.spawn(ports, call.name, call.template, lambda: call.payloads)))
     children = list(map(real.real_id, call.children)) if call.kind == "join" else ()
-    row = runtime.drive(run.wait(runtime, call.name, call.kind, call.until, children))
+    row = runtime.drive(run.wait(runtime, call.name, call.kind, call.until, children, getattr(call, "decode", None)))
     return visible_step(row, real.model_id, real.in_model)

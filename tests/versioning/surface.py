@@ -27,7 +27,7 @@ PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__")
 
 def describe_function(name, function):
     """A line for each argument, so that a new option is only an addition."""
-    yield f"{name}(){' async' if inspect.iscoroutinefunction(function) else ''}"
+    yield f"{name}(){' async' if inspect.iscoroutinefunction(inspect.unwrap(function)) else ''}"
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "others")]
     for position, parameter in enumerate(parameters):
         if typing.get_origin(parameter.annotation) is typing.Unpack:

@@ -4,23 +4,24 @@ import functools
 import inspect
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated, Any, get_args
 
 import attrs
 import typer
 
-from alkstore.cli._store_options import Command
+from alkstore.cli._store_options import Command, Connect
 from alkstore_domain import validation
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs.job import JobState
-from alkstore_domain.jobs.search import JobFilter, job_filter
+from alkstore_domain.jobs.search import PARTS_OF_PENDING, JobFilter, SearchState, in_part_of_pending, job_filter
 from alkstore_domain.values.codec import Codec
 
 QueueArgument = Annotated[
     str | None, typer.Argument(metavar="[QUEUE]", help="Default: every queue.", show_default=False)
 ]
 
+_State = StrEnum("_State", get_args(SearchState))  # type: ignore[misc]
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _TIME = "ISO 8601, in UTC unless it has an offset, or an age such as 90m or 2d"
 
@@ -33,7 +34,9 @@ def _read_filter(
     *,
     only_queue: Annotated[str | None, typer.Option("--queue", help="Only this queue's jobs.", metavar="NAME")] = None,
     task: Annotated[str | None, _option("Only this task's jobs.", "NAME")] = None,
-    state: Annotated[JobState | None, typer.Option(help="Only the jobs in this state.")] = None,
+    state: Annotated[
+        _State | None, typer.Option(help="Only the jobs in this state. Ready, scheduled and waiting jobs are pending.")
+    ] = None,
     arg: Annotated[
         list[str] | None, _option("An argument. VALUE is JSON, or else text. Repeatable.", "NAME=VALUE")
     ] = None,
@@ -48,7 +51,7 @@ def _read_filter(
         job_filter(
             queue=only_queue,
             task=task,
-            state=state,
+            state=None if state is None or state in PARTS_OF_PENDING else state.value,
             args=_items("--arg", arg or []),
             meta=_items("--meta", meta or []),
             key=key,
@@ -87,8 +90,11 @@ def filtering(command: Command) -> Command:
     options = inspect.signature(_read_filter).parameters
 
     @functools.wraps(command)
-    def filtered(connect: object, **arguments: Any) -> None:
+    def filtered(connect: Connect, **arguments: Any) -> None:
+        state = arguments["state"]
         wanted = _read_filter(**{name: arguments.pop(name) for name in options})
+        if state in PARTS_OF_PENDING:
+            wanted = in_part_of_pending(wanted, state, connect().now())
         command(connect, wanted=wanted, **arguments)
 
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "wanted"]

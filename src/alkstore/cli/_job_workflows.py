@@ -1,6 +1,7 @@
 """The commands of `alkstore jobs` for a workflow's run."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -11,8 +12,10 @@ from alkstore.cli._enqueue import encode_json
 from alkstore.cli._job_changes import why_not_rerun, why_refused
 from alkstore.cli._output import JsonOption, counted, print_json, print_table, say, short_time
 from alkstore.cli._store_options import Connect, connecting
+from alkstore_app.admin import MAX_SIGNALS
 from alkstore_domain.errors import AlkstoreError, InvalidArgument
 from alkstore_domain.jobs.job import ENDED, JobState, job_row
+from alkstore_domain.monitoring.runs import UnreadSignal
 
 _CELL = 60
 
@@ -26,7 +29,15 @@ def steps(connect: Connect, id: int, as_json: JsonOption = False) -> None:
     if as_json:
         return print_json(views)
     headings = ("NAME", "KIND", "STATUS", "STARTED", "ENDED OR DEADLINE", "RESULT OR ERROR")
-    return print_table(headings, list(map(_row, views)), f"Job {id} has recorded no steps.")
+    print_table(headings, list(map(_row, views)), f"Job {id} has recorded no steps.")
+    if run.signals:
+        say(f"Unread signals: {signal_names(run.signals)}")
+    return None
+
+
+def signal_names(signals: Sequence[UnreadSignal]) -> str:
+    names = ", ".join(repr(signal.name) for signal in signals)
+    return f"{names} (the first {MAX_SIGNALS})" if len(signals) == MAX_SIGNALS else names
 
 
 def _row(step: View) -> tuple[object, ...]:
@@ -54,7 +65,8 @@ def send(
         raise AlkstoreError(f"job {id} is not a task's, so it cannot receive a signal")
     if not admin.send(job, name, value, key):
         raise AlkstoreError(f"job {id} has ended, so the signal was not sent")
-    say(f"Sent {name!r} to job {id}.", as_json, {"sent": [id]})
+    unless = "" if key is None else f", unless it already had a signal with the key {key!r}"
+    say(f"Sent {name!r} to job {id}{unless}.", as_json, {"sent": [id]})
 
 
 @connecting()

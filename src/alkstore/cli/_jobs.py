@@ -86,13 +86,16 @@ def _why_none(admin: Admin, wanted: JobFilter) -> str:
 @connecting()
 def show(connect: Connect, id: int, as_json: JsonOption = False) -> None:
     """One job: its options, progress, payload, result, failed attempts and last error."""
-    job = connect().job(id)
+    admin = connect()
+    job = admin.job(id)
+    signals = admin.unread_signals(job)
     view, attempts = job_view(job), [_attempt_view(attempt) for attempt in read_history(job_row(job).history)]
     if as_json:
-        return print_json(view | {"history": attempts})
+        return print_json(view | {"history": attempts, "unread_signals": [signal.name for signal in signals]})
     payload, result, error = view.pop("payload"), view.pop("result"), view.pop("last_error")
     view["meta"] = json.dumps(job.meta, ensure_ascii=False) if job.meta else None
     view["progress"] = None if job.progress is None else json.dumps(job.progress, ensure_ascii=False)
+    view["unread_signals"] = _job_workflows.signal_names(signals) or None
     if job.waiting_for is not None:
         view["waiting_for"] = wait_text(job_row(job))
     if waits_for_ever(job_row(job)):

@@ -50,6 +50,7 @@ def connecting(*, create: bool = False) -> Callable[[Command], Command]:
         def connected(*, url: str | None, schema: str, pooler: bool, listen_url: str | None, **arguments: Any) -> None:
             with ExitStack() as stack:
 
+                @functools.cache
                 def connect() -> Admin:
                     store = open_store(
                         required(url), migrate=create, schema=schema, pooler=pooler, listen_url=listen_url

@@ -32,7 +32,13 @@ def queues(request: Request) -> Response:
     stats = [admin.queue(name).stats() for name in sorted({*admin.queue_names(), *served})]
     charts = {queue.name: column_chart(admin.counts(queue.name, CHART_MINUTES)) for queue in stats}
     live = sum(worker.is_live(now) for worker in admin.workers())
-    return render(request, "queues", queues=stats, charts=charts, served=served, live_workers=live)
+    failing = [
+        (stream.name, name, consumer)
+        for stream in admin.streams()
+        for name, consumer in stream.consumers.items()
+        if consumer.failure
+    ]
+    return render(request, "queues", queues=stats, charts=charts, served=served, live_workers=live, failing=failing)
 
 
 def streams(request: Request) -> Response:

@@ -5,18 +5,17 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 from attrs import evolve
 
 from alkstore.dashboard._masking import Mask, masked
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs.search import JobFilter, job_filter
+from alkstore_domain.jobs.search import PARTS_OF_PENDING, JobFilter, SearchState, in_part_of_pending, job_filter
 from alkstore_domain.units import DAY, MINUTE, SECOND, Micros, to_datetime
 
-# The two after "pending" split it, as a queue's counts do. "waiting" is a part of "scheduled".
-STATES = ("pending", "ready", "scheduled", "waiting", "processing", "done", "dead")
+STATES = get_args(SearchState)
 
 _FIELDS = ("queue", "task", "state", "error_type", "since", "until")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -62,7 +61,7 @@ class Query(NamedTuple):
         wanted = job_filter(
             queue=given.get("queue"),
             task=given.get("task"),
-            state="pending" if state in ("ready", "scheduled", "waiting") else state,
+            state=None if state in PARTS_OF_PENDING else state,
             args=args,
             meta=meta,
             key=given.get("key"),
@@ -73,13 +72,8 @@ class Query(NamedTuple):
             without_task="task" in lacking,
             without_error_type="error_type" in lacking,
         )
-        return evolve(
-            unwrap(wanted),
-            due_by=now if state == "ready" else None,
-            due_after=now if state in ("scheduled", "waiting") else None,
-            only_waiting=state == "waiting",
-            redact=None if mask is None else partial(masked, mask=mask),
-        )
+        checked = evolve(unwrap(wanted), redact=None if mask is None else partial(masked, mask=mask))
+        return in_part_of_pending(checked, state, now) if state in PARTS_OF_PENDING else checked
 
     def _terms(self) -> tuple[dict[str, str], dict[str, Any], dict[str, Any], str]:
         """The fields, arguments and meta that are asked for, and the text that is left."""

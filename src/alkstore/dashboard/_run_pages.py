@@ -17,7 +17,7 @@ from alkstore.dashboard._state import admin_of, dashboard_of, job_id_of, number
 from alkstore_app.admin import MAX_SIGNALS
 from alkstore_domain.monitoring.runs import CHILD_STATES, RunRecord
 from alkstore_domain.units import SECOND
-from alkstore_domain.workflows.steps import MAX_CHILDREN, StepRow, joined
+from alkstore_domain.workflows.steps import MAX_CHILDREN, StepRow
 
 _CHILDREN_NAMED = 10
 
@@ -40,7 +40,6 @@ def timeline(request: Request, run: RunRecord) -> View:
         view = step_view(run.job, step)
         view.update(number=step.number, later=total - position - 1, children=None)
         view["took_s"] = None if step.ended_at is None else (step.ended_at - step.started_at) / SECOND
-        view["failed_children"] = sum(each.failure is not None for each in joined(step)) if step.kind == "join" else 0
         if step.kind == "spawn" and (uncounted := uncounted - len(view["result"])) >= 0:
             states = admin_of(request).child_states(run.job.id, step)
             view["children"] = {"counts": _counts(states), "first": dict(islice(states.items(), _CHILDREN_NAMED))}

@@ -4,7 +4,7 @@ import logging
 import traceback
 
 from alkstore_app.runtime.loggers import enable_loggers, worker_log
-from alkstore_domain.errors import error_text
+from alkstore_domain.errors import Misuse, error_text
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.transitions import DeleteJob, Transition
 from alkstore_domain.monitoring.records import attempt_outcome
@@ -24,6 +24,8 @@ def log_attempt(task: str, ended: HandlerResult, transition: Transition, *, held
         enable_loggers()
     if not held and not acked:
         log.warning("job %d %r: cancelled or taken back, so its outcome is dropped", job.id, task)
+    elif not held and isinstance(ended.error, Misuse):
+        log_error(logging.ERROR, ended.error, "job %d %r: done by its own ack, but: %r", job.id, task, str(ended.error))
     elif not held or outcome == "done" or isinstance(transition, DeleteJob):
         log.info("job %d %r: done", job.id, task)
     else:

@@ -15,13 +15,14 @@ from typing import Any, NoReturn, TypeVar, cast
 from attrs import define
 from returns.result import Failure
 
-from alkstore_app.execution.attempt import JobAttempt
+from alkstore_app.execution.attempt import RETURNED_NOTHING, JobAttempt
+from alkstore_app.execution.unawaited import Unawaited
 from alkstore_app.runtime.outage import retry_transient
 from alkstore_app.runtime.procedures import Call, JoinBatch, Procedure
 from alkstore_app.runtime.runtime import AsyncRuntime, BaseRuntime
 from alkstore_app.services.workflows import recording
 from alkstore_domain import validation
-from alkstore_domain.decisions import unwrap
+from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import ClaimLost, CodecError, DatabaseError, Misuse, StepFailed
 from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.options import NewJob
@@ -29,7 +30,7 @@ from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros, When
 from alkstore_domain.values.codec import Codec
-from alkstore_domain.worker.outcomes import HandlerResult
+from alkstore_domain.worker.outcomes import Fail, HandlerResult
 from alkstore_domain.workflows import steps, waits
 from alkstore_domain.workflows.steps import CallId, Kind, StepResult, StepRow
 
@@ -65,6 +66,7 @@ class Run:
     def __init__(self, attempt: JobAttempt, retry_on: tuple[type[BaseException], ...] | None) -> None:
         # How this stretch ends, once that is decided. It holds even if the task swallows `Suspended`.
         self.outcome: HandlerResult | None = None
+        self.unawaited = Unawaited()
         self._attempt = attempt
         self._retry_on = retry_on
         self._recorded: dict[CallId, StepRow] | None = None if attempt.row.is_workflow else {}
@@ -72,6 +74,8 @@ class Run:
         self._numbers = itertools.count(1)
         self._under_way: list[StepRow] = []
         self._children: set[int] = set()
+        # How many attempts each step that has failed in this stretch had, by its number.
+        self._failed_after: dict[int | None, int] = {}
         self._parallel_steps: set[asyncio.Future[None]] = set()
 
     @property
@@ -79,6 +83,29 @@ class Run:
         if (step := _open_step.get(None)) is None or step.run is not self:
             raise Misuse("this works only inside a step; call it from the function that you give to step()")
         return step
+
+    def check_may_ack(self) -> None:
+        if self._under_way:
+            call = self._under_way[0]
+            raise Misuse(
+                f"ack() during {call.kind} {call.name!r} would end the job there, and skip the rest of the task;"
+                " to commit a step with your rows, write checkpoint(result, tx=tx)"
+            )
+        self._check_awaited()
+
+    def close(self, error: BaseException | None) -> HandlerResult | None:
+        """For when the handler has ended. Returns the outcome, if that is already decided."""
+        decided = self.outcome
+        # Calls from a task that the handler has left running must record nothing more.
+        self.outcome = decided or RETURNED_NOTHING
+        if decided is None and error is None and (problem := self.unawaited.forgotten(is_over=True)):
+            decided = HandlerResult("invalid", error=Misuse(problem))
+        self.unawaited.clear()
+        cause = error.__cause__ if isinstance(error, Fail) else error
+        if decided is None and isinstance(cause, StepFailed) and cause.step_number in self._failed_after:
+            # Recording the failure reset the count, for the sake of a compensation. A dead job shows the step's own.
+            self._attempt.row = self._attempt.row._replace(attempts=self._failed_after[cause.step_number])
+        return decided
 
     def step_key(self) -> str:
         call = self.open_step.call
@@ -92,7 +119,7 @@ class Run:
         finally:
             self._finish(call)
         if call.error is not None:
-            raise StepFailed(call.name, call.error_type, call.error, call.number) from cause
+            raise steps.failure(call) from cause
         return cast(T, None) if call.result is None else self._load(codec, call)
 
     @asynccontextmanager
@@ -112,6 +139,11 @@ class Run:
 
     def checkpoint(self, ports: Ports, result: object) -> Op[None]:
         step = self.open_step
+        if result is None and isinstance(step.codec.encode(None), Failure):
+            raise Misuse(
+                f"step {step.call.name!r} returns what its checkpoint is given, and its type does not allow None;"
+                " write checkpoint(result, tx=tx)"
+            )
         text = None if result is None else unwrap(step.codec.encode(result))
         step.has_checkpoint = True
         return self._checkpoint(ports, step.call._replace(result=text), step.took())
@@ -121,9 +153,15 @@ class Run:
             yield from recording.record(ports, self._attempt.row, call, took)
 
     def wait(
-        self, runtime: BaseRuntime, name: str, kind: Kind, until: When | None, child_ids: Sequence[int] = ()
+        self,
+        runtime: BaseRuntime,
+        name: str,
+        kind: Kind,
+        until: When | None,
+        child_ids: Sequence[int] = (),
+        decode: Callable[[str], Decision[object]] | None = None,
     ) -> Procedure[StepRow]:
-        """Returns only once the wait is over."""
+        """Returns only once the wait is over. A new signal that `decode` refuses is recorded as the wait's failure."""
         if strangers := set(child_ids) - self._children:
             raise Misuse(f"job {min(strangers)} is not a child of this run; join takes the handles that spawn returned")
         ports = runtime.ports
@@ -136,6 +174,9 @@ class Run:
                 call, now = yield from self._write(lambda job: recording.check_wait(ports, job, call, until, child_ids))
                 if call.ended_at is None:
                     self._end(HandlerResult("waiting", wait=waits.suspension(call, now)))
+                if decode is not None and call.result is not None and isinstance(read := decode(call.result), Failure):
+                    rejected = waits.rejected(call, read.failure())
+                    call = yield from self._write(lambda job: recording.reject_signal(ports, job, rejected))
         finally:
             self._finish(call)
         return call
@@ -194,12 +235,19 @@ class Run:
                 " call it from the task itself"
             )
         self._check_not_ended()
+        if self._attempt.acked:
+            self._refuse(f"{kind} {name!r} comes after ack(), which ends the run, so it was not made; call ack() last")
+        self._check_awaited()
         for other in self._under_way:
             if {kind, other.kind} - {"step", "spawn"}:
                 self._refuse(
                     f"{kind} {name!r} overlaps {other.kind} {other.name!r}, but a wait stops the whole run;"
                     " await them one after the other, or use spawn and join for parallel work"
                 )
+
+    def _check_awaited(self) -> None:
+        if (problem := self.unawaited.forgotten()) is not None:
+            self._refuse(problem)
 
     def _check_not_ended(self) -> None:
         if self.outcome is not None:
@@ -252,7 +300,7 @@ class Run:
                 attempt.row = steps.after_recording(attempt.row)
                 return call, None
         elif self.outcome is None and steps.is_last_try(attempt.row, error, self._retry_on):
-            call = steps.failed(call, error)
+            call, self._failed_after[call.number] = steps.failed(call, error), attempt.row.attempts
         else:
             self._end(HandlerResult("raised", error=error))
         return (yield from self._write(lambda job: recording.record(ports, job, call, step.took()))), error

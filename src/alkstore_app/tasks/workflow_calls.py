@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import weakref
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
-from typing import Any, Literal, ParamSpec, TypeVar, overload
+from functools import partial, wraps
+from typing import Any, Literal, ParamSpec, TypeVar, cast, overload
 
 from alkstore_app.execution.attempt import BaseAttempt, JobAttempt
 from alkstore_app.execution.run import Run
@@ -31,10 +31,24 @@ from alkstore_domain.workflows.steps import StepRow
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 _MAX_PROGRESS_BYTES = 8 * 1024
 
 _result_codecs: weakref.WeakKeyDictionary[Callable[..., Any], Codec[Any]] = weakref.WeakKeyDictionary()
+
+
+def _must_be_awaited(method: F) -> F:
+    """Tells the run of the coroutine as soon as it is made, since one that is never awaited runs none of its code."""
+    is_wait = method.__name__ not in ("astep", "aspawn")
+
+    @wraps(method)
+    def call(self: "WorkflowCalls", /, *args: Any, **kwargs: Any) -> Coroutine[Any, Any, Any]:
+        run, coroutine = self._run(), method(self, *args, **kwargs)
+        run.unawaited.add(f"{method.__name__}({args[0] if args else kwargs['name']!r})", coroutine, is_wait=is_wait)
+        return coroutine
+
+    return cast(F, call)
 
 
 class WorkflowCalls:
@@ -61,6 +75,7 @@ class WorkflowCalls:
     ) -> T: ...
     @overload
     async def astep(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @_must_be_awaited
     async def astep(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`step`, for an async task. A function that is not async runs on a thread."""
 
@@ -96,6 +111,7 @@ class WorkflowCalls:
         runtime = self._runtime("sleep")
         runtime.drive(self._sleep(runtime, name, until))
 
+    @_must_be_awaited
     async def asleep(self, name: str, until: Duration | datetime, /) -> None:
         """`sleep`, for an async task."""
         runtime = self._registry.provider.async_runtime()
@@ -117,6 +133,7 @@ class WorkflowCalls:
     async def areceive(self, name: str, *, type: type[T], timeout: Duration | None = None) -> T: ...
     @overload
     async def areceive(self, name: str, *, type: object = None, timeout: Duration | None = None) -> Any: ...
+    @_must_be_awaited
     async def areceive(self, name: str, *, type: object = None, timeout: Duration | None = None) -> Any:
         """`receive`, for an async task."""
         runtime = self._registry.provider.async_runtime()
@@ -129,6 +146,7 @@ class WorkflowCalls:
         runtime = self._runtime("spawn")
         return runtime.drive(self._spawn(runtime.ports, name, task, kwargs_list))
 
+    @_must_be_awaited
     async def aspawn(
         self, name: str, task: Task[..., Any, R], kwargs_list: Iterable[Mapping[str, Any]]
     ) -> list[TaskHandle[R]]:
@@ -159,7 +177,7 @@ class WorkflowCalls:
     ) -> list[Any]:
         """Wait for all of these children, and return their results in order. Raises `JobFailed` or `Timeout`."""
         runtime = self._runtime("join")
-        return runtime.drive(self._join(runtime, name, list(handles), timeout, return_exceptions))
+        return runtime.drive(self._join(runtime, name, _listed(handles), timeout, return_exceptions))
 
     @overload
     async def ajoin(
@@ -174,6 +192,7 @@ class WorkflowCalls:
     async def ajoin(
         self, name: str, handles: Iterable[TaskHandle[R]], *, timeout: Duration | None = None, return_exceptions: bool
     ) -> list[R | JobFailed]: ...
+    @_must_be_awaited
     async def ajoin(
         self,
         name: str,
@@ -184,7 +203,7 @@ class WorkflowCalls:
     ) -> list[Any]:
         """`join`, for an async task."""
         runtime = self._registry.provider.async_runtime()
-        return await runtime.drive(self._join(runtime, name, list(handles), timeout, return_exceptions))
+        return await runtime.drive(self._join(runtime, name, _listed(handles), timeout, return_exceptions))
 
     def progress(self, value: object) -> None:
         """Publish a small JSON value as `Job.progress`. It never blocks, and quick calls are written as one."""
@@ -224,16 +243,24 @@ class WorkflowCalls:
         return self._run().wait(runtime, name, "sleep", when)
 
     def _receive(self, runtime: BaseRuntime, name: str, type_: object, timeout: Duration | None) -> Procedure[Any]:
-        wait = yield from self._run().wait(runtime, name, "receive", _deadline(timeout))
+        decode = self._registry.codec(type_).decode
+        wait = yield from self._run().wait(runtime, name, "receive", _deadline(timeout), decode=decode)
         if wait.result is None:
             raise waits.timed_out(wait)
-        return unwrap(self._registry.codec(type_).decode(wait.result).alt(partial(waits.wrong_payload, wait)))
+        if wait.error is not None:
+            raise steps.failure(wait)
+        return unwrap(decode(wait.result).alt(lambda error: steps.failure(waits.rejected(wait, error))))
 
     def _spawn(
         self, ports: Ports, name: str, task: Task[..., Any, R], kwargs_list: Iterable[Mapping[str, Any]]
     ) -> Procedure[list[TaskHandle[R]]]:
         if not isinstance(task, Task):
             raise Misuse("spawn takes a task and a list of dicts of arguments: spawn(name, task, [{...}, ...])")
+        if isinstance(kwargs_list, str | bytes | Mapping) or not isinstance(kwargs_list, Iterable):
+            raise Misuse(
+                f"kwargs_list must be a list with a dict for each child, not {type(kwargs_list).__name__};"
+                " for one child, write [{...}]"
+            )
         template, encode = as_children(task)
         return list(
             map(task.handle, (yield from self._run().spawn(ports, name, template, partial(encode, kwargs_list))))
@@ -273,6 +300,12 @@ class Replayable(JobAttempt):
 
     @abstractmethod
     def run(self) -> Run: ...
+
+
+def _listed(handles: Iterable[TaskHandle[R]]) -> list[TaskHandle[R]]:
+    if not isinstance(handles, Iterable):
+        raise Misuse(f"join takes a list of handles, not {type(handles).__name__}; for one child, write [handle]")
+    return list(handles)
 
 
 def _deadline(timeout: Duration | None) -> When | None:

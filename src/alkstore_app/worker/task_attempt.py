@@ -67,9 +67,8 @@ class TaskAttempt(Replayable):
     def ended(self, value: object, error: BaseException | None) -> HandlerResult:
         if (run := self._run) is None:
             return super().ended(value, error)
-        # Calls from a task that the handler has left running must record nothing more.
-        decided, run.outcome = run.outcome, run.outcome or RETURNED_NOTHING
         error = outcomes.fatal_member(error) or error
+        decided = run.close(error)
         if decided is None or isinstance(error, Misuse) or self.is_overdue():
             return super().ended(value, error)
         return decided
@@ -85,6 +84,8 @@ class TaskAttempt(Replayable):
         return HandlerResult("returned", result.unwrap())
 
     def ack(self, ports: Ports, result: object) -> Op[bool]:
+        if self._run is not None:
+            self._run.check_may_ack()
         return complete(ports, transitions.ack(self.row, None if result is None else unwrap(self._encode(result))))
 
     def job(self) -> Job[Any]:

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from returns.result import Result, Success
 
 from alkstore_domain import validation
@@ -18,6 +18,9 @@ from alkstore_domain.units import Micros
 from alkstore_domain.values.codec import Codec, from_text, to_text
 
 MAX_TEXT_LENGTH = 1000
+# For people. The two after "pending" split it, as a queue's counts do. "waiting" is a part of "scheduled".
+SearchState: TypeAlias = Literal["pending", "ready", "scheduled", "waiting", "processing", "done", "dead"]
+PARTS_OF_PENDING = ("ready", "scheduled", "waiting")
 
 _PLAIN = Codec[Any]()
 _ESCAPES = re.compile(r"(?:\\u[0-9a-f]{4}|\\.)+")
@@ -112,6 +115,11 @@ def job_filter(
         for end in optional(validation.instant, "until", until)
     )
     return checked.bind(_in_order)
+
+
+def in_part_of_pending(wanted: JobFilter, part: str, now: Micros) -> JobFilter:
+    due_by, due_after = (now, None) if part == "ready" else (None, now)
+    return evolve(wanted, state=JobState.PENDING, due_by=due_by, due_after=due_after, only_waiting=part == "waiting")
 
 
 def _arguments(args: object, codec: Codec[Any]) -> Decision[Any]:

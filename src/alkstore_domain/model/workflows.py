@@ -2,12 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from attrs import frozen
-from returns.result import Failure
+from returns.result import Failure, Success
 
+from alkstore_domain.decisions import Decision
 from alkstore_domain.errors import ClaimLost
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import JobRow
@@ -122,13 +123,17 @@ class Sleep(Call):
 class Receive(Call):
     kind = "receive"
     until: When | None
+    decode: Callable[[str], Decision[object]] = Success
 
     def make(self, state: State, job: JobRow, call: StepRow, now: Micros) -> tuple[State, StepRow]:
         wait, run = _begun(state, job, call, self.until, now), state.run(job.id)
         if (signal := run.next_signal(self.name)) is None or not waits.accepts(wait, signal):
             return state, waits.end_wait(wait, None, now)
-        signals = tuple(sent._replace(read_by=wait.number) if sent.signal == signal else sent for sent in run.signals)
-        return state.with_run(job.id, run._replace(signals=signals)), waits.end_wait(wait, signal.payload, now)
+        wait, reader = waits.end_wait(wait, signal.payload, now), wait.number
+        if isinstance(read := self.decode(signal.payload), Failure):
+            wait, reader = waits.rejected(wait, read.failure()), waits.REJECTED
+        signals = tuple(sent._replace(read_by=reader) if sent.signal == signal else sent for sent in run.signals)
+        return state.with_run(job.id, run._replace(signals=signals)), wait
 
 
 @frozen

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from alkstore_domain.jobs.job import STATE_OF, JobRow, Phase, read_wait
 from alkstore_domain.units import Micros
 from alkstore_domain.validation import MAX_DURATION
-from alkstore_domain.workflows.steps import StepRow
+from alkstore_domain.workflows.steps import StepRow, joined
 
 StepStatus: TypeAlias = Literal["done", "failed", "timed out", "waiting", "not ended"]
 # A job's states, and "deleted" for a child that is gone without having succeeded.
@@ -42,8 +42,8 @@ def step_status(job: JobRow, step: StepRow) -> StepStatus:
         is_current = job.waiting_for is not None and read_wait(job.waiting_for).name == step.name
         return "waiting" if is_current else "not ended"
     if step.error is None:
-        return "done"
-    return "failed" if step.kind == "step" else "timed out"
+        return "failed" if step.kind == "join" and any(each.failure for each in joined(step)) else "done"
+    return "timed out" if step.kind != "step" and step.result is None else "failed"
 
 
 def child_states(ids: Sequence[int], phases: Mapping[int, Phase], succeeded: set[int]) -> dict[int, str]:

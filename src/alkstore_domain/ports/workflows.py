@@ -54,6 +54,10 @@ class Waits(Protocol):
         """The oldest unread one. Of those with one key, only one is ever read."""
 
     def mark_read(self, signal: Signal, step: StepRow) -> Op[None]: ...
+
+    def mark_rejected(self, job_id: int, step: StepRow) -> Op[None]:
+        """The signal that this call has read stays read, even if the call is forgotten."""
+
     def store_outcomes(self, outcomes: Mapping[tuple[int, int], ChildOutcome]) -> Op[None]: ...
 
     def outcomes(self, parent_id: int, first: int, last: int) -> Op[dict[int, ChildOutcome]]:

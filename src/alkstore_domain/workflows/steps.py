@@ -65,13 +65,16 @@ class Step:
 
 
 def view(row: StepRow) -> Step:
-    result = None if row.result is None else json.loads(row.result)
+    result, error = None if row.result is None else json.loads(row.result), row.error
     if row.result is not None and row.kind == "spawn":
         result = spawned(row).ids
     elif row.result is not None and row.kind == "join":
-        result = [None if outcome.result is None else json.loads(outcome.result) for outcome in joined(row)]
+        outcomes = joined(row)
+        result = [None if outcome.result is None else json.loads(outcome.result) for outcome in outcomes]
+        if failures := sum(outcome.failure is not None for outcome in outcomes):
+            error = f"{failures:,} of its children did not succeed"
     began, ended = to_datetime(row.started_at), to_optional_datetime(row.ended_at)
-    return Step(row.name, row.kind, result, row.error, began, ended, to_optional_datetime(row.deadline))
+    return Step(row.name, row.kind, result, error, began, ended, to_optional_datetime(row.deadline))
 
 
 def find_call(recorded: Mapping[CallId, StepRow], call: CallId, kind: Kind) -> Decision[StepRow | None]:
@@ -103,6 +106,11 @@ def is_last_try(job: JobRow, error: Exception, retry_on: tuple[type[BaseExceptio
 def failed(call: StepRow, error: Exception) -> StepRow:
     text = error.reason if isinstance(error, Fail) and error.__cause__ is None else error
     return call._replace(error=error_text(text), error_type=error_type(error))
+
+
+def failure(call: StepRow) -> StepFailed:
+    """For a step that failed, or a receive that rejected its signal."""
+    return StepFailed(call.name, call.error_type, call.error or "", call.number)
 
 
 def step_key(job: JobRow, call: CallId) -> str:

@@ -10,7 +10,7 @@ Invariants:
 import json
 from typing import NamedTuple
 
-from alkstore_domain.errors import AlkstoreError, StepFailed, Timeout, error_type
+from alkstore_domain.errors import AlkstoreError, Timeout, error_text, error_type
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ENDED, JobRow, Wait
 from alkstore_domain.jobs.transitions import SetState, Transition
@@ -19,6 +19,8 @@ from alkstore_domain.validation import MAX_DURATION
 from alkstore_domain.workflows.steps import ChildOutcome, StepRow
 
 _MAX_CHILD_ERROR_LENGTH = 2000
+# The `read_by` of a rejected signal. It is below every call's number, so no retry makes that signal unread.
+REJECTED = 0
 
 
 class Signal(NamedTuple):
@@ -36,9 +38,10 @@ def accepts(wait: StepRow, signal: Signal | None) -> bool:
     return signal is not None and (wait.deadline is None or signal.sent_at <= max(wait.deadline, wait.started_at))
 
 
-def wrong_payload(wait: StepRow, error: AlkstoreError) -> AlkstoreError:
-    """The sender is at fault. So the task may catch this, and a requeue goes on to the next signal."""
-    return StepFailed(wait.name, error_type(error), f"the signal's payload has the wrong type: {error}", wait.number)
+def rejected(wait: StepRow, error: AlkstoreError) -> StepRow:
+    """The sender is at fault. So the task may catch this failure, and any retry goes on to the next signal."""
+    text = error_text(f"the signal's payload has the wrong type: {error}")
+    return wait._replace(error_type=error_type(error), error=text)
 
 
 def end_wait(wait: StepRow, result: str | None, now: Micros) -> StepRow:

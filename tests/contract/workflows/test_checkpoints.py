@@ -90,3 +90,23 @@ def test_a_sync_step_of_an_async_task_checkpoints_from_its_thread(app, workflow,
     handle = fulfil.enqueue()
     drain()
     assert (outcome(handle), orders.committed()) == ("paid", [1])
+
+
+@pytest.mark.parametrize("returns", [int, int | None, None])
+def test_a_checkpoint_needs_a_result_unless_the_step_may_return_none(workflow, job, drain, orders, returns):
+    async def pay() -> returns:
+        async with job.transaction() as tx:
+            await awaited(orders.add(tx, 1))
+            await job.checkpoint(tx=tx)
+
+    @workflow
+    async def fulfil():
+        return await job.step("pay", pay)
+
+    handle = fulfil.enqueue()
+    drain(raise_errors=False)
+    if returns is int:
+        assert "does not allow None; write checkpoint(result, tx=tx)" in cause_of_death(handle)
+        assert orders.committed() == []
+    else:
+        assert (outcome(handle), orders.committed()) == (None, [1])

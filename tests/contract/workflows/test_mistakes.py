@@ -1,11 +1,12 @@
 """Swallowed suspensions, misuse and the limits."""
 
 import asyncio
+import gc
 from contextlib import suppress
 
 import pytest
 
-from alkstore import Fail, InvalidArgument, current_job
+from alkstore import Fail, InvalidArgument, Misuse, current_job
 from alkstore_adapters.common.repositories.workflows import SqlWorkflows
 from tests.support.workflows import cause_of_death, names, outcome, throw
 
@@ -137,6 +138,8 @@ def test_misuse_kills_the_job_at_once_and_says_what_to_write(app, workflow, task
         (lambda: job.spawn("x", child.using(tx=object()), [{}]), r"takes no using\(tx=...\)"),
         (lambda: job.join("x", [stranger]), "join takes the handles that spawn returned"),
         (join_a_nested_list, "in one flat list"),
+        (lambda: job.join("x", stranger), r"not TaskHandle; for one child, write \[handle\]"),
+        (lambda: job.spawn("x", child, {"n": 1}), "kwargs_list must be a list .* not dict"),
     ]
 
     @workflow(order_key="own", skip_if_dead=True)
@@ -148,6 +151,7 @@ def test_misuse_kills_the_job_at_once_and_says_what_to_write(app, workflow, task
         with pytest.raises(Exception, match=advice):
             drain()
         assert (handle.job().state, handle.job().attempts) == ("dead", 1)
+    assert handle.job().error_type == "alkstore.Misuse"
 
 
 @pytest.mark.parametrize("api", ["sync"])
@@ -248,3 +252,101 @@ def test_a_spawn_is_refused_past_100_000_children_even_if_its_list_never_ends(wo
     drain(raise_errors=False)
     assert "at most 100,000 children; give each child a batch" in cause_of_death(handle)
     assert len(queue.jobs()) == 1
+
+
+def test_an_ack_inside_a_step_is_refused(workflow, job, drain, ran):
+    async def book():
+        async with job.transaction() as tx:
+            await job.ack(tx=tx)
+
+    @workflow
+    async def trip():
+        await job.step("book", book)
+        await job.step("mail", ran.append, "mail")
+
+    handle = trip.enqueue()
+    drain(raise_errors=False)
+    assert "ack() during step 'book'" in cause_of_death(handle)
+    assert "write checkpoint(result, tx=tx)" in cause_of_death(handle)
+    assert (ran, handle.steps()) == ([], [])
+
+
+@pytest.mark.parametrize(("when", "state"), [("after the commit", "done"), ("before the commit", "dead")])
+def test_a_call_after_an_ack_is_not_made_and_is_reported(workflow, job, drain, ran, caplog, when, state):
+    @workflow
+    async def trip():
+        async with job.transaction() as tx:
+            await job.ack(tx=tx)
+            if when == "before the commit":
+                await job.step("mail", ran.append, "mail")
+        with suppress(Exception):
+            await job.step("mail", ran.append, "mail")
+
+    handle = trip.enqueue()
+    with pytest.raises(Misuse, match=r"step 'mail' comes after ack\(\)"):
+        drain()
+    assert (handle.job().state, ran) == (state, [])
+    [logged] = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    assert "comes after ack()" in logged
+
+
+@async_only
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("then", ["step", "ack", "return"])
+def test_a_forgotten_await_kills_the_run_before_it_goes_on(workflow, task, job, drain, ran, then):
+    child = task(name="child")(lambda: None)
+    calls = {
+        "astep": lambda: job.step("x", dict),
+        "asleep": lambda: job.sleep("x", 1),
+        "areceive": lambda: job.receive(name="x"),
+        "aspawn": lambda: job.spawn("x", child, []),
+        "ajoin": lambda: job.join("x", []),
+    }
+
+    @workflow
+    async def careless(call: str, keeps: bool):
+        kept = [calls[call]()]
+        if not keeps:
+            kept.clear()
+        if then == "step":
+            await job.step("pay", ran.append, "paid")
+        elif then == "ack":
+            async with job.transaction() as tx:
+                await job.ack(tx=tx)
+
+    for call, keeps in [*((call, False) for call in calls), ("areceive", True)]:
+        handle = careless.enqueue(call, keeps)
+        drain(raise_errors=False)
+        assert f"{call}('x') was not awaited" in cause_of_death(handle)
+    assert ran == []
+    gc.collect()  # so that Python warns while this test's filter holds
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("api", ["sync"])
+def test_an_async_call_in_a_sync_task_kills_the_run(app, drain, ran):
+    @app.task
+    def careless():
+        current_job().asleep("x", 1)
+        current_job().step("pay", ran.append, "paid")
+
+    handle = careless.enqueue()
+    drain(raise_errors=False)
+    assert ("asleep('x') was not awaited" in cause_of_death(handle), ran) == (True, [])
+
+
+@async_only
+def test_steps_may_be_awaited_late_in_any_order_or_cancelled_before_they_begin(workflow, job, drain, ran):
+    @workflow
+    async def unhurried():
+        first, second = job.step("a", ran.append, "a"), job.step("b", ran.append, "b")
+        asyncio.create_task(job.step("cancelled", ran.append, "cancelled")).cancel()
+        await second
+        background = asyncio.create_task(first)
+        await job.step("c", dict)
+        await background
+        await job.step("d", ran.append, "d")
+
+    handle = unhurried.enqueue()
+    drain()
+    assert (outcome(handle), ran) == (None, ["b", "a", "d"])

@@ -311,3 +311,30 @@ def test_a_step_that_gives_up_at_the_time_limit_is_not_recorded(workflow, job, d
     handle = export.enqueue()
     drain(raise_errors=False)
     assert (handle.job().reason, handle.steps()) == (Reason.TIMED_OUT, [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "attempts", "again"), [("raise", 3, ["ship"]), ("Fail from", 3, ["ship"]), ("Fail", 1, [])]
+)
+def test_a_run_that_dies_of_a_step_shows_its_attempts_and_a_requeue_runs_only_that_step(
+    workflow, job, drain, clock, ran, ending, attempts, again
+):
+    @workflow(max_attempts=3)
+    async def fulfil():
+        try:
+            await job.step("ship", lambda: ran.append("ship") or throw(ConnectionError()))
+        except StepFailed as failure:
+            await job.step("refund", ran.append, "refund")
+            if ending == "raise":
+                raise
+            raise Fail("refunded") from (failure if ending == "Fail from" else None)
+
+    handle = fulfil.enqueue()
+    while clock.advance(1) or drain(raise_errors=False):
+        pass
+    assert (handle.job().state, handle.job().attempts, ran) == ("dead", attempts, ["ship"] * 3 + ["refund"])
+    assert [attempt.number for attempt in handle.history()] == [1, 2, attempts]
+    ran.clear()
+    assert handle.retry()
+    drain(raise_errors=False)
+    assert ran == again

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from alkstore import Reason, StepFailed, Timeout
+from alkstore import Fail, Reason, StepFailed, Timeout
 from tests.support.jobs import TICK, seconds
 from tests.support.workflows import cause_of_death, outcome, stored_rows
 
@@ -156,6 +156,27 @@ def test_a_signal_of_the_wrong_type_can_be_caught_or_passed_over_by_a_requeue(wo
     assert dying.retry()
     drain()
     assert (outcome(catching), outcome(dying)) == (True, True)
+
+
+@pytest.mark.parametrize("catches", [False, True])
+def test_a_rejected_signal_is_a_recorded_failure_and_no_retry_reads_it_again(workflow, job, drain, catches):
+    @workflow
+    async def approve():
+        name = await job.receive("name")
+        with suppress(*[StepFailed] * catches):
+            return [name, await job.receive("ok", type=bool)]
+        raise Fail("no approval")
+
+    handle = approve.enqueue()
+    for name, payload in [("name", "Zoë"), ("ok", "yes"), ("ok", True)]:
+        handle.send(name, payload)
+    drain(raise_errors=False)
+    rejected = handle.steps()[1]
+    assert (rejected.result, "the signal's payload has the wrong type" in rejected.error) == ("yes", True)
+    for first in ["ok", "name"]:
+        assert handle.retry(from_step=first)
+        drain()
+        assert outcome(handle) == ["Zoë", True]
 
 
 def test_a_woken_job_goes_ahead_of_those_enqueued_after_it(waiter, drain, clock, ran):

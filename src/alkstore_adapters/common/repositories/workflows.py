@@ -10,7 +10,7 @@ from alkstore_domain.jobs.job import JobRow, Wait, read_wait
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.units import Micros
 from alkstore_domain.workflows.steps import ChildOutcome, StepResult, StepRow
-from alkstore_domain.workflows.waits import Signal
+from alkstore_domain.workflows.waits import REJECTED, Signal
 
 
 @frozen
@@ -99,6 +99,9 @@ class SqlWaits(Repository):
 
     def mark_read(self, signal: Signal, step: StepRow) -> Op[None]:
         yield self._sql["mark_signal_read"](id=signal.id, number=step.number)
+
+    def mark_rejected(self, job_id: int, step: StepRow) -> Op[None]:
+        yield self._sql["mark_signal_rejected"](id=job_id, number=step.number, rejected=REJECTED)
 
     def store_outcomes(self, outcomes: Mapping[tuple[int, int], ChildOutcome]) -> Op[None]:
         rows = [{"parent_id": ids[0], "child_id": ids[1], **outcome._asdict()} for ids, outcome in outcomes.items()]

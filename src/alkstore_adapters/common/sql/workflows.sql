@@ -23,7 +23,8 @@ SELECT id, :number, :name, :occurrence, :kind, COALESCE({now} - CAST(:took AS bi
     CASE WHEN CAST(:took AS bigint) IS NULL THEN CAST(:ended_at AS bigint) ELSE {now} END,
     :deadline, :error_type, :error, :result
 FROM {@jobs} WHERE id = :id AND token = :token {for_share}
-ON CONFLICT (job_id, number) DO UPDATE SET ended_at = excluded.ended_at, error = excluded.error, result = excluded.result;
+ON CONFLICT (job_id, number) DO UPDATE
+SET ended_at = excluded.ended_at, error_type = excluded.error_type, error = excluded.error, result = excluded.result;
 
 -- name: set_attempts (writes)
 UPDATE {@jobs} SET attempts = :attempts, is_workflow = TRUE WHERE id = :id AND token = :token;
@@ -96,6 +97,9 @@ ORDER BY id LIMIT 1;
 
 -- name: mark_signal_read (writes)
 UPDATE {@signals} SET read_by = :number WHERE id = :id;
+
+-- name: mark_signal_rejected (writes)
+UPDATE {@signals} SET read_by = :rejected WHERE job_id = :id AND read_by = :number;
 
 -- name: outcomes_of_children (reads)
 SELECT child_id, result, failure FROM {@children} WHERE parent_id = :id AND child_id BETWEEN :first AND :last;

@@ -71,6 +71,14 @@ def check_wait(
     return wait, now
 
 
+def reject_signal(ports: Ports, job: JobRow, wait: StepRow) -> Op[StepRow]:
+    """Apart from `check_wait`, because decoding a payload runs the user's code, which must hold no lock."""
+    yield ATOMIC
+    yield from record(ports, job, wait)
+    yield from ports.waits.mark_rejected(job.id, wait)
+    return wait
+
+
 def _outcomes(ports: Ports, parent: JobRow, child_ids: Sequence[int]) -> Op[list[ChildOutcome]]:
     stored = yield from ports.waits.outcomes(parent.id, min(child_ids, default=0), max(child_ids, default=0))
     # A worker of 1.0 stores no outcome, but the child's own row may still be there.
