@@ -9,7 +9,7 @@ from alkstore_domain.jobs.job import Wait
 from alkstore_domain.jobs.transitions import DeleteJob
 from alkstore_domain.units import When
 from alkstore_domain.validation import MAX_DURATION
-from alkstore_domain.workflows import waits
+from alkstore_domain.workflows import steps, waits
 from alkstore_domain.workflows.steps import ChildOutcome, StepRow
 from alkstore_domain.workflows.waits import Signal
 from tests.domain.rows import job_row
@@ -35,7 +35,7 @@ def test_a_signal_counts_if_it_was_sent_by_the_deadline_or_before_the_wait(deadl
 
 
 def test_a_payload_of_the_wrong_type_is_a_failure_of_the_receive():
-    failure = waits.wrong_payload(WAIT, CodecError("not a bool"))
+    failure = steps.failure(waits.rejected(WAIT, CodecError("not a bool")))
     assert isinstance(failure, StepFailed)
     assert (failure.name, failure.step_number) == ("go", 3)
     assert failure.error.endswith("not a bool")
