@@ -294,7 +294,7 @@ def test_completion(bare, monkeypatch):
     for name, value in {"_ALKSTORE_COMPLETE": "complete_bash", "COMP_WORDS": "alkstore jobs req"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("COMP_CWORD", "2")
-    assert bare.ok() == "requeue\n"
+    assert bare.ok() == "requeue\nretry\n"
 
 
 def test_text_that_the_terminal_cannot_encode_is_escaped(bare, spawn, monkeypatch, tmp_path):

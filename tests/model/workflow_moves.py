@@ -37,6 +37,7 @@ class Attempt:
     """What a `Run` needs of a worker."""
 
     stop_requested = stop_observed = acked = False
+    tracer = None
 
     def __init__(self, row):
         self.row = row
