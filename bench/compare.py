@@ -21,13 +21,20 @@ def importing_from(source):
         yield
 
 
-def compare(commit, trials, rounds, measure):
-    """Each round measures both, and they swap places. The ratio is the median of the rounds' own ratios."""
+@contextmanager
+def sources_beside(commit):
+    """The commit's source folder and this checkout's, both compiled."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         sources = [Path(folder) / "src", ROOT / "src"]
         subprocess.run([sys.executable, "-m", "compileall", "-q", *sources], check=True)
+        yield sources
+
+
+def compare(commit, trials, rounds, measure):
+    """Each round measures both, and they swap places. The ratio is the median of the rounds' own ratios."""
+    with sources_beside(commit) as sources:
         rows = []
         for trial in trials:
             figures = {source: [] for source in sources}

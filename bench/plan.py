@@ -34,13 +34,15 @@ class Race(NamedTuple):
     work: str
     function: str
     rivals: tuple
+    our_function: str | None = None  # if it is not the rivals'
 
     @property
     def is_latency(self):
         return self.function == "latency"
 
     def trial(self, library):
-        return Trial(self.engine, f"contenders.{library}", self.function)
+        function = self.our_function if library == "alkstore" and self.our_function else self.function
+        return Trial(self.engine, f"contenders.{library}", function)
 
 
 class WorkflowRace(NamedTuple):
@@ -83,18 +85,21 @@ RACES = (
     Race("Postgres", "enqueue, one per commit", "enqueue_one", ("pgqueuer", "procrastinate")),
     Race("Postgres", "enqueue, 1,000 per commit", "enqueue_batch", ("pgqueuer", "procrastinate")),
     Race("Postgres", "claim + ack, by 1", "claim_one", ("pgqueuer",)),
-    Race("Postgres", "claim + ack, by 100", "claim_hundred", ("pgqueuer",)),
+    Race("Postgres", "claim + ack, by 100, reading each payload", "claim_hundred", ("pgqueuer",)),
     Race("Postgres", "a worker drains 20,000", "drain", ("pgqueuer", "procrastinate")),
     Race("Postgres", "enqueue to handler, p50", "latency", ("pgqueuer", "procrastinate")),
+    Race("Postgres", "enqueue to a sync `claims()` loop, p50", "latency", ("pgqueuer",), "claims_latency"),
 )
+# Beside Celery, each at its defaults.
+AT_DEFAULTS = {"enqueue": "enqueue_one", "a worker drains 3,000": "drain", "enqueue to handler, p50": "latency"}
 WORKFLOW_RACES = (
     WorkflowRace("workflows of five steps", "five_steps", 2000, 15),
     WorkflowRace("steps in one workflow", "many_steps", 3000, 10),
     WorkflowRace("fan out to 500 children and join", "fan_out", 500, 25),
-    WorkflowRace("`send` to the waiting code, p50", "signal_latency", 20, 0.25),
+    WorkflowRace("`send` to the waiting code, p50", "signal_latency", 10, 0.25),
 )
 SLEEPING = 100_000
-CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 1_000_000))
+CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 200_000))
 KEYS = {
     "`fair_key` over 10 keys": ("fair_key", 10),
     "`fair_key` over 100,000 keys": ("fair_key", 100_000),
@@ -103,14 +108,26 @@ KEYS = {
 }
 CLAIM_SIZES = (1, 100)
 PRODUCERS = tuple(Trial("Postgres", "solo", "producers", (wake,)) for wake in (True, False))
-IMPORT = Trial("SQLite", "solo", "import_ms")
+BASELINE = "b839ac6"  # 1.0.0
+STARTUP = {
+    work: Trial("SQLite", "startup", "milliseconds", (step, BASELINE, ROUNDS))
+    for work, step in (
+        ("`import alkstore`", "import"),
+        ("From a process's start to its first `queue.enqueue`", "open"),
+        ("From a process's start to its first `task.enqueue`", "app"),
+        ("`alkstore stats`, from start to exit", "command"),
+    )
+}
 CHURN = Trial("Postgres", "solo", "churn", (5,))
 
 # What is measured on both engines, with no peer.
+TUNED = ("contenders.alkstore", "drain", ("normal",))
+UNTUNED = ("contenders.alkstore", "drain_at_defaults", ("sync",))
 ALONE = {
-    "Worker at its defaults, sync handlers": ("contenders.alkstore", "drain_at_defaults", ("sync",)),
+    "Tuned worker": TUNED,
+    "Worker at its defaults, sync handlers": UNTUNED,
     "Worker at its defaults, async handlers": ("contenders.alkstore", "drain_at_defaults", ("async",)),
-    **{f"Tuned worker processes: {count}": ("solo", "workers", (count,)) for count in (1, 2, 4)},
+    **{f"Tuned worker processes: {count}": ("solo", "workers", (count,)) for count in (2, 4)},
     "Stream: publish, one per commit": ("solo", "stream", ("publish one",)),
     "Stream: publish, 1,000 per commit": ("solo", "stream", ("publish many",)),
     "Stream: read": ("solo", "stream", ("read",)),
@@ -119,6 +136,12 @@ FULL_SYNC = {
     f'`synchronous="full"`: {work}': Trial("SQLite", "contenders.alkstore", function, ("full",))
     for work, function in (("enqueue", "enqueue_one"), ("claim + ack", "claim_one"), ("tuned worker", "drain"))
 }
+
+
+def at_defaults(function):
+    """alkstore on each engine, and then Celery."""
+    ours = [Trial(engine, "contenders.alkstore_defaults", function) for engine in ENGINES]
+    return [*ours, Trial("Redis", "contenders.celery", function)]
 
 
 def behind(engine, crowd):
@@ -142,19 +165,36 @@ def sleeping(engine):
 
 
 GROUPS = {
-    "peers": Group([race.trial(library) for race in RACES for library in ("alkstore", *race.rivals)]),
+    "peers": Group(list(dict.fromkeys(race.trial(each) for race in RACES for each in ("alkstore", *race.rivals)))),
+    "celery": Group([trial for function in AT_DEFAULTS.values() for trial in at_defaults(function)]),
     "scale": Group(
-        PRODUCERS, [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), CHURN]
+        PRODUCERS, [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES)]
     ),
     "keys": Group(once=[keyed(engine, keys) for engine in ENGINES for keys in KEYS.values()]),
     "workflows": Group(
         [trial for engine in ENGINES for race in WORKFLOW_RACES for trial in race.trials(engine)],
         [*map(steps_to_enqueues, ENGINES), *map(sleeping, ENGINES)],
-        rounds=3,
     ),
-    "alone": Group(
-        [*(Trial(engine, *trial) for trial in ALONE.values() for engine in ENGINES), *FULL_SYNC.values(), IMPORT]
-    ),
+    "alone": Group([*(Trial(engine, *trial) for engine in ENGINES for trial in ALONE.values()), *FULL_SYNC.values()]),
+    "startup": Group(once=list(STARTUP.values())),
+    "churn": Group(once=[CHURN]),
+}
+# The rows that are a ratio of two trials. `--only` chooses both by the row's name.
+RATIOS = {
+    **{
+        f"{race.engine}: {race.work}, to {race.rivals[0]}": (race.trial("alkstore"), race.trial(race.rivals[0]))
+        for race in RACES
+    },
+    **{
+        f"{ours.engine}: {work}, to Celery": (ours, at_defaults(function)[-1])
+        for work, function in AT_DEFAULTS.items()
+        for ours in at_defaults(function)[:-1]
+    },
+    **{f"{engine}: {race.work}, to DBOS": race.trials(engine) for engine in ENGINES for race in WORKFLOW_RACES},
+    **{
+        f"{engine}: the default worker, to the tuned": (Trial(engine, *UNTUNED), Trial(engine, *TUNED))
+        for engine in ENGINES
+    },
 }
 # What `--against` compares unless it is told otherwise: all that 1.0.0 can do.
 COMPARED = ("peers", "scale", "alone")

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sqlite3
+import subprocess
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +13,7 @@ from statistics import median
 from bench import plan
 
 DOCS = Path(__file__).parents[1] / "docs"
-LIBRARIES = ("dbos", "huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
+LIBRARIES = ("celery", "dbos", "huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
 
 
 def write(group, results, server):
@@ -23,10 +24,13 @@ def write(group, results, server):
 
     tables = {
         "peers": partial(peers, figure),
+        "celery": partial(celery, figure),
         "scale": partial(scale, results, figure),
         "keys": partial(keys, results),
         "workflows": partial(workflows, results, figure),
         "alone": partial(alone, figure),
+        "startup": partial(startup, results),
+        "churn": partial(churn, results),
     }
     sections = {"machine": machine(server), group: tables[group]()}
     page = (DOCS / "performance.md").read_text()
@@ -37,6 +41,14 @@ def write(group, results, server):
     if group == "peers":
         chart(figure)
     print("\n\n".join(sections.values()))
+
+
+def print_ratios(trials, results):
+    """Each ratio of which both sides are among these trials."""
+    for name, sides in plan.RATIOS.items():
+        if all(side in trials for side in sides):
+            one, other = (median(results[side.key]) for side in sides)
+            print(f"{name}: {one:,.2f} / {other:,.2f} = {one / other:.3g}")
 
 
 def table(*rows):
@@ -65,6 +77,17 @@ def peers(figure):
     return table(("Work", "alkstore", "Peers", "Ratio to the first"), *rows)
 
 
+def celery(figure):
+    rows = []
+    for work, function in plan.AT_DEFAULTS.items():
+        show = ("{:,.2f} ms" if function == "latency" else "{:,.0f}/s").format
+        *ours, theirs = map(figure, plan.at_defaults(function))
+        for engine, value in zip(plan.ENGINES, ours, strict=True):
+            rows.append((f"{engine}: {work}", show(value), show(theirs), f"{value / theirs:.3g}"))
+    redis = re.search(r"v=(\S+)", subprocess.check_output(["redis-server", "--version"], text=True))[1]
+    return table(("Work", "alkstore", f"Celery with Redis {redis}", "Ratio"), *rows)
+
+
 def scale(results, figure):
     rows = []
     for crowd in plan.CROWDS:
@@ -73,13 +96,15 @@ def scale(results, figure):
         rows.append((work, *(f"{ratio:.2f}" for ratio in ratios)))
     ratio = figure(plan.PRODUCERS[0]) / figure(plan.PRODUCERS[1])
     rows.append(("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}"))
-    minutes = results[plan.CHURN.key][0]
-    ratio = minutes[-1] / minutes[0]
-    rows.append(("Steady churn, the fifth minute to the first", "", f"{ratio:.2f}"))
     for work, key in (("An idle worker, % of a core", "idle %"), ("A worker's memory, MB", "MB")):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
         rows.append((work, *(f"{value:.2g}" for value in values)))
     return table(("Work", *plan.ENGINES), *rows)
+
+
+def churn(results):
+    minutes = results[plan.CHURN.key][0]
+    return f"Under steady churn on Postgres, the fifth minute's rate is {minutes[-1] / minutes[0]:.2f} of the first's."
 
 
 def keys(results):
@@ -120,8 +145,18 @@ def alone(figure):
         (work, *(f"{figure(plan.Trial(engine, *trial)):,.0f}/s" for engine in plan.ENGINES))
         for work, trial in plan.ALONE.items()
     ]
+    shares = [figure(plan.Trial(each, *plan.UNTUNED)) / figure(plan.Trial(each, *plan.TUNED)) for each in plan.ENGINES]
+    rows.insert(2, ("Worker at its defaults, sync handlers, to the tuned", *(f"{share:.2f}" for share in shares)))
     rows += [(work, f"{figure(trial):,.0f}/s", "") for work, trial in plan.FULL_SYNC.items()]
-    return table(("Work", *plan.ENGINES), *rows) + f"\n\n`import alkstore` takes {figure(plan.IMPORT):.0f} ms."
+    return table(("Work", *plan.ENGINES), *rows)
+
+
+def startup(results):
+    rows = []
+    for work, trial in plan.STARTUP.items():
+        ours, theirs = map(median, zip(*results[trial.key][0], strict=True))
+        rows.append((work, f"{ours:.0f} ms", f"{theirs:.0f} ms", f"{ours / theirs:.2f}"))
+    return table(("Work", "Now", "1.0.0", "Ratio"), *rows)
 
 
 def chart(figure):

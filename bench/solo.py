@@ -3,7 +3,6 @@
 import itertools
 import multiprocessing
 import os
-import subprocess
 import sys
 import threading
 import time
@@ -197,11 +196,6 @@ def stream(url, work):
             with Stopwatch(count) as watch:
                 assert sum(bool(event.payload) for event in events.subscribe(timeout=0)) == count
     return watch.rate
-
-
-def import_ms(_url):
-    code = "import time; t = time.perf_counter(); import alkstore; print(time.perf_counter() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
 
 
 @idle_app.task(name="noop")

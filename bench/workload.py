@@ -11,10 +11,11 @@ PAYLOAD = {"user": 123456, "action": "confirm", "note": "x" * 56}
 TEXT = json.dumps(PAYLOAD, separators=(",", ":"))
 assert len(TEXT) == 100, len(TEXT)
 
-SINGLES = 3000
+SINGLES = 1500
 BATCH, BATCHES = 1000, 20
 DRAINED = 20_000
-PINGS = 100
+DRAINED_AT_DEFAULTS = 3000
+PINGS = 50
 
 SPAWN = multiprocessing.get_context("spawn")
 

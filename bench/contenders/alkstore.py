@@ -3,7 +3,18 @@ import threading
 import time
 
 import alkstore
-from bench.workload import BATCH, BATCHES, DRAINED, PAYLOAD, SINGLES, Stopwatch, Tally, child, median_latency_ms
+from bench.workload import (
+    BATCH,
+    BATCHES,
+    DRAINED,
+    DRAINED_AT_DEFAULTS,
+    PAYLOAD,
+    SINGLES,
+    Stopwatch,
+    Tally,
+    child,
+    median_latency_ms,
+)
 
 TUNED_CONCURRENCY = 500
 
@@ -82,12 +93,11 @@ def drain(url, synchronous="normal"):
 
 
 def drain_at_defaults(url, handler):
-    count = DRAINED // 4
     app, task = make_app(url, tally := Tally(), handler=handler, synchronous="full")
-    task.enqueue_many([PAYLOAD] * count)
+    task.enqueue_many([PAYLOAD] * DRAINED_AT_DEFAULTS)
     app.run_worker(burst=True)
     app.close()
-    return tally.rate(count)
+    return tally.rate(DRAINED_AT_DEFAULTS)
 
 
 def answer_pings(url, pipe):
@@ -106,3 +116,16 @@ def latency(url):
     app.open()
     with child(answer_pings, url) as pipe:
         return median_latency_ms(ping.enqueue, pipe)
+
+
+def answer_claims(url, pipe):
+    with alkstore.open(url) as store:
+        for claim in store.queue("q").claims():
+            sent = claim.payload
+            pipe.send(time.monotonic() - sent)
+            claim.ack()
+
+
+def claims_latency(url):
+    with alkstore.open(url) as store, child(answer_claims, url) as pipe:
+        return median_latency_ms(store.queue("q").enqueue, pipe)

@@ -79,9 +79,9 @@ def parent(count):
 
 
 def five_steps(url, count):
-    """A tenth of alkstore's count, as in `many_steps`, to keep the run short."""
+    """A twentieth of alkstore's count, as in `many_steps`, to keep the run short."""
     with launched(url), ThreadPoolExecutor(threads(url)) as pool:
-        for size in (5, count // 10):
+        for size in (5, count // 20):
             with Stopwatch(size) as watch:
                 assert all(pool.map(take_steps, [5] * size))
     return watch.rate
@@ -90,7 +90,7 @@ def five_steps(url, count):
 def many_steps(url, count):
     with launched(url):
         take_steps(5)
-        return take_steps(count // 10)
+        return take_steps(count // 20)
 
 
 def fan_out(url, count):

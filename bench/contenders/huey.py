@@ -28,17 +28,17 @@ def enqueue_one(url):
 
 
 def drain(url):
-    """One thread is huey's fastest for tasks that do nothing."""
-    huey, tally = make_huey(url), Tally()
+    """One thread is huey's fastest for tasks that do nothing. It gets a quarter of the jobs, to keep the run short."""
+    huey, tally, count = make_huey(url), Tally(), DRAINED // 4
     task = huey.task(name="noop")(lambda **_: tally())
-    for _ in range(DRAINED):
+    for _ in range(count):
         task(**PAYLOAD)
     consumer = huey.create_consumer(workers=1, periodic=False)
     consumer.start()
-    while len(tally.times) < DRAINED:
+    while len(tally.times) < count:
         time.sleep(0.1)
     consumer.stop(graceful=True)
-    return tally.rate(DRAINED)
+    return tally.rate(count)
 
 
 def ping(sent):
@@ -55,4 +55,4 @@ def answer_pings(url, pipe):
 def latency(url):
     task = make_huey(url).task()(ping)
     with child(answer_pings, url) as pipe:
-        return median_latency_ms(task, pipe, pings=25)
+        return median_latency_ms(task, pipe, pings=15)

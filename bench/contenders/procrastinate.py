@@ -38,8 +38,8 @@ def enqueue_batch(url):
 
 
 def drain(url):
-    """A twentieth of the others' jobs, to keep the run short."""
-    count, tally = DRAINED // 20, Tally()
+    """A fortieth of the others' jobs, to keep the run short."""
+    count, tally = DRAINED // 40, Tally()
     with producer(url) as app:
         app.configure_task("noop").batch_defer(*[PAYLOAD] * count)
 
@@ -59,4 +59,4 @@ def answer_pings(url, pipe):
 
 def latency(url):
     with producer(url) as app, child(answer_pings, url) as pipe:
-        return median_latency_ms(lambda now: app.configure_task("noop").defer(sent=now), pipe, pings=40)
+        return median_latency_ms(lambda now: app.configure_task("noop").defer(sent=now), pipe)
