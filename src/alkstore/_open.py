@@ -1,6 +1,5 @@
 """`open` and `aopen`: from a URL to a store on the right engine."""
 
-import asyncio
 import os
 from functools import partial
 from typing import Unpack
@@ -10,6 +9,7 @@ from attrs import evolve
 from alkstore._extras import needing
 from alkstore_adapters.sqlite.engine import SqliteEngine
 from alkstore_app.api.store import AsyncStore, Store, runtime_of
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.loggers import log
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_app.tasks.provider import Url, url_text

@@ -1,6 +1,5 @@
 """The app: where tasks and consumers are declared, and what a worker is pointed at."""
 
-import asyncio
 import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator
@@ -13,6 +12,7 @@ from alkstore_app.api.store import AsyncStore, Store
 from alkstore_app.execution.attempt import BaseAttempt, Hook
 from alkstore_app.execution.bridge import LazyLoop, RunningLoop, aentered, call_in_context, entered
 from alkstore_app.execution.executor import aexecute, execute
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.events import Stop
 from alkstore_app.tasks.current_job import context_for
 from alkstore_app.tasks.definition import TaskOpts, define_consumer, define_outbox, define_task
@@ -22,7 +22,6 @@ from alkstore_app.tasks.registry import FailureHook, Registry
 from alkstore_app.tasks.task import Task
 from alkstore_app.worker.inline import InlineWorker
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
-from alkstore_app.worker.worker import Worker
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.engine import Engine
@@ -171,6 +170,8 @@ class BaseApp(ABC):
         stop: Stop | None = None,
     ) -> None:
         """Async handlers run on this loop. Cancelling the call stops the worker, with no grace."""
+        from alkstore_app.worker.worker import Worker  # a process that only enqueues never loads it
+
         await Worker(self._registry, unwrap(worker_options(queues, concurrency, grace, burst))).run(stop)
 
     @contextmanager

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 
 from attrs import frozen
-from cronsim import CronSim, CronSimError
 from returns.result import Success
 
 from alkstore_domain import validation
@@ -73,6 +72,8 @@ class Cron:
 
     def _minutes_after(self, after: Micros) -> Iterator[Micros]:
         """Strictly increasing."""
+        from cronsim import CronSim
+
         local = to_datetime(after).astimezone(self.zone)
         # Inside a repeated hour, wall times that have passed will come round again.
         repeats = abs(self._real(local, fold=1) - self._real(local, fold=0))
@@ -122,6 +123,8 @@ def parse(spec: str, zone: tzinfo) -> Decision[Every | Cron]:
 
 
 def _parse_cron(spec: str, zone: tzinfo) -> Decision[Cron]:
+    from cronsim import CronSim, CronSimError  # only a program that has a cron schedule loads it
+
     fields = _ALIASES.get(spec.strip().lower(), spec).split()
     if len(fields) not in (5, 6):
         return invalid(

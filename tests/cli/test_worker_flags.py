@@ -94,7 +94,7 @@ def test_reload_runs_the_new_code_and_outlasts_a_syntax_error(enqueue, spawn, tm
 
 
 def test_mistaken_flags(bare, monkeypatch):
-    monkeypatch.setattr("alkstore.cli._worker.configure_logging", lambda level: None)
+    monkeypatch.setattr("alkstore_app.supervisor.child.configure_logging", lambda level: None)
     assert "choose one" in bare.error(2, "worker", "jobs:app", "--reload", "--burst")
     assert "--max-jobs" in bare.error(2, "worker", "jobs:app", "--max-jobs", 0)
     monkeypatch.setitem(sys.modules, "watchfiles", None)

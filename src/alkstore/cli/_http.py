@@ -2,10 +2,13 @@
 
 import socket
 import threading
+from typing import TYPE_CHECKING
 
 from alkstore._extras import needing
-from alkstore_app.supervisor.supervisor import Supervisor
 from alkstore_domain.errors import AlkstoreError
+
+if TYPE_CHECKING:
+    from alkstore_app.supervisor.supervisor import Supervisor
 
 
 def listen_on(host: str, port: int) -> socket.socket:
@@ -18,7 +21,7 @@ def listen_on(host: str, port: int) -> socket.socket:
     return listening
 
 
-def serve_metrics(host: str, port: int, supervisor: Supervisor) -> None:
+def serve_metrics(host: str, port: int, supervisor: "Supervisor") -> None:
     """`/metrics`, `/health` and `/live`, on a thread, for the life of the process."""
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 

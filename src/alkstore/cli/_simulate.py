@@ -7,9 +7,8 @@ from typing import Annotated
 import attrs
 import typer
 
+import alkstore
 from alkstore.cli._output import JsonOption
-from alkstore_app import simulation
-from alkstore_app.simulation import Simulation, Waits
 
 _ROWS = 8
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -45,7 +44,7 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Try a load and a queue's options on a model, with no database."""
-    result = simulation.simulate(
+    result = alkstore.simulate(
         arrival_rate=arrival_rate,
         service_time_s=service_time,
         workers=workers,
@@ -69,7 +68,7 @@ def simulate(
     typer.echo(json.dumps(attrs.asdict(result)) if as_json else "\n".join(_describe(result)))
 
 
-def _describe(result: Simulation) -> list[str]:
+def _describe(result: "alkstore.Simulation") -> list[str]:
     ends = f"{result.done:,} done, {result.dead:,} dead"
     if result.debounced:
         ends += f", {result.debounced:,} debounced"
@@ -85,11 +84,11 @@ def _describe(result: Simulation) -> list[str]:
     ]
 
 
-def _percentiles(wait: Waits) -> str:
+def _percentiles(wait: "alkstore.Waits") -> str:
     return f"p50 {wait.p50:.3f} s, p90 {wait.p90:.3f} s, p99 {wait.p99:.3f} s, max {wait.max:.3f} s"
 
 
-def _plot(result: Simulation) -> list[str]:
+def _plot(result: "alkstore.Simulation") -> list[str]:
     levels = [pending for _, pending in result.backlog]
     columns = list(map(max, levels[::2], levels[1::2]))
     top = max(1, result.peak_backlog)

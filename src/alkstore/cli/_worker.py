@@ -10,8 +10,6 @@ import typer
 from alkstore.cli._http import serve_metrics
 from alkstore.cli._reload import watching_source
 from alkstore.cli._store_options import UrlOption
-from alkstore_app.supervisor.child import ChildConfig, configure_logging
-from alkstore_app.supervisor.supervisor import Supervisor
 from alkstore_app.worker.options import DEFAULT_CONCURRENCY, DEFAULT_GRACE_S, worker_options
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
@@ -56,6 +54,10 @@ def worker(
     ] = LogLevel.INFO,
 ) -> None:
     """Run an app's tasks and consumers, fire its schedules, and do maintenance."""
+    # Here, so that the other commands start without the worker.
+    from alkstore_app.supervisor.child import ChildConfig, configure_logging
+    from alkstore_app.supervisor.supervisor import Supervisor
+
     if reload and burst:
         raise InvalidArgument("--reload keeps the worker running and --burst makes it exit; choose one")
     options = unwrap(worker_options(queue, concurrency, grace, burst))

@@ -8,7 +8,6 @@ from functools import partial
 from alkstore_adapters.common import forking
 from alkstore_adapters.common.queries import Dialect, Queries, read_micros
 from alkstore_adapters.common.waiters import Lifecycle
-from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner
 from alkstore_adapters.sqlite.errors import FAILURES
 from alkstore_adapters.sqlite.repositories import make_ports
 from alkstore_adapters.sqlite.runner import SqliteRunner
@@ -23,6 +22,7 @@ from alkstore_adapters.sqlite.wakeups import SqliteWakeups
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import Busy, Closed, DatabaseError
 from alkstore_domain.ports.copying import Side
+from alkstore_domain.ports.runner import AsyncRunner
 from alkstore_domain.store.identity import DatabaseIdentity
 from alkstore_domain.store.schema_version import MIGRATION_PATIENCE_S, NO_SCHEMA, SchemaRevision, pending_migrations
 from alkstore_domain.store.settings import Settings
@@ -116,7 +116,9 @@ class SqliteEngine:
         self._runners.append(runner)
         return runner
 
-    def async_runner(self) -> AsyncSqliteRunner:
+    def async_runner(self) -> AsyncRunner:
+        from alkstore_adapters.sqlite.async_runner import AsyncSqliteRunner  # it loads asyncio
+
         return AsyncSqliteRunner(self.runner())
 
     def tables(self, side: Side) -> SqliteTables:

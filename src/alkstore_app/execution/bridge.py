@@ -1,6 +1,5 @@
 """Where sync and async code meet around a handler: hooks of either kind, and coroutines that sync wrappers return."""
 
-import asyncio
 import inspect
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
@@ -18,6 +17,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from alkstore_app.execution.attempt import BaseAttempt, Hook
+from alkstore_app.runtime.deferred import asyncio
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Loop(Protocol):
 class LazyLoop(ExitStack):
     """An event loop for sync code that may turn out to need one."""
 
-    _runner: asyncio.Runner | None = None
+    _runner: "asyncio.Runner | None" = None
 
     def run(self, coroutine: Coroutine[Any, Any, T], context: Context) -> T:
         if self._runner is None:
@@ -109,12 +109,12 @@ class Interruptible:
             self._timer.cancel()
 
 
-def _cancel(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
+def _cancel(attempt: BaseAttempt, task: "asyncio.Task[Any]") -> None:
     attempt.stop_observed = True
     task.cancel()
 
 
-def _expire(attempt: BaseAttempt, task: asyncio.Task[Any]) -> None:
+def _expire(attempt: BaseAttempt, task: "asyncio.Task[Any]") -> None:
     attempt.deadline = 0.0  # a timer may fire a moment early
     _cancel(attempt, task)
 

@@ -3,7 +3,6 @@
 Each call is a procedure, so it is written once for sync and async tasks.
 """
 
-import asyncio
 import itertools
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -17,6 +16,7 @@ from returns.result import Failure
 
 from alkstore_app.execution.attempt import RETURNED_NOTHING, JobAttempt
 from alkstore_app.execution.unawaited import Unawaited
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.outage import retry_transient
 from alkstore_app.runtime.procedures import Call, JoinBatch, Procedure
 from alkstore_app.runtime.runtime import AsyncRuntime, BaseRuntime

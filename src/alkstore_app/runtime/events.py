@@ -1,10 +1,11 @@
 """Events that wake a sleeping waiter. Any thread may set an event, and one that is set before the sleep is not lost."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
+
+from alkstore_app.runtime.deferred import asyncio
 
 
 class AutoResetEvent:
@@ -60,7 +61,7 @@ class AsyncAutoResetEvent:
         return matched
 
 
-def _wake(sleeper: asyncio.Future[None]) -> None:
+def _wake(sleeper: "asyncio.Future[None]") -> None:
     if not sleeper.done():
         sleeper.set_result(None)
 

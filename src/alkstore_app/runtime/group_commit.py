@@ -1,10 +1,10 @@
 """Group commit: the tasks of one event loop write their rows in one operation, and each waits for that commit."""
 
-import asyncio
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
 
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.ports.runner import AsyncRunner, Op
 
@@ -26,7 +26,7 @@ class GroupCommit:
             await self._write_batch(self._next)
         return await committed
 
-    async def _write_batch(self, batch: dict[asyncio.Future[bool], Any]) -> None:
+    async def _write_batch(self, batch: "dict[asyncio.Future[bool], Any]") -> None:
         written: Container[int] = ()
         try:
             await asyncio.sleep(0)  # the other tasks that are ready to run can join

@@ -1,7 +1,6 @@
 """The two ways to run operations and procedures: blocking, and from asyncio."""
 
 import _thread
-import asyncio
 import inspect
 import time
 import weakref
@@ -11,6 +10,7 @@ from functools import cached_property, partial
 from types import GeneratorType
 from typing import Any, Generic, TypeVar
 
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.events import AsyncAutoResetEvent, AutoResetEvent, StopEvent
 from alkstore_app.runtime.group_commit import GroupCommit
 from alkstore_app.runtime.procedures import BatchWrite, Call, JoinBatch, Procedure, Request, Sleep, Subscribe, Undo

@@ -1,6 +1,5 @@
 """An app's stores, opened at first use: one that blocks, and one for each event loop."""
 
-import asyncio
 import os
 import threading
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from functools import partial
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from alkstore_app.api.store import AsyncStore, Store, runtime_of
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.runtime import AsyncRuntime, Runtime
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument

@@ -1,6 +1,5 @@
 """Everything that an app knows: its handlers, its hooks and where its database is."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum
 from typing import Any, Final, TypeAlias
@@ -10,6 +9,7 @@ from attrs import Factory, define
 
 from alkstore_app.execution.attempt import Hook
 from alkstore_app.execution.tracing import Tracer
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.services.schedules import ScheduleService
 from alkstore_app.tasks.definition import ConsumerDefinition, OutboxDefinition, TaskDefinition
@@ -34,6 +34,10 @@ class _Default(Enum):
 APPS_TX: Final = _Default.TX
 
 
+async def _to_thread(function: Callable[[], Any]) -> Any:
+    return await asyncio.to_thread(function)
+
+
 @define
 class Registry:
     provider: StoreProvider
@@ -44,7 +48,7 @@ class Registry:
     # Gives the transaction of a task's write that names none.
     default_tx: Callable[[], object] | None
     # Runs sync code for async code. Django needs it on the thread that has its connection.
-    to_thread: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
+    to_thread: Callable[[Callable[[], Any]], Awaitable[Any]] = _to_thread
     tracer: Tracer | None = None
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)

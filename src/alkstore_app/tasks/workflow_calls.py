@@ -1,6 +1,5 @@
 """The calls with which a task becomes a workflow. `CurrentJob` has them."""
 
-import asyncio
 import inspect
 import weakref
 from abc import abstractmethod
@@ -12,6 +11,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, cast, overload
 
 from alkstore_app.execution.attempt import BaseAttempt, JobAttempt
 from alkstore_app.execution.run import Run
+from alkstore_app.runtime.deferred import asyncio
 from alkstore_app.runtime.procedures import Procedure
 from alkstore_app.runtime.runtime import BaseRuntime, Runtime
 from alkstore_app.tasks.registry import Registry

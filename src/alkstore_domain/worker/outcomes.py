@@ -25,6 +25,8 @@ _Recorded = StepFailed | JobFailed | Timeout
 class Snooze(Exception):
     """Raise it in a task to run again after `delay`. The attempt does not count."""
 
+    __module__ = "alkstore"  # tracebacks and a job's history show the public name, as they do for the errors
+
     def __init__(self, delay: Duration) -> None:
         unwrap(validation.duration("delay", delay))
         super().__init__(delay)
@@ -34,6 +36,8 @@ class Snooze(Exception):
 class Fail(Exception):
     """Raise it in a task to make its job dead now, or in a consumer to skip the event."""
 
+    __module__ = "alkstore"
+
     def __init__(self, reason: object = "failed") -> None:
         super().__init__(reason)
         self.reason = reason
@@ -41,6 +45,8 @@ class Fail(Exception):
 
 class Retry(Exception):
     """Raise it in a handler to fail this attempt, and run again after `delay`. Unlike `Snooze`, it uses the attempt."""
+
+    __module__ = "alkstore"
 
     def __init__(self, delay: Duration) -> None:
         unwrap(validation.duration("delay", delay))
