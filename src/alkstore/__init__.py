@@ -22,6 +22,9 @@ from alkstore_domain.errors import (
     Timeout,
 )
 
+# Its tables hold `datetime` and `date`. If it were first loaded in a test under freezegun, they would hold the fakes.
+from alkstore_domain.values import text_forms as _text_forms  # noqa: F401
+
 # The other names are imported at their first use, so that a program loads only the parts that it needs.
 # A new one goes in three places: here for type checkers, in `_LAZY` and in `__all__`.
 if _typing.TYPE_CHECKING:

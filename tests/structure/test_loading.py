@@ -56,10 +56,22 @@ def printed(tmp_path):
     return run
 
 
-def test_the_import_loads_only_the_errors(printed):
-    packages = ("alkstore", "attr", "cattrs", "returns", "asyncio", "sqlite3")
-    loaded = {name for name in printed("print(*sys.modules)") if name.startswith(packages)}
-    assert loaded == {"alkstore", "alkstore_domain", "alkstore_domain.errors"}
+def test_the_import_loads_no_engine_and_no_service(printed):
+    unwanted = {"alkstore_app", "alkstore_adapters", "alkstore_domain.jobs", "attrs", "cattrs", "asyncio", "sqlite3"}
+    assert set(printed("print(*sys.modules)")) & unwanted == set()
+
+
+def test_datetimes_are_stored_after_a_first_use_under_a_fake_clock(printed):
+    program = """
+import datetime
+from unittest import mock
+
+with mock.patch("datetime.datetime", type("FakeDatetime", (datetime.datetime,), {})):  # as freezegun does
+    queue = alkstore.open("app.db").queue("q", type=datetime.datetime.__base__)
+queue.enqueue(datetime.datetime(2030, 1, 2, 3, 4))
+print(queue.claim().payload)
+"""
+    assert printed(program) == ["2030-01-02", "03:04:00"]
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,11 @@ import sys
 from collections import Counter, OrderedDict, abc, deque
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime, time
-from decimal import Decimal
+from datetime import date
 from enum import Enum
 from functools import cache
-from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, TypeAlias, Union, get_args
-from uuid import UUID
 
 import cattrs
 from cattrs.gen import make_dict_structure_fn_from_attrs
@@ -23,7 +20,7 @@ from alkstore_domain.values import annotations
 from alkstore_domain.values.annotations import field_type, origin_of, qualifier
 from alkstore_domain.values.records import field_values, fields, is_pydantic, is_record, typed_fields
 from alkstore_domain.values.roundtrip import round_trips
-from alkstore_domain.values.text_forms import TEXT_FORMS, tag, text_class, untagged
+from alkstore_domain.values.text_forms import TEXT_FORMS, TEXT_IN_1_0, tag, text_class, untagged
 from alkstore_domain.values.unions import note_newer_type, union_hook
 
 _Hook: TypeAlias = Callable[[Any, Any], Any]
@@ -34,7 +31,6 @@ _SEQUENCES: dict[Any, type] = {
     **dict.fromkeys([abc.Set, abc.MutableSet], set),
 }
 _MAPPINGS = {dict: dict, abc.Mapping: dict, abc.MutableMapping: dict, OrderedDict: OrderedDict, Counter: Counter}
-_TEXT_IN_1_0 = (date, datetime, time, UUID, Decimal, bytes, Path)
 _BY_FIELD_NAME = f"{RESERVED_PREFIX}fields"
 
 
@@ -68,7 +64,7 @@ def make_converter() -> cattrs.Converter:
     converter.register_structure_hook(float, _float)
     converter.register_structure_hook(Enum, _enum)
     # A hook for a class outranks any hook with a predicate. A user's hook of either kind beats the other text forms.
-    for kind in _TEXT_IN_1_0:
+    for kind in TEXT_IN_1_0:
         converter.register_unstructure_hook(kind, TEXT_FORMS[kind].write)
         converter.register_structure_hook(kind, _from_text)
     return converter
@@ -102,7 +98,7 @@ def _from_text(value: Any, kind: type) -> Any:
     text = value if type(value) is str else untagged(value, tag(kind))
     if type(text) is not str:
         raise ValueError(f"expected {kind.__name__}, got {type(text).__name__}")
-    if not issubclass(kind, _TEXT_IN_1_0):
+    if not issubclass(kind, TEXT_IN_1_0):
         note_newer_type()
     return (_text_form(kind).read or kind)(text)
 

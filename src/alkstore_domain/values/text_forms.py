@@ -67,6 +67,7 @@ TEXT_FORMS: dict[type, TextForm] = {
     **dict.fromkeys([Path, PurePath, ZoneInfo], TextForm(str)),
     **dict.fromkeys([IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network], TextForm(str)),
 }
+TEXT_IN_1_0 = (date, datetime, time, UUID, Decimal, bytes, Path)
 
 
 def text_class(kind: Any) -> type | None:
