@@ -118,6 +118,7 @@ STARTUP = {
         ("`alkstore stats`, from start to exit", "command"),
     )
 }
+OLD_SNAPSHOT = Trial("Postgres", "old_snapshot", "claims", (100_000, ROUNDS))
 CHURN = Trial("Postgres", "solo", "churn", (5,))
 
 # What is measured on both engines, with no peer.
@@ -168,7 +169,8 @@ GROUPS = {
     "peers": Group(list(dict.fromkeys(race.trial(each) for race in RACES for each in ("alkstore", *race.rivals)))),
     "celery": Group([trial for function in AT_DEFAULTS.values() for trial in at_defaults(function)]),
     "scale": Group(
-        PRODUCERS, [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES)]
+        PRODUCERS,
+        [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), OLD_SNAPSHOT],
     ),
     "keys": Group(once=[keyed(engine, keys) for engine in ENGINES for keys in KEYS.values()]),
     "workflows": Group(

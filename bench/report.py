@@ -96,6 +96,9 @@ def scale(results, figure):
         rows.append((work, *(f"{ratio:.2f}" for ratio in ratios)))
     ratio = figure(plan.PRODUCERS[0]) / figure(plan.PRODUCERS[1])
     rows.append(("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}"))
+    for option, ratios in results[plan.OLD_SNAPSHOT.key][0].items():
+        work = f"Claim + ack after {plan.OLD_SNAPSHOT.arguments[0]:,} jobs under an old snapshot, to none: `{option}`"
+        rows.append((work, "", f"{median(ratios):.2f}"))
     for work, key in (("An idle worker, % of a core", "idle %"), ("A worker's memory, MB", "MB")):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
         rows.append((work, *(f"{value:.2g}" for value in values)))

@@ -59,7 +59,7 @@ class PostgresEngine:
         self._factory = ConnectionFactory(address, settings)
         clock = None if settings.clock is None else read_micros(settings.clock)
         self._sql = Queries(DIALECT, f"{quote(settings.schema)}.", clock, self._factory.encoding.encode)
-        self.ports = make_ports(self._sql, settings.schema, self._factory.encoding)
+        self.ports = make_ports(self._sql, settings.schema, self._factory.encoding, exact_order=settings.exact_order)
         self._settings = settings
         self._lifecycle = Lifecycle()
         self.check_open = self._lifecycle.check_open

@@ -20,6 +20,7 @@ from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_adapters.common.repositories.workflows import SqlWaits, SqlWorkflows
+from alkstore_adapters.postgres.cursor import CursorClaims
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.migration_steps import online_script, quote
 from alkstore_adapters.postgres.wakeups.notifier import channel
@@ -40,11 +41,12 @@ _NUMBERING_BATCH = 5000
 _pack = "\n".join
 
 
-def make_ports(sql: Queries, schema: str, encoding: Encoding) -> Ports:
+def make_ports(sql: Queries, schema: str, encoding: Encoding, *, exact_order: bool) -> Ports:
+    claims = jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"])
     return Ports(
         now=partial(jobs.read_clock, sql),
         inserts=PostgresJobInserts(sql),
-        claims=jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"]),
+        claims=claims if exact_order else CursorClaims(sql, claims),
         completions=PostgresJobCompletions(sql, encoding),
         jobs=jobs.SqlJobs(sql),
         search=SqlJobSearch(sql),

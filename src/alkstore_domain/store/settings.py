@@ -27,6 +27,7 @@ class OpenOpts(TypedDict, total=False):
     schema: str
     pool_size: int
     wake_workers: bool
+    exact_order: bool
     pooler: bool
     listen_url: str | None
 
@@ -41,6 +42,7 @@ class Settings:
     schema: str
     pool_size: int
     wake_workers: bool
+    exact_order: bool
     pooler: bool
     listen_url: str | None = field(repr=False)
 
@@ -55,6 +57,7 @@ def check_settings(
     schema: str = "alkstore",
     pool_size: int = 10,
     wake_workers: bool = True,
+    exact_order: bool = True,
     pooler: bool = False,
     listen_url: str | None = None,
     **others: object,
@@ -76,6 +79,7 @@ def check_settings(
             schema=schema_name,
             pool_size=connections,
             wake_workers=wake_workers,
+            exact_order=exact_order,
             pooler=pooler,
             listen_url=listen_url,
         )

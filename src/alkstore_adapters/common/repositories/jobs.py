@@ -100,13 +100,11 @@ class SqlJobClaims(Repository):
     _claim_one: Query
 
     def snapshot(self, queue: str) -> Op[QueueSnapshot]:
-        (row,) = yield self._sql["queue_snapshot"](queue=queue)
-        control_at = QueueSnapshot._fields.index("control")
-        return QueueSnapshot._make((*row[:control_at], to_control([row[control_at:]])))
+        return to_snapshot((yield self._sql["queue_snapshot"](queue=queue)))
 
     def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
         query = self._claim_one if request.n == 1 else self._sql["claim_fast"]
-        return _in_claim_order((yield Statement(query, _claim_params(request))))
+        return in_claim_order((yield Statement(query, claim_params(request))))
 
     def lock_ready(
         self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
@@ -117,23 +115,29 @@ class SqlJobClaims(Repository):
         return [Candidate(*row) for row in rows]
 
     def claim(self, request: ClaimRequest, ids: Sequence[int], now: Micros) -> Op[list[JobRow]]:
-        return _in_claim_order((yield self._sql["claim_locked"](ids=to_json(ids), at=now, **_claim_params(request))))
+        return in_claim_order((yield self._sql["claim_locked"](ids=to_json(ids), at=now, **claim_params(request))))
 
     def claimed_by(self, request: ClaimRequest) -> Op[list[JobRow]]:
         return _job_rows((yield self._sql["claimed_under_token"](queue=request.queue, token=request.token)))
 
 
-def _claim_params(request: ClaimRequest) -> Params:
+def to_snapshot(rows: Rows) -> QueueSnapshot:
+    (row,) = rows
+    control_at = QueueSnapshot._fields.index("control")
+    return QueueSnapshot._make((*row[:control_at], to_control([row[control_at:]])))
+
+
+def claim_params(request: ClaimRequest) -> Params:
     queue, n, worker_id, token, skip_rescued = request
     unless = Reason.LEASE_EXPIRED.value if skip_rescued else None
     return {"queue": queue, "n": n, "worker_id": worker_id, "token": token, "unless_reason": unless}
 
 
 def lock_ready_params(request: ClaimRequest, now: Micros, excluded: Collection[Partition]) -> Params:
-    return _claim_params(request) | {"at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
+    return claim_params(request) | {"at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
 
 
-def _in_claim_order(rows: Rows) -> list[JobRow]:
+def in_claim_order(rows: Rows) -> list[JobRow]:
     """RETURNING promises no order."""
     return sorted(map(_job_row, rows), key=claim_order) if len(rows) > 1 else _job_rows(rows)
 
