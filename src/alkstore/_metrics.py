@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from alkstore_app.admin import Admin
 from alkstore_domain.jobs.job import QueueStats
 from alkstore_domain.monitoring.consumers import StreamRecord
+from alkstore_domain.monitoring.counting import known_done
 from alkstore_domain.monitoring.records import ATTEMPT_OUTCOMES
 from alkstore_domain.monitoring.task_stats import TaskStats
 from alkstore_domain.units import MINUTE, to_datetime
@@ -25,8 +26,9 @@ class _Families:
         return self._families
 
 
-def of_store(admin: Admin, *, name_keys: bool = True) -> bytes:
-    return generate_latest(_Families(_store_families(admin, name_keys)))
+def of_store(admin: Admin, *, name_keys: bool = True, exact: bool = True) -> bytes:
+    """Unless it is `exact`, a queue with too many done jobs to count quickly has no sample for them."""
+    return generate_latest(_Families(_store_families(admin, name_keys, exact)))
 
 
 def of_workers(combined: WorkerStatus, processes: int, restarts: int) -> bytes:
@@ -42,7 +44,7 @@ def of_workers(combined: WorkerStatus, processes: int, restarts: int) -> bytes:
     return generate_latest(_Families([jobs, *others]))
 
 
-def _store_families(admin: Admin, name_keys: bool) -> Iterator[Metric]:
+def _store_families(admin: Admin, name_keys: bool, exact: bool) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("alkstore_jobs", "Jobs that are stored.", labels=["queue", "state"])
     oldest = GaugeMetricFamily(
         "alkstore_oldest_ready_age_seconds", "How long the oldest due job has waited.", labels=["queue"]
@@ -52,10 +54,11 @@ def _store_families(admin: Admin, name_keys: bool) -> Iterator[Metric]:
         "alkstore_waiting_jobs", "Scheduled jobs that are in a sleep, a receive or a join.", labels=["queue"]
     )
     paused = GaugeMetricFamily("alkstore_queue_paused", "1 if the queue is paused.", labels=["queue"])
-    queues = admin.store.queues()
+    queues = admin.queues(exact=exact)
     for name, stats in queues.items():
         for state in ("ready", "scheduled", "processing", "done", "dead"):
-            jobs.add_metric([name, state], getattr(stats, state))
+            if state != "done" or known_done(stats, exact) is not None:
+                jobs.add_metric([name, state], getattr(stats, state))
         oldest.add_metric([name], stats.oldest_ready_age_s or 0)
         waiting.add_metric([name], stats.waiting)
         paused.add_metric([name], stats.paused)

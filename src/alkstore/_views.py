@@ -11,6 +11,7 @@ from alkstore._summaries import error_summary as error_summary
 from alkstore._summaries import shortened as shortened
 from alkstore_domain.errors import CodecError
 from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row, read_wait
+from alkstore_domain.monitoring.counting import MOST_DONE_SHOWN, known_done
 from alkstore_domain.monitoring.records import LockRecord, WorkerRecord
 from alkstore_domain.monitoring.runs import step_status
 from alkstore_domain.schedules import Schedule
@@ -118,6 +119,13 @@ def _decoded(value: object, attribute: str) -> object:
         return getattr(value, attribute)
     except CodecError as error:
         return f"<{error}>"
+
+
+def jobs_in(stats: QueueStats, state: str) -> str:
+    """A count from `Admin.stats`, which has a plus if there are more."""
+    if state == "done" and known_done(stats, exact=False) is None:
+        return f"{MOST_DONE_SHOWN:,}+"
+    return f"{stats.ready + stats.scheduled if state == 'pending' else getattr(stats, state):,}"
 
 
 def control_text(stats: QueueStats) -> str:

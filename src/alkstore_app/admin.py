@@ -15,6 +15,7 @@ from alkstore_app.services.jobs import bulk, search
 from alkstore_app.services.jobs.bulk import Action
 from alkstore_app.services.jobs.edit import edit_jobs
 from alkstore_app.services.jobs.enqueue import enqueue
+from alkstore_app.services.jobs.queue import all_stats
 from alkstore_app.services.jobs.scan import Scan
 from alkstore_app.services.jobs.search import DeadGroups, SearchPage, Tally
 from alkstore_app.services.maintenance import backfill
@@ -32,6 +33,7 @@ from alkstore_domain.jobs.options import OUTBOX_PREFIX, EnqueueOpts, QueueOpts
 from alkstore_domain.jobs.search import JobFilter
 from alkstore_domain.monitoring import consumers, doctor
 from alkstore_domain.monitoring.consumers import StreamRecord
+from alkstore_domain.monitoring.counting import done_limit
 from alkstore_domain.monitoring.doctor import Finding, UnservedWork
 from alkstore_domain.monitoring.obstacles import Obstacle, Surroundings, obstacles
 from alkstore_domain.monitoring.records import LockRecord, OutcomeCounts, WorkerRecord, minute_of
@@ -70,6 +72,14 @@ class Admin:
     def backfill(self) -> int:
         """Store the task of every job that 1.0 wrote. Returns how many jobs that was."""
         return runtime_of(self.store).drive(backfill(self._ports))
+
+    def stats(self, name: str) -> QueueStats:
+        """It stops counting done jobs at a limit, so read their number with `known_done`."""
+        return self._run(self._ports.admin.stats(self.queue(name).name, done_limit(exact=False)))
+
+    def queues(self, *, exact: bool = False) -> dict[str, QueueStats]:
+        """The `stats` of every queue or, if `exact`, `store.queues()`."""
+        return self._run(all_stats(self._ports, done_limit(exact)))
 
     def queue_names(self) -> list[str]:
         return self._run(self._ports.admin.queue_names())
@@ -148,7 +158,7 @@ class Admin:
             ]
         row = job_row(job)
         first = self._run(self._ports.sequences.first(job.queue, row.sequence_key)) if row.sequence_key else None
-        around = Surroundings(self.queue(job.queue).stats(), self.workers(), holders, first)
+        around = Surroundings(self.stats(job.queue), self.workers(), holders, first)
         if row.waiting_for is not None:
             around = around._replace(
                 wait_is_over=self._run(wait_is_over(self._ports, job.id, wait := read_wait(row.waiting_for))),
@@ -247,7 +257,7 @@ class Admin:
     def diagnose(self) -> list[Finding]:
         settings = runtime_of(self.store).settings
         chose_polling = settings.pooler and not settings.listen_url
-        workers, now, queues = self.workers(), self.now(), self.store.queues().values()
+        workers, now, queues = self.workers(), self.now(), self.queues().values()
         return [
             *doctor.check_engine(self._run(self._ports.introspection.status())),
             doctor.check_listening(self._probe_listening(), chose_polling=chose_polling),
@@ -268,7 +278,7 @@ class Admin:
             return str(error)
 
     def _unserved(self) -> Iterator[UnservedWork]:
-        for name, stats in self.store.queues().items():
+        for name, stats in self.queues().items():
             if stats.ready and not stats.paused:
                 tasks = self._run(self._ports.admin.next_ready(name, _JOBS_SAMPLED))
                 for task in dict.fromkeys(tasks) or [None]:

@@ -19,6 +19,13 @@ YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first."
 _UNWRAPPED = 10_000
 
 
+class MoreThan(int):
+    """A count that stopped at a limit. A table aligns it as a number."""
+
+    def __str__(self) -> str:
+        return f"{int(self)}+"
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
@@ -30,7 +37,7 @@ def say(line: str, as_json: bool = False, data: object = None) -> None:
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     built, rows = Table(box=None, pad_edge=False, header_style="bold"), list(rows)
     for position, heading in enumerate(headings):
-        is_number = any(type(row[position]) is int for row in rows)
+        is_number = any(type(row[position]) in (int, MoreThan) for row in rows)
         built.add_column(heading, justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         built.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))

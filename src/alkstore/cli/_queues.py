@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated
 
 import attrs
@@ -12,11 +12,12 @@ from rich.live import Live
 from rich.padding import Padding
 
 from alkstore._views import age, control_text
-from alkstore.cli._output import JsonOption, counted, print_json, print_table, say, table
+from alkstore.cli._output import JsonOption, MoreThan, counted, print_json, print_table, say, table
 from alkstore.cli._store_options import Connect, connecting
 from alkstore_app.admin import Admin
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.jobs.job import QueueStats
+from alkstore_domain.monitoring.counting import MOST_DONE_SHOWN, known_done
 
 group = typer.Typer(help="Pause, resume and throttle queues.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,22 +30,31 @@ def stats(
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on until Ctrl-C.")] = False,
     interval: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds between updates.")] = 2,
     as_json: JsonOption = False,
+    exact: Annotated[
+        bool | None,
+        typer.Option(
+            "--exact/--no-exact",
+            help=f"Count a queue's done jobs past {MOST_DONE_SHOWN:,}. It is the default with --json.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """How many jobs each queue holds, its halted order keys, and its fair keys with the largest backlogs."""
     admin = connect()
+    exact = as_json if exact is None else exact
     if watch and not as_json and sys.stdout.isatty():
         with Live(auto_refresh=False) as live:
             while True:
-                queues = admin.store.queues().values()
-                tables = [(_HEADINGS, _rows(queues)), *_key_tables(admin, queues)]
+                queues = admin.queues(exact=exact).values()
+                tables = [(_HEADINGS, [_row(queue, exact) for queue in queues]), *_key_tables(admin, queues)]
                 live.update(Group(*(Padding(table(*each), (0, 0, 1, 0)) for each in tables)), refresh=True)
                 time.sleep(interval)
     while True:
-        queues = admin.store.queues().values()
+        queues = admin.queues(exact=exact).values()
         if as_json:
-            print_json([_view(admin, queue) for queue in queues])
+            print_json([_view(admin, queue, exact) for queue in queues])
         else:
-            print_table(_HEADINGS, _rows(queues), "No queue holds a job.")
+            print_table(_HEADINGS, [_row(queue, exact) for queue in queues], "No queue holds a job.")
             for headings, rows in _key_tables(admin, queues):
                 say("")
                 print_table(headings, rows, "")
@@ -53,8 +63,9 @@ def stats(
         time.sleep(interval)
 
 
-def _view(admin: Admin, queue: QueueStats) -> dict[str, object]:
-    return attrs.asdict(queue) | {"halted_by": admin.halted_keys(queue), "fair_backlogs": admin.fair_backlogs(queue)}
+def _view(admin: Admin, queue: QueueStats, exact: bool) -> dict[str, object]:
+    keys = {"halted_by": admin.halted_keys(queue), "fair_backlogs": admin.fair_backlogs(queue)}
+    return attrs.asdict(queue) | {"done": known_done(queue, exact)} | keys
 
 
 def _key_tables(
@@ -69,11 +80,9 @@ def _key_tables(
             yield headings, rows
 
 
-def _rows(queues: Iterable[QueueStats]) -> list[tuple[object, ...]]:
-    return [
-        (q.name, q.ready, q.scheduled, q.waiting, q.processing, q.done, q.dead, age(q.oldest_ready_age_s), _limits(q))
-        for q in queues
-    ]
+def _row(q: QueueStats, exact: bool) -> tuple[object, ...]:
+    done = MoreThan(MOST_DONE_SHOWN) if known_done(q, exact) is None else q.done
+    return q.name, q.ready, q.scheduled, q.waiting, q.processing, done, q.dead, age(q.oldest_ready_age_s), _limits(q)
 
 
 def _limits(queue: QueueStats) -> str:

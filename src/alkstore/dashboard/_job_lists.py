@@ -73,7 +73,7 @@ def jobs(request: Request) -> Response:
 
 def queue(request: Request) -> Response:
     admin, parameters = admin_of(request), request.query_params
-    stats = admin.queue(parameters.get("name", "")).stats()
+    stats = admin.stats(parameters.get("name", ""))
     query = Query(queue=stats.name, state=parameters.get("state") or "pending")
     listing = _listing(request, query, "/queue", {"name": stats.name, "state": query.state})
     served = served_queues(admin)

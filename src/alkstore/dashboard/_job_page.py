@@ -29,7 +29,7 @@ def job(request: Request) -> Response:
         job=job_view(shown),
         history=read_history(row.history),
         obstacles=admin.obstacles(stored) if is_pending else [],
-        queue=admin.queue(row.queue).stats() if is_pending else None,
+        queue=admin.stats(row.queue) if is_pending else None,
         is_delayed=transitions.run_now(row, now) is not None,
         wait=None if row.waiting_for is None else read_wait(row.waiting_for),
         due_at=None if waits_for_ever(row) else row.due_since,

@@ -29,7 +29,7 @@ def queues(request: Request) -> Response:
     admin = admin_of(request)
     served, now = served_queues(admin), admin.now()
     # A queue that deletes what it finishes may hold nothing, and still be busy.
-    stats = [admin.queue(name).stats() for name in sorted({*admin.queue_names(), *served})]
+    stats = [admin.stats(name) for name in sorted({*admin.queue_names(), *served})]
     charts = {queue.name: column_chart(admin.counts(queue.name, CHART_MINUTES)) for queue in stats}
     live = sum(worker.is_live(now) for worker in admin.workers())
     failing = [
@@ -91,7 +91,9 @@ def workers(request: Request) -> Response:
 
 
 def metrics(request: Request) -> Response:
-    text = _metrics.of_store(admin_of(request), name_keys=dashboard_of(request).may_name_keys)
+    if (exact := request.query_params.get("exact", "true")) not in ("true", "false"):
+        raise InvalidArgument(f"exact must be true or false, not {exact!r}")
+    text = _metrics.of_store(admin_of(request), name_keys=dashboard_of(request).may_name_keys, exact=exact == "true")
     return Response(text, media_type=_metrics.CONTENT_TYPE)
 
 

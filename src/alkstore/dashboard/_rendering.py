@@ -13,7 +13,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from alkstore._views import age, control_text, error_summary, pretty, printable, shortened
+from alkstore._views import age, control_text, error_summary, jobs_in, pretty, printable, shortened
 from alkstore.dashboard import _times
 from alkstore.dashboard._guard import CSRF_COOKIE
 from alkstore.dashboard._notices import NOTICE_COOKIE, notice_for
@@ -74,6 +74,7 @@ _templates.filters.update(
     iso=_times.iso,
     jobs=job_count,
     number="{:,}".format,
+    jobs_in=jobs_in,
     pretty=pretty,
     preview=lambda value: shortened(json.dumps(value, ensure_ascii=False), _PREVIEW_LENGTH),
     relative=_times.relative,

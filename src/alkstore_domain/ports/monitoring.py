@@ -33,7 +33,9 @@ class WorkerRegistry(Protocol):
 
 
 class AdminQueries(Protocol):
-    def stats(self, queue: str) -> Op[QueueStats]: ...
+    def stats(self, queue: str, done_limit: int | None = None) -> Op[QueueStats]:
+        """With `done_limit`, it counts no more done jobs than that."""
+
     def queue_names(self) -> Op[list[str]]: ...
     def queue_of(self, job_id: int) -> Op[str | None]: ...
 

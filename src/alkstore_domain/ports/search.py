@@ -32,6 +32,14 @@ class JobSearch(Protocol):
     def candidates(self, index: Index | None, low: int, high: int, wanted: JobFilter) -> Op[list[tuple[int, int]]]:
         """The id and the size in bytes of each job in this range that may match."""
 
+    def ids_in_state(
+        self, state: JobState, queue: str | None, low: int, high: int, limit: int, *, newest_first: bool = False
+    ) -> Op[list[int]]:
+        """The first `limit` pending, processing or dead jobs in this range, in order, however many done jobs it has."""
+
+    def candidates_among(self, ids: Sequence[int], wanted: JobFilter) -> Op[list[tuple[int, int]]]:
+        """Like `candidates`, for these jobs."""
+
     def read(self, ids: Sequence[int]) -> Op[list[JobRow]]:
         """In the order of their ids."""
 

@@ -13,6 +13,7 @@ from alkstore_adapters.common.columns import OPTIONAL_FIELDS, REQUIRED_FIELDS
 from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.limits import to_control
+from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, claim_order
 from alkstore_domain.jobs.history import Reason
 from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, pending_phase
@@ -22,7 +23,7 @@ from alkstore_domain.limits.concurrency import Candidate, Partition
 from alkstore_domain.ports.jobs import Unexamined
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
-from alkstore_domain.validation import INT32_MAX
+from alkstore_domain.validation import INT32_MAX, INT64_MAX
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
 _optional_part = attrgetter("due", *OPTIONAL_FIELDS)
@@ -244,14 +245,26 @@ def read_page(
     sql: Queries, queue: str, state: JobState | None, after: int, limit: int, cut: int | None = None
 ) -> Op[list[JobRow]]:
     """With `cut`, the jobs have no results, and only that many characters of their payloads."""
+    if state is JobState.PENDING:
+        return (yield from _read_pending(sql, queue, after, limit, cut))
     by_state = {
         None: sql["page_of_all"],
-        JobState.PENDING: sql["page_of_pending"],
         JobState.PROCESSING: sql["page_of_processing"],
         JobState.DONE: sql["page_of_done"],
         JobState.DEAD: sql["page_of_dead"],
     }
     return _job_rows((yield by_state[state](queue=queue, after=after, n=limit, cut=cut)))
+
+
+def _read_pending(sql: Queries, queue: str, after: int, limit: int, cut: int | None) -> Op[list[JobRow]]:
+    """A job that is claimed between the two reads is replaced, since callers take a short page for the last."""
+    jobs: list[JobRow] = []
+    while (lacking := limit - len(jobs)) and after < INT64_MAX:
+        ids = yield from SqlJobSearch(sql).ids_in_state(JobState.PENDING, queue, after + 1, INT64_MAX, lacking)
+        if ids:
+            jobs += _job_rows((yield sql["page_of_pending"](ids=to_json(ids), cut=cut)))
+        after = ids[-1] if len(ids) == lacking else INT64_MAX
+    return jobs
 
 
 class SqlJobs(Repository):

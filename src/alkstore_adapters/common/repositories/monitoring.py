@@ -82,8 +82,8 @@ _NO_COUNTS = _write_counts(TaskCounts())
 
 
 class SqlAdminQueries(Repository):
-    def stats(self, queue: str) -> Op[QueueStats]:
-        rows = yield self._sql["queue_stats"](queue=queue)
+    def stats(self, queue: str, done_limit: int | None = None) -> Op[QueueStats]:
+        rows = yield self._sql["queue_stats"](queue=queue, done_limit=done_limit)
         counts = dict.fromkeys(("ready", "scheduled", "processing", "done", "dead", "halted_keys", "waiting"), 0)
         for field, count, _ in rows:
             counts[field] += count

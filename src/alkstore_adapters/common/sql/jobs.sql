@@ -143,12 +143,13 @@ SELECT CAST({json_array}({job_columns}) AS {raw}) FROM {@jobs} WHERE id = :id AN
 SELECT {job_columns_cut} FROM {@jobs} WHERE queue = :queue AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
 
 -- name: page_of_pending (reads)
-SELECT {job_columns_cut} FROM {@jobs}
-WHERE queue = :queue AND phase IN ('ready', 'scheduled', 'parked') AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
+-- `ids_in_state` has found the ids.
+SELECT {job_columns_cut} FROM {@jobs} WHERE id {in_ids} AND phase IN ('ready', 'scheduled', 'parked') ORDER BY id;
 
 -- name: page_of_processing (reads)
+-- The `+ 0` keeps Postgres from walking the primary key, past every done job, to avoid a sort.
 SELECT {job_columns_cut} FROM {@jobs} {by jobs_processing}
-WHERE queue = :queue AND phase = 'processing' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
+WHERE queue = :queue AND phase = 'processing' AND id + 0 > :after ORDER BY id + 0 LIMIT CAST(:n AS bigint);
 
 -- name: page_of_done (reads)
 SELECT {job_columns_cut} FROM {@jobs} {by jobs_done}

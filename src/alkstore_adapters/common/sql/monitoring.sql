@@ -74,7 +74,12 @@ UNION ALL SELECT 'halted_keys', count(DISTINCT sequence_key), NULL FROM {@jobs} 
     WHERE queue = :queue AND phase = 'dead' AND halts IS TRUE
 UNION ALL SELECT 'processing', count(*), NULL FROM {@jobs} {by jobs_processing}
     WHERE queue = :queue AND phase = 'processing'
-UNION ALL SELECT 'done', count(*), NULL FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
+-- One of these two counts nothing. The first alone would do, but a LIMIT slows a count of every row.
+UNION ALL SELECT 'done', count(*), NULL FROM (
+    SELECT 1 FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done' LIMIT COALESCE(CAST(:done_limit AS bigint), 0)
+) AS limited
+UNION ALL SELECT 'done', count(*), NULL FROM {@jobs} {by jobs_done}
+    WHERE CAST(:done_limit AS bigint) IS NULL AND queue = :queue AND phase = 'done'
 UNION ALL SELECT 'dead', count(*), NULL FROM {@jobs} {by jobs_dead} WHERE queue = :queue AND phase = 'dead';
 
 -- name: queue_names (reads)

@@ -31,12 +31,32 @@ SELECT count(*), min(id), max(id) FROM (
         AND id + 0 BETWEEN :low AND :high ORDER BY id + 0 LIMIT CAST(:n AS bigint)) AS processing
 ) AS ids;
 
+-- name: ids_by_walking (reads)
+SELECT id FROM {@jobs} WHERE id BETWEEN :low AND :high
+    AND (CAST(:queue AS text) IS NULL OR queue = :queue) AND {position}(CAST(:phases AS text), phase) > 0;
+
+-- name: ids_by_index (reads)
+-- It reads all of the queue's jobs in this state, and no others. A parked job is in the branch of its first key.
+SELECT id FROM (
+    SELECT id FROM {@jobs} {by jobs_ready} WHERE :index = 'pending' AND queue = :queue AND phase = 'ready'
+    UNION ALL SELECT id FROM {@jobs} {by jobs_scheduled} WHERE :index = 'pending' AND queue = :queue AND phase = 'scheduled'
+    UNION ALL SELECT id FROM {@jobs} {by jobs_keyed} WHERE :index = 'pending' AND queue = :queue AND phase = 'parked'
+        AND concurrency_key IS NOT NULL AND ended_at IS NULL
+    UNION ALL SELECT id FROM {@jobs} {by jobs_sequence} WHERE :index = 'pending' AND queue = :queue AND phase = 'parked'
+        AND concurrency_key IS NULL AND sequence_key IS NOT NULL AND (ended_at IS NULL OR (halts AND phase = 'dead'))
+    UNION ALL SELECT id FROM {@jobs} {by jobs_fair} WHERE :index = 'pending' AND queue = :queue AND phase = 'parked'
+        AND concurrency_key IS NULL AND sequence_key IS NULL AND fair_key IS NOT NULL AND blocked IS NOT TRUE
+    UNION ALL SELECT id FROM {@jobs} {by jobs_processing} WHERE :index = 'processing' AND queue = :queue AND phase = 'processing'
+    UNION ALL SELECT id FROM {@jobs} {by jobs_dead} WHERE :index = 'dead' AND queue = :queue AND phase = 'dead'
+) AS ids WHERE id + 0 BETWEEN :low AND :high ORDER BY id * CAST(:direction AS bigint) LIMIT CAST(:n AS bigint);
+
 -- name: search_candidates (reads)
 -- It must keep every job that `search.matches` accepts, and may keep others. {position} finds literal text.
 SELECT id, {size}(payload) + COALESCE({size}(result), 0) + COALESCE({size}(history), 0)
     + COALESCE({size}(last_error), 0) + COALESCE({size}(meta), 0)
 FROM (
     SELECT * FROM {@jobs} WHERE :index = 'all' AND id BETWEEN :low AND :high
+    UNION ALL SELECT * FROM {@jobs} WHERE :index = 'ids' AND id {in_ids}
     UNION ALL SELECT * FROM {@jobs} {by jobs_dead}
         WHERE :index = 'dead' AND queue = :index_queue AND phase = 'dead' AND id BETWEEN :low AND :high
     UNION ALL SELECT * FROM {@jobs} {by jobs_done}

@@ -152,8 +152,8 @@ class QueueService(Generic[T]):
         return self.ports.admin.stats(self.name)
 
 
-def all_stats(ports: Ports) -> Op[dict[str, QueueStats]]:
+def all_stats(ports: Ports, done_limit: int | None = None) -> Op[dict[str, QueueStats]]:
     stats = {}
     for name in (yield from ports.admin.queue_names()):
-        stats[name] = yield from ports.admin.stats(name)
+        stats[name] = yield from ports.admin.stats(name, done_limit)
     return stats

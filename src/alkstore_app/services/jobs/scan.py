@@ -13,8 +13,10 @@ from alkstore_domain.validation import INT64_MAX
 
 READ_JOBS = 500
 _READ_BYTES = 1024 * 1024
-# An index is read one queue at a time, so with more queues than this it is quicker to read every job.
+# An index is read one queue at a time, so with more queues than this it is quicker to start from the primary key.
 _MOST_INDEXES = 50
+# Finding one id may pass dozens of other jobs, so a window of ids is smaller than a range.
+_MOST_IDS = 2000
 
 
 class BatchSize:
@@ -69,11 +71,30 @@ class Scan:
     def _open_window(self) -> Op[None]:
         if self._indexes is None:
             self._indexes = yield from self._choose_indexes()
+        state = self.wanted.state
+        if self._indexes == [None] and state is not None and state is not JobState.DONE:
+            yield from self._open_ids(state)
+        else:
+            yield from self._open_range(self._indexes)
+
+    def _open_ids(self, state: JobState) -> Op[None]:
+        search, size, newest_first = self._ports.search, min(self._window.jobs, _MOST_IDS), self._newest_first
+        ids = yield from search.ids_in_state(
+            state, self.wanted.queue, self._low, self._high, size, newest_first=newest_first
+        )
+        began = time.monotonic()  # a smaller window would not have found its ids sooner
+        self._candidates.extend(sorted((yield from search.candidates_among(ids, self.wanted)), reverse=newest_first))
+        self._window.record(len(ids), time.monotonic() - began)
+        self.looked_at += len(ids)
+        last = ids[-1] if len(ids) == size else self._low if newest_first else self._high
+        self._low, self._high = (self._low, last - 1) if newest_first else (last + 1, self._high)
+
+    def _open_range(self, indexes: list[Index | None]) -> Op[None]:
         search, began = self._ports.search, time.monotonic()
         low, high, newest_first = self._low, self._high, self._newest_first
-        share = max(1, self._window.jobs // max(1, len(self._indexes)))
+        share = max(1, self._window.jobs // max(1, len(indexes)))
         spans = {}
-        for index in self._indexes:
+        for index in indexes:
             if span := (yield from search.span(index, self._low, self._high, share, newest_first=newest_first)):
                 spans[index] = span
                 # The window ends where the first index has given its share.
