@@ -69,5 +69,5 @@ bench: bench/.venv/.ready
 
 bench/.venv/.ready: pyproject.toml bench/requirements.txt
 	$(BENCH_PYTHON) -m venv bench/.venv
-	bench/.venv/bin/python -m pip install --quiet --disable-pip-version-check -e '.[postgres]' -r bench/requirements.txt
+	bench/.venv/bin/python -m pip install --quiet --disable-pip-version-check -e '.[postgres,dashboard]' -r bench/requirements.txt
 	touch $@

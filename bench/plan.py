@@ -99,7 +99,8 @@ WORKFLOW_RACES = (
     WorkflowRace("`send` to the waiting code, p50", "signal_latency", 10, 0.25),
 )
 SLEEPING = 100_000
-CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000), ("done", 200_000))
+CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000))
+DONE = 10_000_000
 KEYS = {
     "`fair_key` over 10 keys": ("fair_key", 10),
     "`fair_key` over 100,000 keys": ("fair_key", 100_000),
@@ -149,6 +150,10 @@ def behind(engine, crowd):
     return Trial(engine, "solo", "behind", (*crowd, ROUNDS))
 
 
+def behind_done(engine):
+    return Trial(engine, "behind_done", "measure", (DONE, ROUNDS))
+
+
 def keyed(engine, keys):
     return Trial(engine, "solo", "keyed", (*keys, CLAIM_SIZES, ROUNDS))
 
@@ -170,7 +175,12 @@ GROUPS = {
     "celery": Group([trial for function in AT_DEFAULTS.values() for trial in at_defaults(function)]),
     "scale": Group(
         PRODUCERS,
-        [*(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS), *map(footprint, ENGINES), OLD_SNAPSHOT],
+        [
+            *(behind(engine, crowd) for engine in ENGINES for crowd in CROWDS),
+            *map(behind_done, ENGINES),
+            *map(footprint, ENGINES),
+            OLD_SNAPSHOT,
+        ],
     ),
     "keys": Group(once=[keyed(engine, keys) for engine in ENGINES for keys in KEYS.values()]),
     "workflows": Group(

@@ -94,6 +94,7 @@ def scale(results, figure):
         ratios = [median(results[plan.behind(engine, crowd).key][0]) for engine in plan.ENGINES]
         work = f"Claim + ack behind {crowd[1]:,} {crowd[0]} jobs, to the same with 1,000"
         rows.append((work, *(f"{ratio:.2f}" for ratio in ratios)))
+    rows += _behind_done(results)
     ratio = figure(plan.PRODUCERS[0]) / figure(plan.PRODUCERS[1])
     rows.append(("16 producers, to the same with `wake_workers=False`", "", f"{ratio:.2f}"))
     for option, ratios in results[plan.OLD_SNAPSHOT.key][0].items():
@@ -103,6 +104,19 @@ def scale(results, figure):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
         rows.append((work, *(f"{value:.2g}" for value in values)))
     return table(("Work", *plan.ENGINES), *rows)
+
+
+def _behind_done(results):
+    figures = [results[plan.behind_done(engine).key][0] for engine in plan.ENGINES]
+    work = f"Claim + ack behind {plan.DONE:,} done jobs, to the same with 1,000"
+    yield (work, *(f"{median(each['claims']):.2f}" for each in figures))
+    for work, key in (
+        ("The counts of `alkstore stats`", "stats"),
+        ("The exact counts of `store.queues()`", "exact stats"),
+        ("The dashboard's page of pending jobs", "pending"),
+        ("The dashboard's page of processing jobs", "processing"),
+    ):
+        yield (f"{work}, behind those done jobs", *(f"{each[key]:.3f} s" for each in figures))
 
 
 def churn(results):

@@ -43,12 +43,10 @@ def _two_stores(url):
 def behind(url, crowd, count, rounds):
     """Claim + ack beside a crowd, over the same in a store of 1,000 jobs."""
     with _two_stores(url) as (store, plain):
-        kept = store.queue("q", done_retention_s=86_400, visibility_timeout_s=86_400)
+        kept = store.queue("q", visibility_timeout_s=86_400)
         _fill(kept, count, **({"delay": 86_400} if crowd == "delayed" else {}))
-        while crowd in ("running", "done") and (claims := kept.claim_batch(_FILL)):
-            if crowd == "done":
-                kept.ack_batch(claims)
-                store.maintain()  # as a worker would
+        while crowd == "running" and kept.claim_batch(_FILL):
+            pass
         return _claim_ratios(store, plain, rounds)
 
 

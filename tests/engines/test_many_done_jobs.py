@@ -104,6 +104,7 @@ def calls_of(store):
         **{f"jobs {state}": lambda state=state: queue.jobs(state=state) for state in (*STATES, "done")},
         **{f"small {state}": lambda state=state: store.queue("small").jobs(state=state) for state in (*STATES, "done")},
         **{f"find {state}": lambda state=state: store.find_jobs(state=state).count() for state in STATES},
+        "a late page of done jobs": lambda: queue.jobs(state="done", after=admin.last_job_id() - 200),
         "exact stats": queue.stats,
     }
 
@@ -121,13 +122,14 @@ def test_only_an_exact_count_grows_with_the_done_jobs(store, database, engine, w
         add_others(store, "q")
         Admin(store).backfill()  # maintenance reads each new job once
         if engine == "postgres":
-            database.connect(autocommit=True).execute(f"VACUUM {'ANALYZE' if analysed else ''} {database.table('jobs')}")
+            database.connect(autocommit=True).execute(
+                f"VACUUM {'ANALYZE' if analysed else ''} {database.table('jobs')}"
+            )
         elif analysed:
             database.execute("ANALYZE")
         measured.append({name: work(call) for name, call in calls_of(store).items()})
 
     before, after = measured
-    print({name: (before[name], after[name]) for name in before})
     grown = {name: (before[name], after[name]) for name in before if after[name] > 1.5 * before[name] + 30}
     assert grown.keys() == {"exact stats"}, grown
 

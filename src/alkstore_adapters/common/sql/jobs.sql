@@ -151,10 +151,6 @@ SELECT {job_columns_cut} FROM {@jobs} WHERE id {in_ids} AND phase IN ('ready', '
 SELECT {job_columns_cut} FROM {@jobs} {by jobs_processing}
 WHERE queue = :queue AND phase = 'processing' AND id + 0 > :after ORDER BY id + 0 LIMIT CAST(:n AS bigint);
 
--- name: page_of_done (reads)
-SELECT {job_columns_cut} FROM {@jobs} {by jobs_done}
-WHERE queue = :queue AND phase = 'done' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
-
 -- name: page_of_dead (reads)
 SELECT {job_columns_cut} FROM {@jobs} {by jobs_dead}
 WHERE queue = :queue AND phase = 'dead' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);

@@ -106,3 +106,8 @@ WHERE relname = 'jobs' AND relnamespace = (SELECT oid FROM pg_catalog.pg_namespa
 
 -- name: vacuum (writes)
 VACUUM (SKIP_LOCKED) {@jobs};
+
+-- name: page_of_done (reads)
+-- With `queue = :queue`, the primary key has the right order too, and the planner walks it past other queues' done jobs.
+SELECT {job_columns_cut} FROM {@jobs} {by jobs_done}
+WHERE (queue, id) > (:queue, :after) AND queue <= :queue AND phase = 'done' ORDER BY queue, id LIMIT CAST(:n AS bigint);

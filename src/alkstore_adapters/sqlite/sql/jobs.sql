@@ -87,3 +87,7 @@ WHERE id {in_ids} AND token = :token RETURNING id + 0, :token;
 
 -- name: extend_lease (writes)
 UPDATE {@jobs} SET claim_expires_at = max(claim_expires_at, {now} + :lease) WHERE id = :id AND token = :token;
+
+-- name: page_of_done (reads)
+SELECT {job_columns_cut} FROM {@jobs} {by jobs_done}
+WHERE queue = :queue AND phase = 'done' AND id > :after ORDER BY id LIMIT CAST(:n AS bigint);
