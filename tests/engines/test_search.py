@@ -59,13 +59,13 @@ def test_a_search_that_runs_out_of_time_goes_on_from_its_cursor(admin, queue, si
     assert admin.count_matches(EVERY, budget_s=0) == (100, False)
 
 
-def test_a_search_for_dead_jobs_looks_at_no_others_unless_there_are_many_queues(store, admin, queue):
+def test_a_search_for_dead_jobs_looks_at_no_others(store, admin, queue):
     queue.enqueue_many([0] * 200)
     dead = [kill(store.queue(f"q{n}"), 0) for n in range(3)]
     assert admin.search(JobFilter(state=JobState.DEAD)).looked_at == 3
     dead += [kill(store.queue(f"q{n}"), 0) for n in range(51)]
     page = admin.search(JobFilter(state=JobState.DEAD), limit=100)
-    assert (ids(page.jobs), page.looked_at) == (dead[::-1], 254)
+    assert (ids(page.jobs), page.looked_at) == (dead[::-1], 54)
 
 
 def test_each_group_of_dead_jobs_is_a_filter(store, admin, queue):
