@@ -74,12 +74,11 @@ UNION ALL SELECT 'halted_keys', count(DISTINCT sequence_key), NULL FROM {@jobs} 
     WHERE queue = :queue AND phase = 'dead' AND halts IS TRUE
 UNION ALL SELECT 'processing', count(*), NULL FROM {@jobs} {by jobs_processing}
     WHERE queue = :queue AND phase = 'processing'
--- One of these two counts nothing. The first alone would do, but a LIMIT slows a count of every row.
-UNION ALL SELECT 'done', count(*), NULL FROM (
-    SELECT 1 FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done' LIMIT COALESCE(CAST(:done_limit AS bigint), 0)
-) AS limited
-UNION ALL SELECT 'done', count(*), NULL FROM {@jobs} {by jobs_done}
-    WHERE CAST(:done_limit AS bigint) IS NULL AND queue = :queue AND phase = 'done'
+-- A LIMIT would keep Postgres from counting every done job in parallel.
+UNION ALL SELECT 'done', CASE WHEN CAST(:done_limit AS bigint) IS NULL
+    THEN (SELECT count(*) FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done')
+    ELSE (SELECT count(*) FROM (SELECT 1 FROM {@jobs} {by jobs_done} WHERE queue = :queue AND phase = 'done'
+        LIMIT CAST(:done_limit AS bigint)) AS limited) END, NULL
 UNION ALL SELECT 'dead', count(*), NULL FROM {@jobs} {by jobs_dead} WHERE queue = :queue AND phase = 'dead';
 
 -- name: queue_names (reads)
