@@ -22,6 +22,13 @@ SCHEDULE_JOB_FIELDS = [
     "done_retention",
 ]
 SCHEDULE_FIELDS = ["name", "spec", "tz", "catch_up", "next_fire_at", "paused"]
+# Most claimed jobs have only these fields. A driver's time goes by the column, so a fast claim returns the rest in one.
+USUAL_FIELDS = [
+    *("id", "queue", "phase", "token", "attempts", "priority", "max_attempts", "visibility_timeout", "backoff_base"),
+    *("done_retention", "created_at", "run_at", "first_run_at", "claimed_at", "claim_expires_at", "worker_id"),
+    *("source", "task", "payload"),
+]
+RARE_FIELDS = [name for name in JobRow._fields if name not in USUAL_FIELDS]
 
 
 def _columns_and_values(prefix: str, names: Iterable[str]) -> dict[str, str]:
@@ -38,6 +45,8 @@ REQUIRED_FIELDS = [name for name in _COPIED if name not in OPTIONAL_FIELDS]
 COLUMN_LISTS = {
     "step_columns": ", ".join(StepRow._fields),
     "job_columns": _job_columns(),
+    "usual_columns": ", ".join(USUAL_FIELDS),
+    "rare_columns": ", ".join(RARE_FIELDS),
     "job_columns_no_payload": _job_columns(payload="''", result="NULL"),
     # The whole job if :cut is NULL. Otherwise it has no result or history, and its payload is cut to that length.
     "job_columns_cut": _job_columns(

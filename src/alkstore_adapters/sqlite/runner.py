@@ -71,7 +71,8 @@ class SqliteRunner:
         if is_read(step):
             step = self.read(op, step, deadline)
         if type(step) is not Done:
-            self._check_no_deadlock()
+            if self.in_transaction:
+                self._check_no_deadlock()
             step = self.write(op, step, deadline)
         result: T = step.value
         return result
@@ -94,8 +95,7 @@ class SqliteRunner:
             self._acquire_writer(deadline)
             try:
                 step = self.finish(op, step, deadline)
-                if self.writer.in_transaction:
-                    self.writer.commit()
+                self.writer.commit()
             finally:
                 self.writer.release()
         except FAILURES as error:
@@ -106,7 +106,9 @@ class SqliteRunner:
         self.lifecycle.check_open()
         self.writer.acquire(deadline)
         try:
-            self.check_open()  # again, since the store may have closed during the wait
+            if self.lifecycle.closed_because is not None:  # it has closed during the wait
+                self.lifecycle.check_open()
+            self.file.check_identity()
             if self._writes % WRITES_BETWEEN_CHECKS == 0:
                 forget_misleading_statistics(self.writer, deadline)
             self._writes += 1
@@ -130,9 +132,9 @@ class SqliteRunner:
                 if not writer.in_transaction:
                     writer.begin(deadline)
                 step = advance(op)
-            elif step.query.kind == "locks" and not atomic:
+            elif (kind := step.query.kind) == "locks" and not atomic:
                 raise needs_atomic(step)
-            elif step.query.kind == "inserts":
+            elif kind == "inserts":
                 step = advance(op, writer.execute(step.bind, deadline, insert_one))
             else:
                 step = advance(op, writer.execute(step.bind, deadline))

@@ -5,13 +5,12 @@ import random
 import socket
 
 _HOST = socket.gethostname()
-_random = random.SystemRandom()
-draw = _random.random
+draw = random.SystemRandom().random
 
 
 def new_token() -> int:
     """Never 0, which means unclaimed."""
-    return _random.getrandbits(63) | 1
+    return int.from_bytes(os.urandom(8)) >> 1 | 1
 
 
 def default_worker_id() -> str:

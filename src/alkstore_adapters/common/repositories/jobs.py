@@ -4,12 +4,12 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from attrs import field, frozen
 
-from alkstore_adapters.common.columns import OPTIONAL_FIELDS, REQUIRED_FIELDS
+from alkstore_adapters.common.columns import OPTIONAL_FIELDS, RARE_FIELDS, REQUIRED_FIELDS, USUAL_FIELDS
 from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.limits import to_control
@@ -26,6 +26,9 @@ from alkstore_domain.units import Micros
 from alkstore_domain.validation import INT32_MAX, INT64_MAX
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
+# These put a fast claim's columns in the order of `JobRow`.
+_from_usual = itemgetter(*(USUAL_FIELDS.index(name) if name in USUAL_FIELDS else -1 for name in JobRow._fields))
+_from_all = itemgetter(*map([*USUAL_FIELDS, *RARE_FIELDS].index, JobRow._fields))
 _optional_part = attrgetter("due", *OPTIONAL_FIELDS)
 _LOWEST = -INT32_MAX - 1
 _PLAIN = _optional_part(QUEUE_DEFAULTS)
@@ -105,7 +108,7 @@ class SqlJobClaims(Repository):
 
     def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
         query = self._claim_one if request.n == 1 else self._sql["claim_fast"]
-        return in_claim_order((yield Statement(query, claim_params(request))))
+        return fast_claimed((yield Statement(query, claim_params(request))))
 
     def lock_ready(
         self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
@@ -138,9 +141,16 @@ def lock_ready_params(request: ClaimRequest, now: Micros, excluded: Collection[P
     return claim_params(request) | {"at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
 
 
+def fast_claimed(rows: Rows) -> list[JobRow]:
+    """The rows have the usual columns, and then the rare ones as a JSON array, or NULL if none is set."""
+    return in_claim_order(
+        [_from_usual(row) if row[-1] is None else _from_all((*row[:-1], *json.loads(row[-1]))) for row in rows]
+    )
+
+
 def in_claim_order(rows: Rows) -> list[JobRow]:
     """RETURNING promises no order."""
-    return sorted(map(_job_row, rows), key=claim_order) if len(rows) > 1 else _job_rows(rows)
+    return sorted(map(_job_row, rows), key=claim_order) if len(rows) > 1 else list(map(_job_row, rows))
 
 
 class SqlJobCompletions(Repository):

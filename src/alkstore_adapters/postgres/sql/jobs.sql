@@ -39,7 +39,7 @@ WHERE ctid = ANY (ARRAY(
         AND phase = (SELECT 'ready'))  -- the subquery hides jobs_ready from the planner, which leaves jobs_keyed
     ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED
 ))
-RETURNING {job_columns};
+RETURNING {usual_columns}, CASE WHEN num_nonnulls({rare_columns}) > 0 THEN CAST(json_build_array({rare_columns}) AS text) END;
 
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs}

@@ -44,7 +44,7 @@ AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_fair}
 AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
-RETURNING {job_columns};
+RETURNING {usual_columns}, CASE WHEN COALESCE({rare_columns}) IS NOT NULL THEN json_array({rare_columns}) END AS rare;
 
 -- name: claim_one_fast (writes)
 -- claim_fast for one job. Unlike `id IN`, `id =` needs no temporary table, which saves a tenth of the time.
@@ -67,7 +67,7 @@ AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_fair}
 AND NOT EXISTS (SELECT 1 FROM {@gates} WHERE queue = :queue)
 AND NOT EXISTS (SELECT 1 FROM {@jobs} {by jobs_keyed}
     WHERE queue = :queue AND phase = 'ready' AND concurrency_key IS NOT NULL AND ended_at IS NULL)
-RETURNING {job_columns};
+RETURNING {usual_columns}, CASE WHEN COALESCE({rare_columns}) IS NOT NULL THEN json_array({rare_columns}) END AS rare;
 
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs} {by jobs_ready}

@@ -105,8 +105,9 @@ class Writer(LockedConnection):
         self.execute(lambda: ("BEGIN IMMEDIATE", ()), deadline)
 
     def commit(self) -> None:
-        assert self.connection is not None
-        self.connection.execute("COMMIT")
+        """A single statement begins no transaction, and has committed by itself."""
+        if self.connection is not None and self.connection.in_transaction:
+            self.connection.execute("COMMIT")
 
     def interrupt(self) -> None:
         """Abort the running statement. Any thread may call it."""

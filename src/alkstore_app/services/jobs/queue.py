@@ -37,6 +37,7 @@ class QueueService(Generic[T]):
         self.name = template.queue
         self.template = template
         self.codec = codec
+        self._job_topics = (Topic("jobs", self.name),)
         self._last_claim_found_work = False
         self._last_checked: tuple[object, object, object, tuple[int, str | None, float]] | None = None
 
@@ -46,12 +47,9 @@ class QueueService(Generic[T]):
         )
 
     def enqueue(self, payloads: Iterable[T], opts: EnqueueOpts, tx: object) -> Op[list[int]]:
-        jobs = (
-            unwrap(self.new_jobs(payloads, opts))
-            if opts
-            else self.template.with_payloads(unwrap(self.codec.encode_all(payloads)))
-        )
-        return enqueue(self.ports, jobs, tx)
+        if opts:
+            return enqueue(self.ports, unwrap(self.new_jobs(payloads, opts)), tx)
+        return enqueue(self.ports, self.template.with_payloads(unwrap(self.codec.encode_all(payloads))), tx)
 
     def claim(
         self, n: int, worker_id: str | None, timeout: Duration | None, stop: Stop | None = None
@@ -68,8 +66,8 @@ class QueueService(Generic[T]):
         request = ClaimRequest(self.name, count, worker or entropy.default_worker_id(), entropy.new_token())
         if request.n == 0:
             return []
-        poll, topics = partial(try_claim, self.ports, request), (Topic("jobs", self.name),)
-        waiting = wait_for(poll, topics, timeout_s, expect_work=self._last_claim_found_work, stop=stop)
+        poll = partial(try_claim, self.ports, request)
+        waiting = wait_for(poll, self._job_topics, timeout_s, expect_work=self._last_claim_found_work, stop=stop)
         jobs = yield from undo_if_interrupted(waiting, partial(undo_claim, self.ports, request))
         # After a job with one of these keys the next claim needs the slow path, so trying the fast one is a waste.
         self._last_claim_found_work = jobs is not None and not (jobs[-1].fair_key or jobs[-1].sequence_key)
