@@ -122,6 +122,15 @@ def test_a_claim_on_postgres(postgres_database, clock, statistics, path):
     assert "jobs_ready" in indexes
 
 
+def test_a_workers_acks_use_the_primary_key_on_postgres(postgres_database, clock, statistics):
+    ports = crowd(postgres_database, clock, statistics)
+    running, _ = run_on_postgres(postgres_database, try_claim(ports, ClaimRequest("q", 5, "w", 1), expect_work=True))
+    turn = ports.ack_and_claim(list(map(transitions.ack, running)), ClaimRequest("q", 5, "w", 2))
+    (written, claimed), indexes = run_on_postgres(postgres_database, turn)
+    assert (len(written.applied), len(claimed)) == (5, 5)
+    assert {"jobs_pkey", "jobs_ready"} <= indexes
+
+
 def test_an_edit_uses_the_primary_key_on_sqlite(sqlite_database, clock, statistics):
     changed, plans, steps = run_on_sqlite(sqlite_database, cancel(crowd(sqlite_database, clock, statistics)))
     assert changed == 2

@@ -46,6 +46,7 @@ COLUMN_LISTS = {
     "step_columns": ", ".join(StepRow._fields),
     "job_columns": _job_columns(),
     "usual_columns": ", ".join(USUAL_FIELDS),
+    "usual_nulls": ", ".join("NULL" for _ in USUAL_FIELDS),
     "rare_columns": ", ".join(RARE_FIELDS),
     "job_columns_no_payload": _job_columns(payload="''", result="NULL"),
     # The whole job if :cut is NULL. Otherwise it has no result or history, and its payload is cut to that length.

@@ -1,5 +1,6 @@
 """What Postgres does differently from the common repositories."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -24,7 +25,9 @@ from alkstore_adapters.postgres.cursor import CursorClaims
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.migration_steps import online_script, quote
 from alkstore_adapters.postgres.wakeups.notifier import channel
-from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, Transition
+from alkstore_domain.jobs.claim import ClaimRequest
+from alkstore_domain.jobs.job import ClaimKey, JobRow
+from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.locks import LockLease
 from alkstore_domain.monitoring.doctor import EngineStatus, OldTransaction, PreparedTransaction
 from alkstore_domain.notifications import Notification
@@ -42,12 +45,14 @@ _pack = "\n".join
 
 
 def make_ports(sql: Queries, schema: str, encoding: Encoding, *, exact_order: bool) -> Ports:
-    claims = jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"])
+    exact, completions = jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"]), PostgresJobCompletions(sql, encoding)
+    claims = exact if exact_order else CursorClaims(sql, exact)
     return Ports(
         now=partial(jobs.read_clock, sql),
         inserts=PostgresJobInserts(sql),
-        claims=claims if exact_order else CursorClaims(sql, claims),
-        completions=PostgresJobCompletions(sql, encoding),
+        claims=claims,
+        completions=completions,
+        ack_and_claim=completions.ack_and_claim if exact_order else partial(jobs.ack_then_claim, completions, claims),
         jobs=jobs.SqlJobs(sql),
         search=SqlJobSearch(sql),
         maintenance=PostgresJobMaintenance(sql, schema),
@@ -93,8 +98,23 @@ class PostgresJobCompletions(jobs.SqlJobCompletions):
     def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
         return self._write(_batch(self._sql["extend_lease_batch"], extensions, attrgetter("lease")), extensions)
 
+    def ack_and_claim(self, acks: Sequence[Transition], request: ClaimRequest) -> Op[tuple[BatchResult, list[JobRow]]]:
+        """One round trip, where a transaction would take four."""
+        rows = yield self._sql["ack_and_claim"](
+            ids=to_json([ack.job.id for ack in acks]),
+            tokens=to_json([ack.job.token for ack in acks]),
+            kept=to_json({f"{ack.job.id} {ack.job.token}": ack.result for ack in acks if type(ack) is SetState}),
+            **jobs.claim_params(request),
+        )
+        # The acks come back in the row that has no job.
+        (places,) = (json.loads(row[-1]) for row in rows if row[0] is None)
+        written = yield from self._outcome({acks[place - 1].job.claim_key for place in places}, acks)
+        return written, jobs.fast_claimed([row for row in rows if row[0] is not None])
+
     def _write(self, statement: Statement, commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
-        applied = set((yield statement)) if commands else set()
+        return (yield from self._outcome(set((yield statement)) if commands else set(), commands))
+
+    def _outcome(self, applied: set[ClaimKey], commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
         if len(applied) == len(commands):
             return BatchResult(applied, set())
         return BatchResult(applied, (yield from self.still_held({each.job.claim_key for each in commands} - applied)))

@@ -41,11 +41,13 @@ _NOTIFICATIONS_KEPT_S = 60
 
 
 def make_ports(sql: Queries, path: str) -> Ports:
+    claims, completions = jobs.SqlJobClaims(sql, claim_one=sql["claim_one_fast"]), SqliteJobCompletions(sql)
     return Ports(
         now=partial(jobs.read_clock, sql),
         inserts=SqliteJobInserts(sql),
-        claims=jobs.SqlJobClaims(sql, claim_one=sql["claim_one_fast"]),
-        completions=SqliteJobCompletions(sql),
+        claims=claims,
+        completions=completions,
+        ack_and_claim=partial(jobs.ack_then_claim, completions, claims),
         jobs=jobs.SqlJobs(sql),
         search=SqlJobSearch(sql),
         maintenance=SqliteJobMaintenance(sql),

@@ -14,7 +14,7 @@ from alkstore_app.runtime.outage import OutageBackoff
 from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.runtime.runtime import Runtime
 from alkstore_app.services.jobs.claim import try_claim, unclaim_all
-from alkstore_app.services.jobs.complete import complete_skip_locked, write_or_fail
+from alkstore_app.services.jobs.complete import ack_and_claim, complete_skip_locked, write_or_fail
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.completions import Completions, LastClaim
 from alkstore_app.worker.failure_hook import FailureHookCall, failure_hook_call
@@ -25,6 +25,7 @@ from alkstore_app.worker.pool import HandlerPool
 from alkstore_domain.errors import DatabaseError
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import ClaimKey, JobRow
+from alkstore_domain.jobs.transitions import Transition, are_simple_acks
 from alkstore_domain.monitoring.records import AttemptOutcome, attempt_outcome
 from alkstore_domain.monitoring.task_stats import TaskTally
 from alkstore_domain.ports.jobs import BatchResult
@@ -142,9 +143,9 @@ class Dispatcher:
         return action.kind != "exit"
 
     def _work(self, batch: list[Completion], fetch: Fetch | None) -> None:
-        began = time.monotonic()
+        began, changes = time.monotonic(), [completion.transition for completion in batch]
         try:
-            written, found = self._runtime.run(self._write_and_claim(batch, fetch))
+            written, found = self._runtime.run(self._write_and_claim(changes, fetch))
         except DatabaseError:
             self._completions.remove_batch(batch)
             self._completions.failed.extend(batch)
@@ -154,12 +155,14 @@ class Dispatcher:
             raise
         commit_s = time.monotonic() - began
         self._completions.remove_batch(batch)
-        if fetch is not None:
+        if fetch is not None and found is not None:
             self._failing_queues.discard(fetch.poll.queue)
         self._record(batch, written)
         if fetch is None:
             return
-        if isinstance(found, NotYet):
+        if found is None:  # the fast claim took nothing, so a whole one finds out why
+            self._work([], fetch._replace(poll=fetch.poll._replace(expect_work=False)))
+        elif isinstance(found, NotYet):
             self._poller.found_nothing(fetch, found)
         else:
             claimed, to_start = found
@@ -170,20 +173,25 @@ class Dispatcher:
             self._pool.start(attempts, self.finished)
 
     def _write_and_claim(
-        self, batch: list[Completion], fetch: Fetch | None
-    ) -> Op[tuple[BatchResult, tuple[Sequence[JobRow], Sequence[JobRow]] | NotYet]]:
-        ports = self._runtime.ports
-        written = BatchResult(set(), set())
-        if batch:
-            if fetch is not None:
-                yield ATOMIC
-            written = yield from complete_skip_locked(ports, [completion.transition for completion in batch])
+        self, changes: list[Transition], fetch: Fetch | None
+    ) -> Op[tuple[BatchResult, tuple[Sequence[JobRow], Sequence[JobRow]] | NotYet | None]]:
+        """Returns what was written, and the jobs that were claimed with those of them to start."""
+        ports, written = self._runtime.ports, BatchResult(set(), set())
         if fetch is None:
-            return written, NotYet()
+            return (yield from complete_skip_locked(ports, changes)), None
         request = ClaimRequest(fetch.poll.queue, fetch.n, self._worker_id, entropy.new_token(), fetch.skip_rescued)
-        claimed = yield from try_claim(ports, request, fetch.poll.expect_work, self.held)
-        if isinstance(claimed, NotYet):
-            return written, claimed
+        claimed: list[JobRow] | NotYet
+        if changes and fetch.poll.expect_work and are_simple_acks(changes):
+            written, claimed = yield from ack_and_claim(ports, changes, request)
+            if not claimed:
+                return written, None
+        else:
+            if changes:
+                yield ATOMIC
+                written = yield from complete_skip_locked(ports, changes)
+            claimed = yield from try_claim(ports, request, fetch.poll.expect_work, self.held)
+            if isinstance(claimed, NotYet):
+                return written, claimed
         to_start, surplus = fetch_policy.split_claimed(claimed)
         if surplus:
             yield from unclaim_all(ports, surplus)

@@ -20,7 +20,7 @@ Invariants:
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from attrs import evolve, frozen
@@ -136,6 +136,17 @@ def ack(job: JobRow, result: str | None = None) -> Transition:
     if job.done_retention == 0:
         return DeleteJob(job, Reason.DONE, result)
     return SetState(job, Reason.DONE, "done", job.attempts, result=result)
+
+
+def are_simple_acks(batch: Iterable[Transition]) -> bool:
+    """Whether each only ends its own job well: it has no progress to write, and concerns no key, step or parent."""
+    for each in batch:
+        job = each.job
+        if each.reason is not Reason.DONE or job.concurrency_key or job.sequence_key or job.fair_key:
+            return False
+        if job.parent_id or job.is_workflow or job.progress:
+            return False
+    return True
 
 
 def retry(job: JobRow, error: object, delay: Micros | None, draw: float, reason: Reason = Reason.FAILED) -> SetState:

@@ -7,7 +7,7 @@ from typing import Protocol
 from attrs import frozen
 
 from alkstore_domain.ports.copying import Side, Tables
-from alkstore_domain.ports.jobs import JobClaims, JobCompletions, JobInserts, JobMaintenance, Jobs
+from alkstore_domain.ports.jobs import AckAndClaim, JobClaims, JobCompletions, JobInserts, JobMaintenance, Jobs
 from alkstore_domain.ports.limits import ConcurrencyKeys, Fairness, QueueControls, RateLimits, Sequences
 from alkstore_domain.ports.locks import Locks
 from alkstore_domain.ports.monitoring import AdminQueries, Introspection, WorkerRegistry
@@ -32,6 +32,7 @@ class Ports:
     inserts: JobInserts
     claims: JobClaims
     completions: JobCompletions
+    ack_and_claim: AckAndClaim
     jobs: Jobs
     search: JobSearch
     maintenance: JobMaintenance

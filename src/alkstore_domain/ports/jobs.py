@@ -67,6 +67,11 @@ class JobCompletions(Protocol):
     def still_held(self, claims: set[ClaimKey]) -> Op[set[ClaimKey]]: ...
 
 
+class AckAndClaim(Protocol):
+    def __call__(self, acks: Sequence[Transition], request: ClaimRequest) -> Op[tuple[BatchResult, list[JobRow]]]:
+        """`complete_skip_locked` and then `claim_fast`, in one commit. Each transition must be an ack."""
+
+
 class Jobs(Protocol):
     """Reading jobs, and writing an `Edit`."""
 

@@ -20,7 +20,7 @@ from alkstore_domain.jobs.job import ClaimKey, JobRow, JobState, pending_phase
 from alkstore_domain.jobs.options import QUEUE_DEFAULTS, Alike, NewJob
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
 from alkstore_domain.limits.concurrency import Candidate, Partition
-from alkstore_domain.ports.jobs import Unexamined
+from alkstore_domain.ports.jobs import BatchResult, JobClaims, JobCompletions, Unexamined
 from alkstore_domain.ports.runner import ATOMIC, Op, Rows
 from alkstore_domain.units import Micros
 from alkstore_domain.validation import INT32_MAX, INT64_MAX
@@ -182,6 +182,13 @@ class SqlJobCompletions(Repository):
                 if is_plain_ack(each) and not each.result and each.job.token == token
             ]
         return query(ids=to_json(ids), token=token) if len(ids) == len(transitions) else None
+
+
+def ack_then_claim(
+    completions: JobCompletions, claims: JobClaims, acks: Sequence[Transition], request: ClaimRequest
+) -> Op[tuple[BatchResult, list[JobRow]]]:
+    yield ATOMIC
+    return (yield from completions.complete_skip_locked(acks)), (yield from claims.claim_fast(request))
 
 
 def is_plain_ack(transition: Transition) -> bool:

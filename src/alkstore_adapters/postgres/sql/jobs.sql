@@ -86,6 +86,45 @@ WITH held AS MATERIALIZED (
 )
 SELECT id, token FROM held;
 
+-- name: ack_and_claim (writes)
+-- Acks, and then claim_fast, word for word. :kept is {"id token": result} for the jobs that become done.
+-- The others are deleted. One more row, with no job, lists the places in :ids of the acks that were written.
+WITH held AS MATERIALIZED (
+    SELECT job.* FROM unnest(
+        CAST(translate(:ids, '[]', '{}') AS bigint[]), CAST(translate(:tokens, '[]', '{}') AS bigint[])
+    ) WITH ORDINALITY AS ack (id, token, place), LATERAL (
+        SELECT ctid AS address, ack.place, CAST(:kept AS jsonb) ? (id || ' ' || token) AS is_kept FROM {@jobs}
+        WHERE id = ack.id AND token = ack.token FOR UPDATE SKIP LOCKED
+    ) AS job
+), deleted AS (
+    DELETE FROM {@jobs} WHERE ctid = ANY (ARRAY(SELECT address FROM held WHERE NOT is_kept))
+), done AS (
+    UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
+        ended_at = {now}, delete_at = {now} + done_retention, result = CAST(:kept AS jsonb) ->> (id || ' ' || token)
+    WHERE ctid = ANY (ARRAY(SELECT address FROM held WHERE is_kept))
+), claimed AS (
+    UPDATE {@jobs}
+    SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
+        claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
+        AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
+        AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'processing' AND claim_expires_at <= {now})
+        AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND expires_at <= {now} AND token = 0 AND ended_at IS NULL)
+        AND NOT EXISTS (SELECT FROM {@vacancies} WHERE queue = :queue AND due_at <= {now})
+        AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND fair_key IS NOT NULL AND phase = 'parked'
+            AND blocked IS NOT TRUE)
+        AND NOT EXISTS (SELECT FROM {@gates} WHERE queue = :queue)
+        AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND concurrency_key IS NOT NULL AND ended_at IS NULL
+            AND phase = (SELECT 'ready'))
+        ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING {usual_columns}, CASE WHEN num_nonnulls({rare_columns}) > 0
+        THEN CAST(json_build_array({rare_columns}) AS text) END
+)
+SELECT * FROM claimed
+UNION ALL SELECT {usual_nulls}, (SELECT CAST(COALESCE(json_agg(place), '[]') AS text) FROM held);
+
 -- name: extend_lease_batch (writes)
 -- :batch is {id: {token: lease}}.
 UPDATE {@jobs}

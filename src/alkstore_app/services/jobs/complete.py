@@ -8,6 +8,7 @@ from alkstore_app.services.limits.concurrency import add_rechecks
 from alkstore_app.services.workflows.links import after_transitions
 from alkstore_domain.errors import DatabaseError, is_permanent
 from alkstore_domain.jobs import transitions
+from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import ENDED, JobRow
 from alkstore_domain.jobs.transitions import ExtendLease, SetState, Transition
 from alkstore_domain.limits import concurrency
@@ -56,6 +57,15 @@ def complete_skip_locked(ports: Ports, batch: Sequence[Transition]) -> Op[BatchR
                 yield from _release_slot(ports, job)
     yield from _topics(batch)
     return result
+
+
+def ack_and_claim(
+    ports: Ports, acks: Sequence[Transition], request: ClaimRequest
+) -> Op[tuple[BatchResult, list[JobRow]]]:
+    """For a batch that `are_simple_acks`. It claims nothing if the queue needs the slow path."""
+    written_and_claimed = yield from ports.ack_and_claim(acks, request)
+    yield from _topics(acks)
+    return written_and_claimed
 
 
 def complete_all(ports: Ports, batch: Sequence[Transition]) -> Procedure[int]:

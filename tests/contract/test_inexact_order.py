@@ -8,6 +8,8 @@ from tests.support.jobs import run, seconds
 from tests.support.old_snapshots import hold_snapshot, notice_snapshot
 from tests.support.waiting import in_background
 
+pytestmark = pytest.mark.contract(version="1.1.0", adr=38)
+
 
 @pytest.fixture
 def loose(open_store, database, clock):
