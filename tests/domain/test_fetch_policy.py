@@ -20,7 +20,11 @@ JOB, RESCUED = job_row(id=1), job_row(id=2, attempts=2, reason=Reason.LEASE_EXPI
 
 
 def serving(*queues, **fields):
-    return FetchState(tuple(QueuePoll(queue, EAGER)._replace(**fields) for queue in queues), EAGER)
+    return FetchState(tuple(QueuePoll(queue, EAGER)._replace(**fields) for queue in queues), EAGER, places(queues))
+
+
+def places(queues):
+    return {queue: place for place, queue in enumerate(queues)}
 
 
 def next_action(state, now=NOW, free=10, finished=0, **others):
@@ -37,7 +41,7 @@ def after_finding_nothing(state, due_in_s=None, blocked=False):
 
 @given(st.lists(st.floats(0, 2 * NOW), max_size=5), st.integers(0, 50), st.integers(0, 50))
 def test_a_worker_writes_what_has_finished_claims_only_what_fits_or_else_waits(instants, free, finished):
-    state = FetchState(tuple(QueuePoll(str(n), EAGER, at) for n, at in enumerate(instants)), EAGER)
+    state = FetchState(tuple(QueuePoll(str(n), EAGER, at) for n, at in enumerate(instants)), EAGER, {})
     kind, fetch, wait_s = next_action(state, free=free, finished=finished)
     assert (fetch is not None) == (free > 0 and any(at <= NOW for at in instants))
     assert fetch is None or (1 <= fetch.n <= free and fetch.poll.poll_at <= NOW)
@@ -45,9 +49,9 @@ def test_a_worker_writes_what_has_finished_claims_only_what_fits_or_else_waits(i
     assert (0 < wait_s <= MAX_POLL_S) == (kind == "wait")
 
 
-def test_a_new_worker_polls_each_queue_at_once_in_order():
-    state = fetch_policy.initial("ab", 0.01)
-    assert state == serving("a", "b")
+def test_a_new_worker_polls_its_only_queue_at_once():
+    state = fetch_policy.initial("a", 0.01)
+    assert state == serving("a")
     assert next_action(state, now=0.0, free=1) == NextAction("work", Fetch(state.queues[0], 1, skip_rescued=False))
 
 
@@ -66,8 +70,8 @@ def test_an_empty_queue_leaves_its_share_to_the_others():
 
 
 def test_work_is_expected_only_after_a_claim_that_found_some():
-    assert after_claiming(serving("a", backoff=SLOW), JOB) == serving("a", expect_work=True)
-    slower = serving("a", backoff=PollBackoff(0.03), poll_at=NOW + 0.01)
+    assert after_claiming(serving("a", backoff=SLOW), JOB) == serving("a", expect_work=True)._replace(last_polled="a")
+    slower = serving("a", backoff=PollBackoff(0.03), poll_at=NOW + 0.01)._replace(last_polled="a")
     assert after_finding_nothing(serving("a", expect_work=True)) == slower
 
 
@@ -80,8 +84,8 @@ def test_it_waits_until_the_next_job_is_due_unless_it_has_no_free_slot():
 def test_a_wakeup_makes_its_queue_due_and_only_a_matched_one_resets_the_backoff():
     state = serving("a", "b", backoff=SLOW, poll_at=NOW + 1)
     untouched = state.queues[0]
-    assert fetch_policy.after_wakeup(state, "b", True).queues == (untouched, QueuePoll("b", EAGER, expect_work=True))
-    assert fetch_policy.after_wakeup(state, "b", False).queues == (untouched, QueuePoll("b", SLOW))
+    assert fetch_policy.after_wakeup(state, "b").queues == (untouched, QueuePoll("b", EAGER, expect_work=True))
+    assert fetch_policy.after_wakeup(state, None).queues == (QueuePoll("a", SLOW), QueuePoll("b", SLOW))
 
 
 def test_a_burst_ends_once_every_queue_was_found_empty_twice():
@@ -116,7 +120,7 @@ def test_rescued_jobs_are_skipped_during_a_quarantine_and_then_claimed_singly():
 
 
 def test_one_queues_rescued_jobs_do_not_slow_another():
-    state = FetchState((QueuePoll("a", EAGER), QueuePoll("b", EAGER, has_rescued=True)), EAGER)
+    state = FetchState((QueuePoll("a", EAGER), QueuePoll("b", EAGER, has_rescued=True)), EAGER, places("ab"))
     assert next_action(state).fetch.n == 5
 
 

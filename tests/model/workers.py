@@ -69,8 +69,11 @@ class Process:
                 del self.running[run.job.claim_key]
                 self.tell_supervisor(JobEnded(run.job.claim_key))
                 self.finish(run.job, RESULTS[run.does])
-        while (action := self.next_action()).kind == "work":
-            self.work(action.fetch)
+        while (action := self.next_action()).kind != "wait":
+            if action.kind == "survey":
+                self.survey()
+            else:
+                self.work(action.fetch)
 
     def finish(self, job, result):
         self.finished.append(outcomes.for_task(job, "task", result, self.fleet.random.random()))
@@ -78,6 +81,13 @@ class Process:
     def next_action(self):
         free = self.fleet.concurrency - len(self.running)
         return fetch_policy.next_action(self.fetch_state, self.fleet.now_s, free=free, finished=len(self.finished))
+
+    def survey(self):
+        fleet = self.fleet
+        snapshots = {queue: model.snapshot(fleet.store, queue, fleet.now) for queue in fleet.queues}
+        found = fetch_policy.Findings.of(snapshots, len(snapshots))
+        due_in_s = None if found.due_in is None else found.due_in / SECOND
+        self.fetch_state = fetch_policy.after_survey(self.fetch_state, found, due_in_s, fleet.now_s)
 
     def work(self, fetch):
         while self.finished:

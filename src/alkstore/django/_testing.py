@@ -76,6 +76,7 @@ class TestEngine:
 
 class _Polling(WaiterRegistry):
     first_poll_s = 0.01
+    names_topics = False
 
     def connect(self, subscriber: Subscriber) -> NoReturn:
         raise InvalidArgument(

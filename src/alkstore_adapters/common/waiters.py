@@ -61,11 +61,11 @@ class WaiterRegistry:
     def wake(self, topics: set[Topic], *, matched: bool) -> None:
         for wake, wanted in self._waiters.copy().items():
             if not topics.isdisjoint(wanted):
-                wake(matched)
+                wake(topics.intersection(wanted) if matched else ())
 
     def wake_all(self) -> None:
         for wake in self._waiters.copy():
-            wake(False)
+            wake(())
 
 
 class ChannelRegistry:

@@ -14,6 +14,7 @@ from alkstore_domain.ports.wakeups import Topic, WakeCallback
 
 class SqliteWakeups(WaiterRegistry):
     first_poll_s = MAX_POLL_S
+    names_topics = False
 
     def __init__(self, lifecycle: Lifecycle, file: DatabaseFile, sql: Queries) -> None:
         super().__init__(lifecycle)

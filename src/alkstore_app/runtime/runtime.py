@@ -4,7 +4,7 @@ import _thread
 import inspect
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property, partial
 from types import GeneratorType
@@ -20,7 +20,7 @@ from alkstore_app.runtime.transaction import AsyncTransaction, Transaction, arun
 from alkstore_domain.errors import AlkstoreError
 from alkstore_domain.ports.engine import Engine
 from alkstore_domain.ports.runner import AsyncOpenTransaction, Op, adrive, drive, wrong_step
-from alkstore_domain.ports.wakeups import Wakeups
+from alkstore_domain.ports.wakeups import Topic, Wakeups
 from alkstore_domain.store.settings import Settings
 from alkstore_domain.units import Micros, to_micros
 from alkstore_domain.values.codec import Codec
@@ -89,12 +89,15 @@ class _Waiter(Generic[E]):
     def subscribe(self, request: Subscribe) -> float:
         self.unsubscribe()
         self._source = request.source or self._runtime.engine.wakeups
-        self._source.subscribe(request.topics, self.event.set)
+        self._source.subscribe(request.topics, self._wake)
         return self._source.first_poll_s
+
+    def _wake(self, matched: Collection[Topic]) -> None:
+        self.event.set(bool(matched))
 
     def unsubscribe(self) -> None:
         if self._source is not None:
-            self._source.unsubscribe(self.event.set)
+            self._source.unsubscribe(self._wake)
             self._source = None
         if self._stop is not None:
             self._stop.unwatch(self.event.set)

@@ -29,6 +29,7 @@ class NotificationBuffer:
     """The engine's `Subscriber`, and its receivers' `Wakeups`. Each change is one atomic step, so it needs no lock."""
 
     first_poll_s = MAX_POLL_S
+    names_topics = False
 
     def __init__(self, engine: Engine, codec: Codec[Any], channels: Collection[str]) -> None:
         self.channels = channels
@@ -57,7 +58,7 @@ class NotificationBuffer:
 
     def wake(self) -> None:
         for wake in self._receivers.copy():
-            wake(True)
+            wake(())
 
     def subscribe(self, topics: Collection[Topic], wake: WakeCallback) -> None:
         self._receivers.add(wake)

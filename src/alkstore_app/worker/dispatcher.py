@@ -134,6 +134,9 @@ class Dispatcher:
         match action.kind:
             case "work":
                 self._work(batch, action.fetch)
+            case "survey":
+                poller.survey()
+                self._record([], BatchResult(set(), set()))  # this ends an outage
             case "confirm idle" if consumers_are_idle():
                 poller.state = fetch_policy.confirm_idle(poller.state)
             case "confirm idle":

@@ -36,6 +36,12 @@ class JobInserts(Protocol):
 class JobClaims(Protocol):
     def snapshot(self, queue: str) -> Op[QueueSnapshot]: ...
 
+    def snapshots(self, queues: Sequence[str]) -> Op[dict[str, QueueSnapshot]]:
+        """Only their `wait` and `is_blocked` may be relied on."""
+
+    def occupied_queues(self, limit: int) -> Op[list[str]]:
+        """The queues whose snapshots may have a `wait`, with repeats. If `limit` of them differ, there may be more."""
+
     def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
         """Claim in one statement. It takes nothing if the queue `needs_slow_path`."""
 

@@ -9,14 +9,18 @@ class Topic(NamedTuple):
     name: str
 
 
-# Called from any thread. The argument says whether the commit is known to match the subscriber's topics.
-WakeCallback: TypeAlias = Callable[[bool], None]
+# Called from any thread. The argument has those of the subscriber's topics that the commit is known to match.
+WakeCallback: TypeAlias = Callable[[Collection[Topic]], None]
 
 
 class Wakeups(Protocol):
     @property
     def first_poll_s(self) -> float:
         """How soon after a wake-up a waiter must poll again, because the engine may debounce the next ones."""
+
+    @property
+    def names_topics(self) -> bool:
+        """Whether a commit wakes only its own topics' subscribers. If not, it wakes all of them, and matches none."""
 
     def subscribe(self, topics: Collection[Topic], wake: WakeCallback) -> None:
         """Never blocks. `wake` is also called after wake-ups may have been lost, and when the store closes."""

@@ -106,6 +106,18 @@ class SqlJobClaims(Repository):
     def snapshot(self, queue: str) -> Op[QueueSnapshot]:
         return to_snapshot((yield self._sql["queue_snapshot"](queue=queue)))
 
+    def snapshots(self, queues: Sequence[str]) -> Op[dict[str, QueueSnapshot]]:
+        rows = yield self._sql["queue_snapshots"](queues=to_json(queues))
+        return {
+            queue: QueueSnapshot(
+                now, ready is not None, run_at, deadline, expiry, recheck, False, fair, to_control([gate])
+            )
+            for queue, now, ready, run_at, deadline, expiry, recheck, fair, *gate in rows
+        }
+
+    def occupied_queues(self, limit: int) -> Op[list[str]]:
+        return column((yield self._sql["occupied_queues"](n=limit)))
+
     def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
         query = self._claim_one if request.n == 1 else self._sql["claim_fast"]
         return fast_claimed((yield Statement(query, claim_params(request))))

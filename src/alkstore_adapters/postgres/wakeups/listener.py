@@ -33,6 +33,7 @@ class PostgresWakeups(WaiterRegistry):
     """Without a direct connection there is no `factory` and no LISTEN, and waiters only poll."""
 
     first_poll_s = DEBOUNCE_S
+    names_topics = True
 
     def __init__(self, lifecycle: Lifecycle, factory: ConnectionFactory | None, schema: str) -> None:
         super().__init__(lifecycle)
