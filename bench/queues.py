@@ -10,6 +10,7 @@ from bench.contenders.alkstore import make_app
 from bench.workload import PAYLOAD, Tally, child
 from tests.support.waiting import in_background
 
+_COUNTS = (100, 1000)
 _JOBS = 2000
 _IDLE_S = 1.5
 _PINGS = 5
@@ -88,3 +89,13 @@ def deleted_result(url, rounds):
 
         deleted, kept = store.queue("deleted"), store.queue("kept", done_retention_s=60)
         return [latency_s(deleted) / latency_s(kept) for _ in range(rounds)]
+
+
+def rows(url, rounds):
+    """The figures of each round, by the name of their row."""
+    among = dict(zip(_COUNTS, one_busy(url, _COUNTS, rounds), strict=True))
+    return {
+        **{f"One busy queue among {count:,}, to that queue alone": ratios for count, ratios in among.items()},
+        f"An idle worker with {_COUNTS[-1]:,} queues, % of a core": idle(url, _COUNTS[-1], rounds),
+        "Ack to `wait_result`, p50: a deleted job, to a kept one": deleted_result(url, rounds),
+    }

@@ -1,13 +1,11 @@
 """A worker's statements follow the queues that have work, and not the queues that it serves."""
 
 import threading
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 import alkstore
-from alkstore_adapters.common.queries import Statement
 from alkstore_app.api.store import runtime_of
 from alkstore_app.services.jobs.survey import survey
 from alkstore_domain.polling import PollBackoff
@@ -15,18 +13,6 @@ from tests.engines.test_claim_plans import crowd, run_on_postgres, run_on_sqlite
 from tests.support.waiting import in_background, wait_until
 
 NAMES = [f"q{number}" for number in range(1000)]
-
-
-@pytest.fixture
-def statements(monkeypatch):
-    counts, bind = Counter(), Statement.bind
-
-    def counted(statement, *style):
-        counts[statement.query.name] += 1
-        return bind(statement, *style)
-
-    monkeypatch.setattr(Statement, "bind", counted)
-    return counts
 
 
 @pytest.fixture

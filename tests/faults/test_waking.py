@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+import alkstore
 from alkstore_app.runtime import procedures
 from alkstore_domain.polling import PollBackoff
 from tests.support.waiting import in_background, start_waiting
@@ -65,6 +66,28 @@ def test_a_result_wakes_its_waiter_in_another_process(live_store, address, child
 
     assert waiter.result() == "finished"
     worker.result()
+
+
+@pytest.mark.parametrize("route", ["alone", "batch", "mixed batch", "own connection"])
+def test_an_ack_that_deletes_the_job_wakes_its_waiter(live_store, sync_address, database, route):
+    with sync_address.open() as worker:
+        queue = worker.queue("jobs")
+        job_id, *_ = queue.enqueue_many(range(3))
+        together, apart = queue.claim_batch(2), queue.claim_batch(1)
+        waiter = start_waiting(live_store.queue("jobs").wait_result, job_id)
+        time.sleep(0.2)  # A listener that has only just started wakes everyone, which would hide a miss.
+
+        if route == "alone":
+            assert together[0].ack()
+        elif route == "own connection":
+            connection = database.connect()
+            assert together[0].ack(tx=connection)
+            connection.commit()
+        else:
+            assert queue.ack_batch(together if route == "batch" else together + apart) >= 2
+
+        with pytest.raises(alkstore.JobNotFound):
+            waiter.result()
 
 
 @pytest.mark.parametrize("step", ["Subscribe", "Sleep"])

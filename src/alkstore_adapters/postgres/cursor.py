@@ -28,6 +28,7 @@ class CursorClaims:
         self._sql = sql
         self._exact = exact
         self.lock_ready, self.claim, self.claimed_by = exact.lock_ready, exact.claim, exact.claimed_by
+        self.snapshots, self.occupied_queues = exact.snapshots, exact.occupied_queues
         self._local = sql.clock or _monotonic
         self._watch = SnapshotWatch()
         self._claims_since_check = 0

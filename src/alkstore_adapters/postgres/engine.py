@@ -39,6 +39,9 @@ DIALECT = Dialect(
         "for_update": "FOR UPDATE",
         "for_share": "FOR SHARE",
         "in_ids": "= ANY (CAST(translate(:ids, '[]', '{}') AS bigint[]))",  # :ids is a JSON array
+        # 1 if a listener holds the `results_lock`, and otherwise 0. Taking the lock is the one cheap way to tell.
+        "results_are_awaited": "CASE WHEN pg_try_advisory_lock(CAST(:results_lock AS bigint))"
+        " THEN CAST(NOT pg_advisory_unlock(CAST(:results_lock AS bigint)) AS integer) ELSE 1 END",
         "json_each": "json_array_elements_text",
         "json_array": "json_build_array",
         "raw": "text",

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,7 +24,7 @@ from alkstore_adapters.common.repositories.workflows import SqlWaits, SqlWorkflo
 from alkstore_adapters.postgres.cursor import CursorClaims
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.migration_steps import online_script, quote
-from alkstore_adapters.postgres.wakeups.notifier import channel
+from alkstore_adapters.postgres.wakeups.notifier import channel, results_lock
 from alkstore_domain.jobs.claim import ClaimRequest
 from alkstore_domain.jobs.job import ClaimKey, JobRow
 from alkstore_domain.jobs.transitions import DeleteJob, ExtendLease, SetState, Transition
@@ -45,7 +45,8 @@ _pack = "\n".join
 
 
 def make_ports(sql: Queries, schema: str, encoding: Encoding, *, exact_order: bool) -> Ports:
-    exact, completions = jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"]), PostgresJobCompletions(sql, encoding)
+    exact = jobs.SqlJobClaims(sql, claim_one=sql["claim_fast"])
+    completions = PostgresJobCompletions(sql, encoding, results_lock(schema))
     claims = exact if exact_order else CursorClaims(sql, exact)
     return Ports(
         now=partial(jobs.read_clock, sql),
@@ -87,13 +88,28 @@ class PostgresJobInserts(jobs.SqlJobInserts):
 
 @frozen
 class PostgresJobCompletions(jobs.SqlJobCompletions):
-    """Round trips are the cost here, so a batch is one statement."""
+    """Round trips are the cost here, so a batch is one statement.
+
+    A NOTIFY would be another. So a statement that deletes jobs also says whether anyone is waiting for a result.
+    """
 
     _encoding: Encoding
+    _results_lock: int
+
+    def complete(self, transition: Transition) -> Op[bool]:
+        return self._delete(transition.job) if type(transition) is DeleteJob else super().complete(transition)
+
+    def _delete(self, job: JobRow) -> Op[bool]:
+        rows = yield self._sql["delete_claimed"](id=job.id, token=job.token, results_lock=self._results_lock)
+        if rows and rows[0][0]:
+            yield Topic("results", job.queue)
+        return bool(rows)
 
     def complete_skip_locked(self, transitions: Sequence[Transition]) -> Op[BatchResult]:
         usual = self._usual_batch(transitions) if transitions else None
-        return self._write(usual or _batch(self._sql["complete_batch"], transitions, self._command), transitions)
+        statement = usual or _batch(self._sql["complete_batch"], transitions, self._command)
+        statement.params["results_lock"] = self._results_lock
+        return self._write(statement, transitions)
 
     def extend_skip_locked(self, extensions: Sequence[ExtendLease]) -> Op[BatchResult]:
         return self._write(_batch(self._sql["extend_lease_batch"], extensions, attrgetter("lease")), extensions)
@@ -104,15 +120,21 @@ class PostgresJobCompletions(jobs.SqlJobCompletions):
             ids=to_json([ack.job.id for ack in acks]),
             tokens=to_json([ack.job.token for ack in acks]),
             kept=to_json({f"{ack.job.id} {ack.job.token}": ack.result for ack in acks if type(ack) is SetState}),
+            results_lock=self._results_lock,
             **jobs.claim_params(request),
         )
         # The acks come back in the row that has no job.
-        (places,) = (json.loads(row[-1]) for row in rows if row[0] is None)
+        ((places, is_awaited),) = (json.loads(row[-1]) for row in rows if row[0] is None)
+        if is_awaited:
+            yield from _results_of_deleted(acks)
         written = yield from self._outcome({acks[place - 1].job.claim_key for place in places}, acks)
         return written, jobs.fast_claimed([row for row in rows if row[0] is not None])
 
     def _write(self, statement: Statement, commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
-        return (yield from self._outcome(set((yield statement)) if commands else set(), commands))
+        rows = (yield statement) if commands else ()
+        if rows and len(rows[0]) > 2 and any(map(itemgetter(2), rows)):
+            yield from _results_of_deleted(commands)
+        return (yield from self._outcome({row[:2] for row in rows}, commands))
 
     def _outcome(self, applied: set[ClaimKey], commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
         if len(applied) == len(commands):
@@ -124,6 +146,10 @@ class PostgresJobCompletions(jobs.SqlJobCompletions):
             return None
         params = self._encoding.encode(jobs.set_state_params(transition))
         return {name: value for name, value in params.items() if value is not None}
+
+
+def _results_of_deleted(commands: Sequence[Transition | ExtendLease]) -> set[Topic]:
+    return {Topic("results", each.job.queue) for each in commands if type(each) is DeleteJob}
 
 
 def _batch(query: Query, commands: Sequence[Transition | ExtendLease], describe: Callable[[Any], object]) -> Statement:

@@ -47,12 +47,9 @@ WHERE id {in_ids} RETURNING {job_columns};
 -- name: claimed_under_token (reads)
 SELECT {job_columns} FROM {@jobs} {by jobs_processing} WHERE queue = :queue AND phase = 'processing' AND token = :token;
 
--- name: delete_claimed (writes)
--- A claim is found by id and token alone. Naming the phase would let the planner choose a partial index.
-DELETE FROM {@jobs} WHERE id = :id AND token = :token;
-
 -- name: set_state (writes)
 -- `SetState.apply`, in SQL.
+-- A claim is found by id and token alone. Naming the phase would let the planner choose a partial index.
 UPDATE {@jobs} SET
     phase = :phase, attempts = :attempts, result = :result, token = 0, claim_expires_at = NULL,
     run_at = COALESCE({now} + CAST(:delay AS bigint), run_at),

@@ -49,11 +49,14 @@ WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, 
         SELECT * FROM json_to_recordset(CAST(:excluded AS json)) AS excluded (key text, "limit" integer)))
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED;
 
+-- name: delete_claimed (writes)
+DELETE FROM {@jobs} WHERE id = :id AND token = :token RETURNING {results_are_awaited};
+
 -- name: delete_claimed_batch (writes)
 -- ARRAY(…) and the ctid are as in claim_fast.
 DELETE FROM {@jobs}
 WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token FOR UPDATE SKIP LOCKED))
-RETURNING id, token;
+RETURNING id, token, (SELECT {results_are_awaited});
 
 -- name: set_done_batch (writes)
 UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
@@ -84,11 +87,12 @@ WITH held AS MATERIALIZED (
     ), token = 0, claim_expires_at = NULL
     WHERE id = ANY (ARRAY(SELECT id FROM held WHERE NOT deletes))
 )
-SELECT id, token FROM held;
+SELECT id, token, CASE WHEN deletes THEN (SELECT {results_are_awaited}) ELSE 0 END FROM held;
 
 -- name: ack_and_claim (writes)
 -- Acks, and then claim_fast, word for word. :kept is {"id token": result} for the jobs that become done.
--- The others are deleted. One more row, with no job, lists the places in :ids of the acks that were written.
+-- The others are deleted. One more row, with no job, lists the places in :ids of the acks that were written,
+-- and says whether results are awaited.
 WITH held AS MATERIALIZED (
     SELECT job.* FROM unnest(
         CAST(translate(:ids, '[]', '{}') AS bigint[]), CAST(translate(:tokens, '[]', '{}') AS bigint[])
@@ -123,7 +127,11 @@ WITH held AS MATERIALIZED (
         THEN CAST(json_build_array({rare_columns}) AS text) END
 )
 SELECT * FROM claimed
-UNION ALL SELECT {usual_nulls}, (SELECT CAST(COALESCE(json_agg(place), '[]') AS text) FROM held);
+UNION ALL SELECT {usual_nulls}, (
+    SELECT CAST(json_build_array(
+        COALESCE(json_agg(place), '[]'), CASE WHEN NOT bool_and(is_kept) THEN {results_are_awaited} END
+    ) AS text) FROM held
+);
 
 -- name: extend_lease_batch (writes)
 -- :batch is {id: {token: lease}}.

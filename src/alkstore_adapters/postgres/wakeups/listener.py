@@ -15,7 +15,7 @@ from alkstore_adapters.common.waiters import Lifecycle, WaiterRegistry
 from alkstore_adapters.postgres.connection.base import Connection
 from alkstore_adapters.postgres.connection.factory import ConnectionFactory
 from alkstore_adapters.postgres.errors import first_line
-from alkstore_adapters.postgres.wakeups.notifier import DEBOUNCE_S, channel
+from alkstore_adapters.postgres.wakeups.notifier import DEBOUNCE_S, channel, results_lock
 from alkstore_domain.errors import InvalidArgument
 from alkstore_domain.ports.notifications import Subscriber
 from alkstore_domain.ports.wakeups import Topic, WakeCallback
@@ -152,10 +152,13 @@ class ListenThread:
             connection.close()
 
     def _drop_unused_channels(self, connection: Connection) -> None:
+        had_results = _has_results(self._channels)
         unwanted = [self._channels.pop(topic) for topic in self._channels.keys() - self._wanted()]
         for name in unwanted:
             del self._topics[name]
         connection.run("".join(f"UNLISTEN {name};" for name in unwanted))
+        if had_results and not _has_results(self._channels):
+            connection.run(f"SELECT pg_advisory_unlock_shared({results_lock(self._schema)})")
 
     def _listen_to_new_topics(self, connection: Connection) -> None:
         pending = self._waiters.channels.pending()
@@ -163,6 +166,8 @@ class ListenThread:
         if new or pending:
             # Even with no new channel, the round trip brings in what was sent before the new subscribers came.
             connection.run("".join(f"LISTEN {name};" for name in new.values()))
+            if _has_results(new) and not _has_results(self._channels):
+                connection.run(f"SELECT pg_advisory_lock_shared({results_lock(self._schema)})")
             self._channels.update(new)
             self._topics.update({name: topic for topic, name in new.items()})
             self._waiters.wake(set(new), matched=False)  # a commit before the LISTEN sent them nothing
@@ -190,3 +195,7 @@ class ListenThread:
         if interrupted:
             self._interrupts.recv(4096)
         return interrupted
+
+
+def _has_results(topics: Collection[Topic]) -> bool:
+    return any(topic.kind == "results" for topic in topics)

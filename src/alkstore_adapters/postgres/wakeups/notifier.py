@@ -24,6 +24,11 @@ def channel(schema: str, topic: Topic) -> str:
     return f"alkstore_{digest[:32]}"
 
 
+def results_lock(schema: str) -> int:
+    """An advisory lock that listeners share while they wait for results. Only then does a deleting ack notify."""
+    return int(channel(schema, Topic("results", ""))[-15:], 16)
+
+
 class WakeNotifier:
     def __init__(self, notify: Query, schema: str, *, enabled: bool) -> None:
         self._notify = notify

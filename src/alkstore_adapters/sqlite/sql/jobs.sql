@@ -77,6 +77,9 @@ WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, 
         SELECT json_extract(value, '$.key'), json_extract(value, '$.limit') FROM json_each(:excluded)))
 ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint);
 
+-- name: delete_claimed (writes)
+DELETE FROM {@jobs} WHERE id = :id AND token = :token;
+
 -- name: delete_claimed_batch (writes)
 DELETE FROM {@jobs} WHERE id {in_ids} AND token = :token RETURNING id + 0, token + 0;
 
