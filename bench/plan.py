@@ -158,6 +158,10 @@ def keyed(engine, keys):
     return Trial(engine, "solo", "keyed", (*keys, CLAIM_SIZES, ROUNDS))
 
 
+def many_queues(engine):
+    return Trial(engine, "queues", "rows", (ROUNDS,))
+
+
 def footprint(engine):
     return Trial(engine, "solo", "footprint", (20,))
 
@@ -180,6 +184,7 @@ GROUPS = {
             *map(behind_done, ENGINES),
             *map(footprint, ENGINES),
             OLD_SNAPSHOT,
+            *map(many_queues, ENGINES),
         ],
     ),
     "keys": Group(once=[keyed(engine, keys) for engine in ENGINES for keys in KEYS.values()]),

@@ -100,6 +100,8 @@ def scale(results, figure):
     for option, ratios in results[plan.OLD_SNAPSHOT.key][0].items():
         work = f"Claim + ack after {plan.OLD_SNAPSHOT.arguments[0]:,} jobs under an old snapshot, to none: `{option}`"
         rows.append((work, "", f"{median(ratios):.2f}"))
+    queues = [results[plan.many_queues(engine).key][0] for engine in plan.ENGINES]
+    rows += [(work, *(f"{median(each[work]):.2f}" for each in queues)) for work in queues[0]]
     for work, key in (("An idle worker, % of a core", "idle %"), ("A worker's memory, MB", "MB")):
         values = [results[plan.footprint(engine).key][0][key] for engine in plan.ENGINES]
         rows.append((work, *(f"{value:.2g}" for value in values)))
