@@ -97,6 +97,11 @@ def printable(text: object, *, lines: bool = False) -> str:
     return _CONTROLS.sub(lambda c: c[0] if c[0] in kept else c[0].encode("unicode_escape").decode(), str(text))
 
 
+def sentence(error: Exception) -> str:
+    text = printable(error)
+    return f"{text[:1].upper()}{text[1:]}."
+
+
 def pretty(value: object, longest: int) -> str:
     """JSON, indented unless it is long."""
     text = json.dumps(value, ensure_ascii=False)

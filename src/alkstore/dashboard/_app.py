@@ -12,11 +12,12 @@ from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from alkstore._views import sentence
 from alkstore.dashboard import _job_lists, _job_page, _pages, _run_pages, _task_pages
 from alkstore.dashboard._actions import ACTIONS, Conflict, act
 from alkstore.dashboard._guard import Guard
 from alkstore.dashboard._masking import Mask
-from alkstore.dashboard._rendering import render, sentence
+from alkstore.dashboard._rendering import render
 from alkstore.dashboard._state import Dashboard
 from alkstore_app.api.store import Store
 from alkstore_domain.errors import AlkstoreError, InvalidArgument, JobNotFound

@@ -1,41 +1,32 @@
 """The pages that list jobs: a search, a queue's jobs, the dead groups, and the count before a bulk change."""
 
-import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from alkstore._views import View, error_summary, shortened
+from alkstore._listing import page_links, row_view
+from alkstore._query import STATES, Query
+from alkstore._views import View, sentence
 from alkstore.dashboard._bulk import BULK_CHANGES
 from alkstore.dashboard._charts import column_chart
+from alkstore.dashboard._masking import masked
 from alkstore.dashboard._pages import CHART_MINUTES, PAGE_SIZE, served_queues
-from alkstore.dashboard._query import STATES, Query
-from alkstore.dashboard._rendering import link, render, sentence
+from alkstore.dashboard._rendering import link, render
 from alkstore.dashboard._state import admin_of, dashboard_of, number
 from alkstore_app.services.jobs.search import DeadGroup
 from alkstore_domain.errors import InvalidArgument, JobNotFound
-from alkstore_domain.jobs.job import Job, JobRow, QueueStats, job_row, read_wait
-from alkstore_domain.jobs.search import JobFilter, arguments_of
-from alkstore_domain.monitoring.runs import waits_for_ever
-from alkstore_domain.units import Micros
+from alkstore_domain.jobs.job import QueueStats
+from alkstore_domain.jobs.search import JobFilter
 
 BUDGET_S = 0.5
 _COUNT_BUDGET_S = 10.0
 _MOST_GROUPS = 200
-_ARGUMENTS_LENGTH = 200
-_VALUE_LENGTH = 60
-# A list does not name the wait, since under a mask it has not read the values that the name may quote.
-_WAITS = {
-    "sleep": ("waiting in a sleep", "ends"),
-    "receive": ("waiting for a signal", "times out"),
-    "join": ("waiting for children", "times out"),
-}
 
 
 class Listing(NamedTuple):
@@ -51,13 +42,14 @@ class Listing(NamedTuple):
 
 
 def filter_of(request: Request, query: Query) -> JobFilter:
-    return query.to_filter(admin_of(request).now(), dashboard_of(request).mask)
+    mask = dashboard_of(request).mask
+    return query.to_filter(admin_of(request).now(), None if mask is None else partial(masked, mask=mask))
 
 
 def jobs(request: Request) -> Response:
     admin, query = admin_of(request), query_of(request)
-    if by_id := re.fullmatch(r"\s*#(\d+)\s*", query.q):
-        return RedirectResponse(link(request, "/job", id=by_id[1]), 303)
+    if job_id := query.job_id():
+        return RedirectResponse(link(request, "/job", id=job_id), 303)
     tasks = sorted({task for worker in admin.workers() for task in worker.tasks})
     form: dict[str, Any] = {
         "query": query,
@@ -129,15 +121,7 @@ def _listing(request: Request, query: Query, path: str, own: dict[str, str]) -> 
     wanted = filter_of(request, query)
     page = admin.search(wanted, before, PAGE_SIZE, BUDGET_S, after=after)
 
-    def page_at(**place: int | None) -> str | None:
-        return None if None in place.values() else link(request, path, **own, **place)
-
-    onward = page_at(before=page.cursor) if after is None else page_at(after=page.cursor)
-    further, onward = (onward, None) if len(page.jobs) < PAGE_SIZE else (None, onward)
-    if after is None:
-        newer, older = page_at(after=before and before - 1), onward
-    else:
-        newer, older = onward, page_at(before=after + 1 if after > 0 else None)
+    newer, older, further = page_links(page, PAGE_SIZE, before, after, lambda at: link(request, path, **own, **at))
     rows = [row_view(job) for job in page.jobs]
     state = "waiting" if wanted.only_waiting else "scheduled" if wanted.due_after is not None else wanted.state
     return {
@@ -159,33 +143,6 @@ def _job_with_id(request: Request, text: str) -> int | None:
         return admin_of(request).job(int(text)).id
     except (ValueError, JobNotFound):
         return None
-
-
-def row_view(job: Job[Any]) -> View:
-    row = job_row(job)
-    event, at = _latest_event(row)
-    error = "" if job.state == "done" else error_summary(job.last_error, job.error_type)
-    return {"job": job, "arguments": _arguments_text(row), "event": event, "at": at, "error": error}
-
-
-def _latest_event(row: JobRow) -> tuple[str, Micros | None]:
-    if row.ended_at is not None:
-        return "died" if row.phase == "dead" else "finished", row.ended_at
-    if row.phase == "processing" and row.claimed_at is not None:
-        return "started", row.claimed_at
-    if row.waiting_for is not None:
-        waiting, deadline = _WAITS[read_wait(row.waiting_for).kind]
-        return (waiting, None) if waits_for_ever(row) else (f"{waiting}; {deadline}", row.run_at)
-    return "due", row.due_since
-
-
-def _arguments_text(row: JobRow) -> str:
-    """Each value is cut short by itself, so that a long one does not hide those after it."""
-    arguments, encode = arguments_of(row), json.JSONEncoder(ensure_ascii=False).encode
-    if not isinstance(arguments, dict):
-        return shortened(encode(arguments), _ARGUMENTS_LENGTH)
-    pairs = (f"{name}={shortened(encode(value), _VALUE_LENGTH)}" for name, value in arguments.items())
-    return shortened(" ".join(pairs), _ARGUMENTS_LENGTH)
 
 
 def _group_view(group: DeadGroup) -> View:

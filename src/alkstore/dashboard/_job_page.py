@@ -6,8 +6,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from alkstore._query import meta_term
 from alkstore._views import job_view, step_view
-from alkstore.dashboard._query import meta_term
 from alkstore.dashboard._rendering import render
 from alkstore.dashboard._run_pages import step_of, timeline
 from alkstore.dashboard._state import admin_of, dashboard_of, job_id_of

@@ -46,10 +46,6 @@ def back_link(request: Request) -> str | None:
     return address and link(request, address)
 
 
-def sentence(error: Exception) -> str:
-    return f"{str(error)[:1].upper()}{str(error)[1:]}."
-
-
 def job_count(count: int) -> str:
     return f"{count:,} job{'' if count == 1 else 's'}"
 

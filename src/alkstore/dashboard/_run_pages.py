@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from alkstore._listing import row_view
 from alkstore._views import View, step_view
-from alkstore.dashboard._job_lists import row_view
 from alkstore.dashboard._pages import PAGE_SIZE
 from alkstore.dashboard._rendering import back_to, link, render
 from alkstore.dashboard._state import admin_of, dashboard_of, job_id_of, number

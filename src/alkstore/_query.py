@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import partial
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple, Self, get_args
 
 from attrs import evolve
 
-from alkstore.dashboard._masking import Mask, masked
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidArgument
+from alkstore_domain.jobs.job import JobRow
 from alkstore_domain.jobs.search import PARTS_OF_PENDING, JobFilter, SearchState, in_part_of_pending, job_filter
 from alkstore_domain.units import DAY, MINUTE, SECOND, Micros, to_datetime
 
@@ -50,7 +49,12 @@ class Query(NamedTuple):
     def parameters(self) -> dict[str, str]:
         return {name: value for name, value in self._asdict().items() if value}
 
-    def to_filter(self, now: Micros, mask: Mask | None) -> JobFilter:
+    def job_id(self) -> str | None:
+        """The digits of a search such as "#12", which asks for one job's page."""
+        return found[1] if (found := re.fullmatch(r"\s*#(\d+)\s*", self.q)) else None
+
+    def to_filter(self, now: Micros, redact: Callable[[JobRow], JobRow] | None = None, zone: tzinfo = UTC) -> JobFilter:
+        """A time that names no zone is in `zone`."""
         given, args, meta, text = self._terms()
         state = given.get("state")
         if state not in (None, *STATES):
@@ -67,12 +71,12 @@ class Query(NamedTuple):
             key=given.get("key"),
             error_type=given.get("error_type"),
             text=text or None,
-            since=_instant("since", given.get("since"), now),
-            until=_instant("until", given.get("until"), now),
+            since=_instant("since", given.get("since"), now, zone),
+            until=_instant("until", given.get("until"), now, zone),
             without_task="task" in lacking,
             without_error_type="error_type" in lacking,
         )
-        checked = evolve(unwrap(wanted), redact=None if mask is None else partial(masked, mask=mask))
+        checked = evolve(unwrap(wanted), redact=redact)
         return in_part_of_pending(checked, state, now) if state in PARTS_OF_PENDING else checked
 
     def _terms(self) -> tuple[dict[str, str], dict[str, Any], dict[str, Any], str]:
@@ -116,7 +120,7 @@ def _unquoted(text: str) -> str:
     return str(_json_or_text(text)) if text.startswith('"') else text
 
 
-def _instant(label: str, text: str | None, now: Micros) -> datetime | None:
+def _instant(label: str, text: str | None, now: Micros, zone: tzinfo) -> datetime | None:
     if text is None:
         return None
     try:
@@ -127,4 +131,4 @@ def _instant(label: str, text: str | None, now: Micros) -> datetime | None:
         raise InvalidArgument(
             f"{label} must be an age such as 15m, 2h or 7d, or a time such as 2030-01-31T14:00, not {text!r}"
         ) from None
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+    return instant if instant.tzinfo else instant.replace(tzinfo=zone)
