@@ -16,7 +16,7 @@ from django.urls import URLPattern, path, reverse
 
 from alkstore._listing import row_view
 from alkstore._query import Query
-from alkstore._views import printable, sentence
+from alkstore._views import printable, sentence, shortened
 from alkstore.django._admin import changes
 from alkstore.django._admin.changelist import JobList
 from alkstore.django._admin.common import find_job, local_time
@@ -25,6 +25,8 @@ from alkstore.django.models import AlkstoreJob
 from alkstore_domain.errors import AlkstoreError
 
 __all__ = ["JobAdmin"]
+
+_ERROR_LENGTH = 80
 
 
 @admin.register(AlkstoreJob)
@@ -162,4 +164,4 @@ class JobAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return f"{row['event']} {local_time(row['at'])}".strip()
 
     def last_error(self, job: AlkstoreJob) -> str:
-        return printable(row_view(job.stored)["error"])
+        return printable(shortened(row_view(job.stored)["error"], _ERROR_LENGTH))
