@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv/floors
+DJANGO6 := .venv/django6
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-slow test-floors demo lint chaos
+.PHONY: test test-slow test-floors test-django6 demo lint chaos
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
@@ -15,6 +16,10 @@ test-slow: .venv/.dev
 test-floors: $(FLOORS)/.ready
 	$(FLOORS)/bin/python -m tests.floors --check
 	$(FLOORS)/bin/pytest -n 3 -m "not slow" $(ARGS)
+
+# With Django 5.2 the tests of django.tasks skip. Here they fail instead.
+test-django6: $(DJANGO6)/.ready
+	ALKSTORE_TEST_DJANGO6=1 $(DJANGO6)/bin/pytest -n 3 tests/django_app tests/integrations/test_django.py $(ARGS)
 
 chaos: FAULTS ?= 500
 chaos: SEED ?= 1729
@@ -46,6 +51,17 @@ $(FLOORS)/.ready: pyproject.toml tests/floors.py
 	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check packaging
 	$(FLOORS)/bin/python -m tests.floors > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check -c $(FLOORS)/constraints.txt -e '.[dev]'
+	touch $@
+
+# Django 6 needs Python 3.12. A shim of pyenv's runs only the versions that PYENV_VERSION lists.
+DJANGO6_PYTHON ?= $(shell export PYENV_VERSION="$$(pyenv versions --bare 2>/dev/null | paste -sd: -)"; \
+	for python in $(PYTHON) python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; assert sys.version_info >= (3, 12); print(sys.executable)' 2>/dev/null && break; done)
+
+$(DJANGO6)/.ready: pyproject.toml Makefile
+	$(or $(DJANGO6_PYTHON),$(error Django 6 needs Python 3.12 or later; name one with DJANGO6_PYTHON=)) -m venv $(DJANGO6)
+	$(DJANGO6)/bin/python -m pip install --quiet --disable-pip-version-check -e '.[dashboard,postgres,reload,testing]' \
+		'django>=6,<7' aiosqlite gunicorn httpx playwright psycopg2-binary pytest pytest-django pytest-timeout pytest-xdist
 	touch $@
 
 .PHONY: reference

@@ -1,5 +1,6 @@
 """What "alkstore.django" in `INSTALLED_APPS` sets up."""
 
+import django
 from django.apps import AppConfig
 from django.core import checks
 from django.db.models.signals import post_migrate, pre_migrate
@@ -19,3 +20,7 @@ class AlkstoreConfig(AppConfig):
         pre_migrate.connect(migrate, sender=self)
         post_migrate.connect(empty_test_tables, sender=self)
         autodiscover_modules("tasks")
+        if django.VERSION >= (6, 0):
+            from django.tasks import task_backends
+
+            task_backends.all()  # each of our backends joins the app as it is made, even if it has no task yet

@@ -20,6 +20,8 @@ from alkstore_domain.ports.runner import Op
 from alkstore_domain.worker.outcomes import HandlerResult
 
 Hook: TypeAlias = Callable[[], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
+# It is given a job that has ended, and the exception that it died of.
+EndHook: TypeAlias = Callable[[Job[Any], BaseException | None], object]
 
 RETURNED_NOTHING = HandlerResult("returned")
 
@@ -81,8 +83,9 @@ class JobAttempt(BaseAttempt):
     name = "?"
     # The job's task, if this worker has it. Only those are counted, since payloads may hold any number of other names.
     known_task: str | None = None
+    on_end: EndHook | None = None
     tracer: Tracer | None = None
-    around_failure_hook: Sequence[Hook] = ()
+    around_later_hooks: Sequence[Hook] = ()
 
     def __init__(self, row: JobRow, renewer: Renewer) -> None:
         self.row, self.meta = row, row.meta

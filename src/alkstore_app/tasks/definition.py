@@ -9,6 +9,7 @@ from attrs import define
 from returns.result import Result, Success
 
 from alkstore_app.api.claim import AsyncClaim, Claim
+from alkstore_app.execution.attempt import EndHook
 from alkstore_app.runtime.loggers import worker_log
 from alkstore_app.services.schedules import define_schedule
 from alkstore_app.tasks import naming
@@ -57,6 +58,9 @@ class TaskDefinition:
     time_limit_s: float | None
     schedule: ScheduleRow | None
     has_run: bool = False
+    # For external tasks. An error in the first kills the job. The second is called once the job's end is written.
+    normalize_result: Callable[[object], object] | None = None
+    on_end: EndHook | None = None
 
 
 def define_task(

@@ -1,8 +1,8 @@
 """Everything that an app knows: its handlers, its hooks and where its database is."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from enum import Enum
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Protocol, TypeAlias
 
 import cattrs
 from attrs import Factory, define
@@ -16,7 +16,7 @@ from alkstore_app.tasks.definition import ConsumerDefinition, OutboxDefinition, 
 from alkstore_app.tasks.propagation import Propagation
 from alkstore_app.tasks.provider import StoreProvider
 from alkstore_domain.errors import InvalidArgument
-from alkstore_domain.jobs.job import Job
+from alkstore_domain.jobs.job import Job, JobRow
 from alkstore_domain.ports.engine import Ports
 from alkstore_domain.values.codec import Codec
 
@@ -38,6 +38,15 @@ async def _to_thread(function: Callable[[], Any]) -> Any:
     return await asyncio.to_thread(function)
 
 
+class ExternalTasks(Protocol):
+    """Tasks that another framework declares, such as `django.tasks`. The app's workers run them too."""
+
+    def names(self) -> Iterable[str]: ...
+    def queues(self) -> Iterable[str]: ...
+    def find(self, job: JobRow) -> TaskDefinition | None:
+        """It never raises, since the dispatcher calls it."""
+
+
 @define
 class Registry:
     provider: StoreProvider
@@ -50,6 +59,7 @@ class Registry:
     # Runs sync code for async code. Django needs it on the thread that has its connection.
     to_thread: Callable[[Callable[[], Any]], Awaitable[Any]] = _to_thread
     tracer: Tracer | None = None
+    external: ExternalTasks | None = None
     tasks: dict[str, TaskDefinition] = Factory(dict)
     consumers: dict[tuple[str, str], ConsumerDefinition] = Factory(dict)
     outboxes: dict[str, OutboxDefinition] = Factory(dict)  # by queue
@@ -72,8 +82,9 @@ class Registry:
         return self._by_name.get(name) or self._by_other_name.get(name)
 
     def names(self) -> list[str]:
-        """Every name that `find` knows."""
-        return sorted(filter(self.find, {*self._by_name, *self._by_other_name}))
+        """Every name that `find` knows, and those of the external tasks."""
+        own = filter(self.find, {*self._by_name, *self._by_other_name})
+        return sorted({*own, *(self.external.names() if self.external else ())})
 
     def add_consumer(self, consumer: ConsumerDefinition) -> None:
         if self.consumers.setdefault((consumer.stream, consumer.name), consumer) is not consumer:
@@ -89,7 +100,8 @@ class Registry:
         return None if self.default_tx is None else self.default_tx()
 
     def queues(self) -> list[str]:
-        return [*(sorted({task.template.queue for task in self.tasks.values()}) or ["default"]), *self.outboxes]
+        own = (task.template.queue for task in self.tasks.values())
+        return [*(sorted({*own, *(self.external.queues() if self.external else ())}) or ["default"]), *self.outboxes]
 
     @property
     def converter(self) -> cattrs.BaseConverter:

@@ -214,6 +214,11 @@ def _is_given(tx: object) -> bool:
     return tx is not None and tx is not APPS_TX
 
 
+def enqueue_payload(registry: Registry, task: TaskDefinition, opts: EnqueueOpts, payload: str) -> int:
+    """For an external task, which encodes its own arguments."""
+    return Task(registry, task, opts=opts)._enqueue([payload])[0].id  # noqa: SLF001
+
+
 def as_children(task: Task[..., Any, Any]) -> tuple[NewJob, Callable[[Iterable[Mapping[str, Any]]], list[str]]]:
     """For `spawn`: the template of a task's jobs, and the way to encode their arguments."""
     definition, registry, tx = task._task, task._registry, task._tx  # noqa: SLF001

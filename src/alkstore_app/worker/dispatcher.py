@@ -17,7 +17,7 @@ from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.services.jobs.complete import ack_and_claim, complete_skip_locked, write_or_fail
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.completions import Completions, LastClaim
-from alkstore_app.worker.failure_hook import FailureHookCall, failure_hook_call
+from alkstore_app.worker.hooks import HookCall, hook_calls
 from alkstore_app.worker.options import WorkerOptions
 from alkstore_app.worker.outbox_attempt import attempt_at
 from alkstore_app.worker.poller import QueuePoller
@@ -69,7 +69,7 @@ class Dispatcher:
         self._failing_queues: set[str] = set()
         self._last_claim = LastClaim()
         # Each takes a slot, so that a slow `on_failure` slows the claims and its calls do not pile up.
-        self.hook_calls: set[FailureHookCall] = set()
+        self.hook_calls: set[HookCall] = set()
 
     @property
     def running(self) -> int:
@@ -230,11 +230,12 @@ class Dispatcher:
                 if attempt.known_task is not None:
                     self.tallies[attempt.known_task].add(outcome, (row.claimed_at or 0) - row.due_since, attempt.run_s)
             completion.finish(held=held)
-            if outcome != "done" and held and (call := failure_hook_call(self._registry, completion)) is not None:
-                self.hook_calls.add(call)
-                self._pool.start([call], self._hook_returned)
+            if outcome != "done" or attempt.on_end is not None:
+                calls = list(hook_calls(self._registry, completion, held=held))
+                self.hook_calls.update(calls)
+                self._pool.start(calls, self._hook_returned)
         self._poller.state = fetch_policy.after_written(self._poller.state, self.held)
 
-    def _hook_returned(self, call: FailureHookCall, _: HandlerResult) -> None:
+    def _hook_returned(self, call: HookCall, _: HandlerResult) -> None:
         self.hook_calls.discard(call)
         self.event.set()

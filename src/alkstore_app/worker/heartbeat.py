@@ -60,7 +60,8 @@ class WorkerHeartbeat:
                 self._has_left = leaving
                 new = Counter(totals) - self._written
                 tasks = {task: tally.counts() for task, tally in (tallies or {}).items()}
-                record = evolve(self.record, running=sorted(running)[:_MAX_RUNNING_SHOWN], problem=problem)
+                known = sorted({*self.record.tasks, *tasks})  # an external task may be imported at its first job
+                record = evolve(self.record, tasks=known, running=sorted(running)[:_MAX_RUNNING_SHOWN], problem=problem)
                 self._runtime.run(self._write(new, counted_since(tasks, self._written_tasks), record, leaving))
                 self._written += new
                 self._written_tasks = tasks

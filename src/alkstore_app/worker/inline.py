@@ -11,7 +11,7 @@ from alkstore_app.runtime.runtime import BaseRuntime
 from alkstore_app.services.jobs.claim import try_claim, unclaim_all
 from alkstore_app.tasks.registry import Registry
 from alkstore_app.worker.consumer import ConsumerRunner
-from alkstore_app.worker.failure_hook import failure_hook_call
+from alkstore_app.worker.hooks import hook_calls
 from alkstore_app.worker.outbox_attempt import attempt_at
 from alkstore_domain.errors import Timeout
 from alkstore_domain.jobs.claim import ClaimRequest
@@ -79,7 +79,7 @@ class InlineWorker:
         self._tried.add(job.id)
         attempt = attempt_at(self._registry, job, self._runtime.renewer)
         completion, held = yield from run_inline(self._ports, attempt, self._invoke)
-        if held and (hook := failure_hook_call(self._registry, completion)) is not None:
+        for hook in hook_calls(self._registry, completion, held=held):
             yield Call(partial(self._invoke, hook))
         if completion.ended.wait is not None:  # it runs again if it is woken
             self._tried.discard(job.id)

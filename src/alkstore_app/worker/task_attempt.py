@@ -41,8 +41,10 @@ class TaskAttempt(Replayable):
             self._refusal = HandlerResult("invalid", error=error)
             return
         self._task = registry.find(self.name)
+        if self._task is None and registry.external is not None:
+            self._task = registry.external.find(row)
         if self._task is not None:
-            self.known_task = self.name
+            self.known_task, self.on_end = self.name, self._task.on_end
             self.is_async, self.time_limit_s = self._task.is_async, self._task.time_limit_s
 
     def prepare(self) -> partial[Any] | HandlerResult:
@@ -74,7 +76,7 @@ class TaskAttempt(Replayable):
         return decided
 
     def returned(self, value: object) -> HandlerResult:
-        if value is None or (self.row.done_retention == 0 and self.row.parent_id is None):
+        if value is None or (self.row.done_retention == 0 and self.row.parent_id is None and self.on_end is None):
             return RETURNED_NOTHING
         if isinstance(result := self._encode(value), Failure):
             error = result.failure()
@@ -102,4 +104,6 @@ class TaskAttempt(Replayable):
 
     def _encode(self, result: object) -> Decision[str]:
         assert self._task is not None
+        if self._task.normalize_result is not None:
+            result = self._task.normalize_result(result)
         return self._registry.codec(self._task.signature.result_type).encode(result)

@@ -25,7 +25,7 @@ class TracedAttempt(TaskAttempt):
     def __init__(self, registry: Registry, row: JobRow, renewer: Renewer, tracer: Tracer) -> None:
         super().__init__(registry, row, renewer)
         self.tracer = tracer
-        self.around, self.around_failure_hook = (self._enter_span, *self.around), (self._enter_span,)
+        self.around, self.around_later_hooks = (self._enter_span, *self.around), (self._enter_span,)
 
     def prepare(self) -> partial[Any] | HandlerResult:
         self._span()

@@ -1,0 +1,1 @@
+raise SystemExit("this module cannot be imported")
