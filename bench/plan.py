@@ -98,6 +98,7 @@ WORKFLOW_RACES = (
     WorkflowRace("fan out to 500 children and join", "fan_out", 500, 25),
     WorkflowRace("`send` to the waiting code, p50", "signal_latency", 10, 0.25),
 )
+DJANGO_RACES = {"enqueue, one per commit": "enqueue_one", "a worker drains": "drain"}
 SLEEPING = 100_000
 CROWDS = (("ready", 1_000_000), ("delayed", 200_000), ("running", 10_000))
 DONE = 10_000_000
@@ -174,6 +175,10 @@ def sleeping(engine):
     return Trial(engine, "solo", "sleeping", (SLEEPING, ROUNDS))
 
 
+def django_race(engine, function):
+    return [Trial(engine, "contenders.django_tasks", function, (name,)) for name in ("alkstore", "django-tasks-db")]
+
+
 GROUPS = {
     "peers": Group(list(dict.fromkeys(race.trial(each) for race in RACES for each in ("alkstore", *race.rivals)))),
     "celery": Group([trial for function in AT_DEFAULTS.values() for trial in at_defaults(function)]),
@@ -192,6 +197,9 @@ GROUPS = {
         [trial for engine in ENGINES for race in WORKFLOW_RACES for trial in race.trials(engine)],
         [*map(steps_to_enqueues, ENGINES), *map(sleeping, ENGINES)],
     ),
+    "django": Group(
+        [trial for engine in ENGINES for each in DJANGO_RACES.values() for trial in django_race(engine, each)]
+    ),
     "alone": Group([*(Trial(engine, *trial) for engine in ENGINES for trial in ALONE.values()), *FULL_SYNC.values()]),
     "startup": Group(once=list(STARTUP.values())),
     "churn": Group(once=[CHURN]),
@@ -208,6 +216,11 @@ RATIOS = {
         for ours in at_defaults(function)[:-1]
     },
     **{f"{engine}: {race.work}, to DBOS": race.trials(engine) for engine in ENGINES for race in WORKFLOW_RACES},
+    **{
+        f"{engine}: {work}, to django-tasks-db": django_race(engine, function)
+        for engine in ENGINES
+        for work, function in DJANGO_RACES.items()
+    },
     **{
         f"{engine}: the default worker, to the tuned": (Trial(engine, *UNTUNED), Trial(engine, *TUNED))
         for engine in ENGINES

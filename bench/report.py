@@ -13,7 +13,19 @@ from statistics import median
 from bench import plan
 
 DOCS = Path(__file__).parents[1] / "docs"
-LIBRARIES = ("celery", "dbos", "huey", "litequeue", "pgqueuer", "procrastinate", "psycopg", "asyncpg", "uvloop")
+LIBRARIES = (
+    "celery",
+    "dbos",
+    "django",
+    "django-tasks-db",
+    "huey",
+    "litequeue",
+    "pgqueuer",
+    "procrastinate",
+    "psycopg",
+    "asyncpg",
+    "uvloop",
+)
 
 
 def write(group, results, server):
@@ -28,6 +40,7 @@ def write(group, results, server):
         "scale": partial(scale, results, figure),
         "keys": partial(keys, results),
         "workflows": partial(workflows, results, figure),
+        "django": partial(django, figure),
         "alone": partial(alone, figure),
         "startup": partial(startup, results),
         "churn": partial(churn, results),
@@ -157,6 +170,16 @@ def workflows(results, figure):
         ),
     )
     return table(("Work", "alkstore", "DBOS", "Ratio", "Target"), *races) + f"\n\n{own}"
+
+
+def django(figure):
+    rows = []
+    for engine in plan.ENGINES:
+        for work, function in plan.DJANGO_RACES.items():
+            ours, theirs = map(figure, plan.django_race(engine, function))
+            target = "at least 10" if function == "drain" else ""
+            rows.append((f"{engine}: {work}", f"{ours:,.0f}/s", f"{theirs:,.0f}/s", f"{ours / theirs:.3g}", target))
+    return table(("Work", "alkstore", "django-tasks-db", "Ratio", "Target"), *rows)
 
 
 def alone(figure):

@@ -54,7 +54,7 @@ class Site:
         return json.loads(self.manage("shell", "--no-imports", "-c", code).stdout)
 
     def drain(self):
-        self.manage("alkstore", "worker", "--burst", FINISHED_LOG=str(self.finished_log))
+        return self.manage("alkstore", "worker", "--burst", FINISHED_LOG=str(self.finished_log)).stderr
 
     @contextmanager
     def worker(self):
@@ -119,7 +119,8 @@ def test_a_worker_runs_what_was_committed_on_each_queue_wherever_it_is_declared(
         "    transaction.set_rollback(True)"
     )
     calls = (
-        "elsewhere.double.using(queue_name='reports').enqueue(21), elsewhere.borrowed.using(backend='default').enqueue(),"
+        "elsewhere.double.using(queue_name='reports').enqueue(21),"
+        " elsewhere.borrowed.using(backend='default').enqueue(),"
         " tasks.send_mail.enqueue(), tasks.add_group.enqueue('cooks'), tasks.ack_itself.enqueue()"
     )
     ids = site.evaluate(f"[result.id for result in ({calls})]", before=rolled_back)
@@ -131,6 +132,22 @@ def test_a_worker_runs_what_was_committed_on_each_queue_wherever_it_is_declared(
         **dict.fromkeys(("chores.elsewhere.double", "chores.elsewhere.borrowed"), 1),
         **dict.fromkeys(("chores.tasks.send_mail", "chores.tasks.add_group", "chores.tasks.ack_itself"), 1),
     }
+
+
+@needs_django_6
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_a_worker_logs_one_line_for_a_task_unless_djangos_are_asked_for(site):
+    site.configure()
+    site.manage("migrate")
+    site.evaluate("tasks.echo.enqueue().id")
+    assert site.drain().count("chores.tasks.echo") == 1
+    site.settings["LOGGING"] = {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "loggers": {"django.tasks": {"level": "INFO"}},
+    }
+    site.evaluate("tasks.echo.enqueue().id")
+    assert site.drain().count("chores.tasks.echo") == 3
 
 
 @needs_django_6

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from django.apps import apps
 from django.core import checks
@@ -29,6 +29,9 @@ from alkstore_domain.decisions import unwrap
 from alkstore_domain.jobs.job import Job, JobRow
 from alkstore_domain.jobs.options import EnqueueOpts
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 _JOB_ID = re.compile(r"[1-9][0-9]{0,17}")
 
 
@@ -51,7 +54,7 @@ class Backend(BaseTaskBackend):
         super().validate_task(task)
         _TASKS.add(task)
 
-    def enqueue(self, task: Task[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> TaskResult[..., Any]:
+    def enqueue(self, task: Task[P, R], args: Sequence[Any], kwargs: Mapping[str, Any]) -> TaskResult[P, R]:
         self.validate_task(task)
         if task.func.__module__ == "__main__":
             raise InvalidTask(f"No worker could import {task.module_path!r}. Declare the task in a module.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from django.conf import settings
 from django.tasks import Task, TaskResult, TaskResultStatus
@@ -12,8 +12,11 @@ from django.tasks.base import TaskError
 from django.utils import timezone
 
 from alkstore.django._task_calls import Call
-from alkstore_domain.jobs.history import Reason, read_history
+from alkstore_domain.jobs.history import Attempt, Reason, read_history
 from alkstore_domain.jobs.job import Job, JobState, job_row
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _STATUSES = {
     JobState.PENDING: TaskResultStatus.READY,
@@ -22,13 +25,13 @@ _STATUSES = {
     JobState.DEAD: TaskResultStatus.FAILED,
 }
 # Django needs a class for each error, also where nothing was raised.
-_CLASS_PATHS: dict[Reason | None, str] = {
+_CLASS_PATHS = {
     Reason.TIMED_OUT: "alkstore.Timeout",
     Reason.LEASE_EXPIRED: "alkstore.ClaimLost",
 }
 
 
-def enqueued(task: Task[..., Any], call: Call, job_id: int, now: datetime | None) -> TaskResult[..., Any]:
+def enqueued(task: Task[P, R], call: Call, job_id: int, now: datetime | None) -> TaskResult[P, R]:
     return TaskResult(
         task=task,
         id=str(job_id),
@@ -47,14 +50,12 @@ def enqueued(task: Task[..., Any], call: Call, job_id: int, now: datetime | None
 
 def of_job(declared: Task[..., Any], job: Job[Any]) -> TaskResult[..., Any]:
     call, history = Call.read(job.payload), read_history(job_row(job).history)
-    errors = [_error(attempt.reason, attempt.error_type, attempt.error) for attempt in history]
+    errors = [_error(attempt) for attempt in history]
     starts: list[datetime | None] = [attempt.started_at for attempt in history]
     worker_ids = [attempt.worker_id or "" for attempt in history]
     if job.state in (JobState.PROCESSING, JobState.DONE):  # the history has only the attempts that failed
         starts.append(job.claimed_at)
         worker_ids.append(job.worker_id or "")
-    if job.reason is Reason.EXPIRED:
-        errors.append(_error(job.reason, None, job.last_error or ""))
     # Django counts attempts by this list, and a long history has dropped those that followed the first.
     worker_ids[1:1] = [""] * (job.attempts - len(worker_ids))
     result: TaskResult[..., Any] = TaskResult(
@@ -86,9 +87,9 @@ def _as_enqueued(task: Task[..., Any], job: Job[Any], call: Call) -> Task[..., A
     return replace(task, backend=call.backend, queue_name=job.queue, priority=job.priority, run_after=call.run_after)
 
 
-def _error(reason: Reason | None, error_type: str | None, text: str) -> TaskError:
-    path = error_type or _CLASS_PATHS.get(reason, "alkstore.AlkstoreError")
-    return TaskError(exception_class_path=path, traceback=text)
+def _error(attempt: Attempt) -> TaskError:
+    path = attempt.error_type or _CLASS_PATHS.get(attempt.reason, "alkstore.AlkstoreError")
+    return TaskError(exception_class_path=path, traceback=attempt.error)
 
 
 def _local(instant: datetime | None) -> datetime | None:

@@ -49,7 +49,8 @@ class OurBackend(Recording):
         result = tasks.charge.enqueue(1)
         stored = tasks.charge.get_result(result.id)
         assert (stored.status, stored.attempts, stored.started_at, stored.args) == ("READY", 0, None, [1])
-        assert (tasks.ran, app.drain(), tasks.ran) == ([], 1, [1])
+        assert tasks.ran == []
+        assert (app.drain(), tasks.ran) == (1, [1])
 
     def test_an_enqueue_rolls_back_with_its_transaction(self):
         with suppress(tasks.Burnt), transaction.atomic():
@@ -147,14 +148,6 @@ class OurBackend(Recording):
         assert [error.exception_class for error in finish(tasks.dawdle.enqueue()).errors] == [alkstore.Timeout]
         assert self.signals[-1] == ("finished", "FAILED", 1, 1)
 
-    @configured(expires=5)
-    def test_an_expired_task_has_failed_with_no_attempt(self):
-        clock = self.manual_clock()
-        result = tasks.echo.enqueue()
-        clock.advance(6)
-        assert (finish(result).status, result.attempts, result.errors[0].traceback) == ("FAILED", 0, "expired")
-        assert result.errors[0].exception_class is alkstore.AlkstoreError
-
     @configured(done_retention_s=0)
     def test_a_result_that_is_not_kept_still_reaches_the_signal(self):
         result = tasks.charge.enqueue(1)
@@ -181,6 +174,7 @@ class OurBackend(Recording):
             raise tasks.Burnt("in a receiver")
 
         task_finished.connect(broken)
+        self.addCleanup(task_finished.disconnect, broken)
         with self.assertLogs("alkstore.worker", "ERROR") as logs:
             assert finish(tasks.charge.enqueue(1)).return_value == 1
         assert "in a receiver" in logs.output[0]

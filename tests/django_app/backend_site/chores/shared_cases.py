@@ -1,4 +1,4 @@
-"""What any backend does. These run against Django's `ImmediateBackend` too, which shows that they expect the right things."""
+"""What any backend does. Django's `ImmediateBackend` runs these too, as the oracle."""
 
 import sys
 from datetime import datetime

@@ -1,0 +1,1 @@
+"""The project that both `django.tasks` backends run."""
