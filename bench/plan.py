@@ -198,7 +198,7 @@ GROUPS = {
         [*map(steps_to_enqueues, ENGINES), *map(sleeping, ENGINES)],
     ),
     "django": Group(
-        [trial for engine in ENGINES for each in DJANGO_RACES.values() for trial in django_race(engine, each)]
+        [trial for engine in ENGINES for each in DJANGO_RACES.values() for trial in django_race(engine, each)], rounds=3
     ),
     "alone": Group([*(Trial(engine, *trial) for engine in ENGINES for trial in ALONE.values()), *FULL_SYNC.values()]),
     "startup": Group(once=list(STARTUP.values())),
