@@ -140,9 +140,9 @@ class WorkflowMoves:
         return model.Receive(name, self.some_deadline(), decode_signal)
 
     def some_spawn(self, name, stretch):
-        """Half of the children have no options, so that they run soon. A few have keys that a child may not."""
+        """Half of the children have only the mix, so that they run soon. A few have keys that a child may not."""
         refused = {} if self.random.random() < 0.2 else {"unique_key": None, "debounce_key": None, "max_delay": None}
-        opts = self.pick({}, self.some_enqueue_options() | refused)
+        opts = self.pick(self.mix, self.some_enqueue_options() | refused)
         template = new_job(self.pick(*QUEUES), self.pick(*QUEUE_OPTIONS), opts)
         return model.Spawn(name, template, list(map(str, range(self.pick(0, 1, 1, 2, 2, 2, 3, 3)))))
 
