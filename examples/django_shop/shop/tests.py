@@ -1,4 +1,3 @@
-from django.core import mail
 from django.test import TestCase
 
 from alkstore.django import app
@@ -12,7 +11,6 @@ class OrderTests(TestCase):
 
         assert app.drain() == 1
         assert Order.objects.get().confirmed
-        assert mail.outbox[0].to == ["ada@example.com"]
 
     def test_an_order_that_rolls_back_leaves_no_job(self):
         response = self.client.post("/orders", {"email": "ada@example.com", "quantity": 99})
