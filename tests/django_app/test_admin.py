@@ -28,7 +28,6 @@ SETTINGS = """
 DATABASES = {databases!r}
 ALKSTORE = {{"DATABASE": {alias!r}}}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-globals().pop("EMAIL_BACKEND", None)  # Django 6.1 warns of it, and these tests send no mail
 """
 APPLICATIONS = """
 from django.contrib.staticfiles.handlers import StaticFilesHandler
