@@ -73,6 +73,12 @@ STEPS ?= 1000000
 verify: .venv/.dev
 	ALKSTORE_VERIFY=1 ALKSTORE_MODEL_STEPS=$(STEPS) $(BIN)/pytest -n 2 --maxschedchunk 1 -rP tests/model tests/domain
 
+.PHONY: power-loss
+power-loss: CUTS ?= 500
+power-loss: SEED ?= 1729
+power-loss: .venv/.dev
+	POWER_LOSS_CUTS=$(CUTS) POWER_LOSS_SEED=$(SEED) $(BIN)/pytest -n 2 -raP --show-capture=stdout tests/power_loss $(ARGS)
+
 .PHONY: mutate
 mutate: .venv/.dev
 	$(BIN)/python -m tests.mutation $(ARGS)
