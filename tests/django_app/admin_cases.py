@@ -12,6 +12,9 @@ from django.test import Client, TestCase, TransactionTestCase, override_settings
 
 import alkstore
 from alkstore.django import app
+from alkstore_app.api.store import runtime_of
+from alkstore_app.app import registry_of
+from alkstore_app.worker.heartbeat import WorkerHeartbeat
 
 JOBS = "/admin/alkstore/alkstorejob/"
 MARKUP = "<script>alert(1)</script>"
@@ -95,6 +98,13 @@ class Listing(AdminCase):
         assert link(self.find(state="dead"), "plain") == "?queue=plain&state=dead"
         self.assertContains(self.find(), 'href="?task=charge"')
         self.assertRedirects(self.find(q=f"#{first}"), f"{JOBS}{first}/change/")
+
+    def test_the_task_filter_offers_a_workers_tasks_under_one_name_each(self):
+        runtime, names = runtime_of(app.store), [*registry_of(app).names(), "of.another.release"]
+        assert {"shop.tasks.confirm", "tasks.confirm"} <= {*names}
+        WorkerHeartbeat(runtime, ["emails"], names, 1).send({}, [])
+        offered = re.findall(r'href="\?task=([^"]*(?:confirm|release))"', self.find().text)
+        assert offered == ["of.another.release", "shop.tasks.confirm"]
 
     def test_pages_both_ways_and_a_filter_starts_afresh(self):
         ids = app.store.queue("plain").enqueue_many(list(range(120)))[::-1]

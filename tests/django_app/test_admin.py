@@ -211,6 +211,8 @@ def test_a_browser_logs_in_requeues_a_dead_job_and_cancels_it(project, page):  #
         page.keyboard.press("Enter")
         page.wait_for_url("**/?q=order_id%3D4711&state=dead")
 
+        page.set_viewport_size({"width": 1400, "height": 800})
+        assert page.locator(".results").evaluate("list => list.scrollWidth <= list.clientWidth")
         page.locator("#action-toggle").check()
         expect(page.locator(".action-counter")).to_have_text("1 of 1 selected")
         page.locator("select[name=action]").select_option("requeue")

@@ -228,7 +228,8 @@ class _Simplifier:
                 return exact(cast(Any, value))
         raise CodecError(
             f"cannot encode a {type(value).__qualname__}; use JSON's types, a dataclass, an attrs class or a"
-            " Pydantic model, or register a hook on the store's converter"
+            " Pydantic model, or register a hook on the store's converter. For an ORM's row give its id, and for"
+            " lazy text its str()"
         )
 
     def _key(self, key: object, typed: bool) -> str:

@@ -42,8 +42,11 @@ class _TaskFilter(SimpleListFilter):
     title = parameter_name = "task"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        served = (task for worker in store_admin().workers() for task in worker.tasks)
-        return _choices([*registry_of(get_app()).tasks, *served], self.value())
+        registry = registry_of(get_app())
+        # A worker also lists the other names of each task, which few jobs have.
+        served = (task for worker in store_admin().workers() for task in worker.tasks if registry.find(task) is None)
+        external = registry.external.names() if registry.external else ()
+        return _choices([*registry.tasks, *external, *served], self.value())
 
 
 def _choices(names: Iterable[str], chosen: str | None) -> list[tuple[str, str]]:

@@ -124,8 +124,8 @@ class QueueService(Generic[T]):
             raise Timeout(f"job {job_id} did not finish in time; check that a worker serves queue {self.name!r}")
         if not ended:
             raise JobNotFound(
-                f"queue {self.name!r} has no job {job_id}: it was cancelled, or is no longer kept."
-                " To wait for results, give the queue a done_retention_s"
+                f"queue {self.name!r} has no job {job_id}: it was cancelled, is no longer kept, or is in a transaction"
+                " that has not committed. To wait for results, give the queue a done_retention_s"
             )
         job = Job(ended[0], self.codec)
         if job.state is JobState.DEAD:
