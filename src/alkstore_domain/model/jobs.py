@@ -18,6 +18,7 @@ from alkstore_domain.model import storage
 from alkstore_domain.model.claims import recheck
 from alkstore_domain.model.state import State
 from alkstore_domain.units import SECOND, Micros
+from alkstore_domain.workflows.steps import spawned
 
 
 @frozen
@@ -81,7 +82,7 @@ class EditJobs:
     decide: Editor
 
     def apply(self, state: State, now: Micros) -> tuple[State, int]:
-        changed, cancelled = 0, set()
+        changed, spawns = 0, []
         for job in (job for job in state.jobs_of(self.queue) if job.id in self.ids):
             edit, duplicate = self.decide(job, now), None
             if transitions.needs_unique_key(job, edit):
@@ -92,12 +93,11 @@ class EditJobs:
             if isinstance(edit, JobRow):
                 state = storage.forget(state.with_job(edit), job.id, None)
             else:
-                state = storage.delete(state, edit, now)
                 if job.phase not in ENDED:
-                    cancelled.add(job.id)
-        # The engines find children through the recorded spawns. This finds them by their parent.
-        for child in [job for job in state.jobs.values() if job.parent_id in cancelled]:
-            state, _ = EditJobs(child.queue, [child.id], transitions.cancel).apply(state, now)
+                    spawns += [spawned(row) for row in state.run(job.id).in_order() if row.kind == "spawn"]
+                state = storage.delete(state, edit, now)
+        for queue, ids in spawns:
+            state, _ = EditJobs(queue, ids, transitions.cancel).apply(state, now)
         return state, changed
 
 
