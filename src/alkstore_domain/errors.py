@@ -99,7 +99,7 @@ class SelfDeadlock(Busy):
 
 
 class Disconnected(DatabaseError):
-    """The connection was lost. A commit that was under way may or may not have happened."""
+    """The connection, or a commit's wait for its standby, was cut. A commit under way may or may not last."""
 
 
 class OutOfResources(DatabaseError):

@@ -62,7 +62,7 @@ def make_ports(sql: Queries, schema: str, encoding: Encoding, *, exact_order: bo
         fairness=PostgresFairness(sql),
         controls=limits.SqlQueueControls(sql),
         rate_limits=limits.SqlRateLimits(sql),
-        workflows=SqlWorkflows(sql),
+        workflows=PostgresWorkflows(sql),
         waits=SqlWaits(sql),
         events=PostgresEvents(sql, _pack),
         offsets=SqlOffsets(sql),
@@ -179,6 +179,11 @@ class PostgresSequences(SqlSequences):
 class PostgresFairness(SqlFairness):
     def _lock_keyed(self, counts: Mapping[str, int], params: Params) -> Op[Rows]:
         return list((yield self._sql["lock_ready_by_fair_key"](counts=to_json(counts), **params)))
+
+
+class PostgresWorkflows(SqlWorkflows):
+    def require_primary(self) -> Op[None]:
+        yield self._sql["require_primary"]()
 
 
 class PostgresEvents(SqlEvents):

@@ -42,6 +42,7 @@ class _BaseRunner(Generic[P]):
         except psycopg.Error as error:
             self._factory.note_failure(connection, error)
             raise translate(error) from error
+        connection.replication.check()
         if topics:
             yield from self._notifier.after_commit(topics)
         return result

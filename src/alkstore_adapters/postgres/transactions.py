@@ -65,6 +65,7 @@ class _BaseTransaction(Generic[C]):
             if commit:
                 self._check_usable()
                 yield "COMMIT", None
+                self._connection.replication.check()
                 yield from self._notifier.after_commit(self._topics)
             elif not self._pool.inherited and status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
                 yield "ROLLBACK", None

@@ -214,7 +214,7 @@ class Run:
         self._under_way.append(call := StepRow(0, name, occurrence, kind))
         try:
             if self._recorded is None:
-                rows = yield from self._retrying(lambda: ports.workflows.steps(self._attempt.row.id))
+                rows = yield from self._retrying(lambda: recording.load(ports, self._attempt.row))
                 if self._recorded is None:  # unless a step that runs beside this one came first
                     self._recorded = {(row.name, row.occurrence): row for row in rows}
                     self._numbers = itertools.count(max((row.number for row in rows), default=0) + 1)

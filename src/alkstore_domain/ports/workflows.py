@@ -11,6 +11,9 @@ from alkstore_domain.workflows.waits import Signal
 
 
 class Workflows(Protocol):
+    def require_primary(self) -> Op[None]:
+        """Raises `Busy` on a standby, where the reads that follow could miss a commit."""
+
     def steps(self, job_id: int) -> Op[list[StepRow]]: ...
     def step(self, job_id: int, number: int) -> Op[StepRow | None]: ...
     def spawns(self, job_id: int) -> Op[list[StepRow]]: ...

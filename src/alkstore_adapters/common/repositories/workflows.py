@@ -18,6 +18,9 @@ class SqlWorkflows(Repository):
     # The job after which `next_owners` goes on.
     _cursor: list[int] = field(factory=lambda: [0], init=False)
 
+    def require_primary(self) -> Op[None]:
+        yield from ()
+
     def steps(self, job_id: int) -> Op[list[StepRow]]:
         return list(map(StepRow._make, (yield self._sql["steps_of_job"](id=job_id))))
 

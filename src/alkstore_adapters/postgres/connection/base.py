@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 
 from alkstore_adapters.common.execution import Request, SqlProgram, TxCommands
+from alkstore_adapters.postgres.connection.replication import ReplicationWatch
 from alkstore_domain.ports.runner import adrive, drive
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class ConnectionState:
     is_read_only = False
     reuse_until = math.inf
     released_at = -math.inf
+    replication: ReplicationWatch
 
 
 class Connection(ConnectionState, psycopg.Connection[Any]):

@@ -16,6 +16,7 @@ import psycopg
 from alkstore_adapters.common.execution import SqlProgram, TxCommands, commands
 from alkstore_adapters.postgres.connection.address import Address
 from alkstore_adapters.postgres.connection.base import AsyncConnection, Connection, ConnectionState, Mode
+from alkstore_adapters.postgres.connection.replication import ReplicationWatch
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.ports.runner import adrive, drive
@@ -107,6 +108,8 @@ class ConnectionFactory:
             arguments["connect_timeout"] = max(2, math.ceil(within_s))
         # psycopg numbers what it prepares, and in a shared session a number may be another statement's.
         connection: C = yield partial(kind.connect, **arguments, autocommit=True, prepare_threshold=None)
+        connection.replication = ReplicationWatch()
+        connection.add_notice_handler(connection.replication.note)
         with _closed_on_error(connection):
             yield partial(connection.run_program, self._set_up(connection, within_s))
         return connection

@@ -65,6 +65,7 @@ class BasePool(Generic[C]):
         if self.inherited:
             return
         if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            connection.replication.was_cancelled = False
             connection.released_at = time.monotonic()
             self._idle.append(connection)
             if self._closed:

@@ -13,3 +13,7 @@ FROM json_to_recordset(CAST(:steps AS json))
     LATERAL (SELECT FROM {@jobs} WHERE id = step.id AND token = step.token FOR SHARE SKIP LOCKED) AS held
 ON CONFLICT (job_id, number) DO UPDATE SET kind = excluded.kind
 RETURNING job_id, number;
+
+-- name: require_primary (reads)
+-- A standby refuses a locking clause, even if no row matches.
+SELECT id FROM {@jobs} WHERE FALSE FOR KEY SHARE;

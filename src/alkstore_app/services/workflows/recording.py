@@ -1,4 +1,4 @@
-"""A run's writes. Each is one transaction, guarded by the claim's token, and may be repeated after a lost reply."""
+"""A run's records. A write is one transaction, guarded by the claim's token, and can be repeated after a lost reply."""
 
 import json
 from collections.abc import Sequence
@@ -12,6 +12,12 @@ from alkstore_domain.ports.runner import ATOMIC, Op
 from alkstore_domain.units import Micros, When
 from alkstore_domain.workflows import steps, waits
 from alkstore_domain.workflows.steps import ChildOutcome, Spawned, StepResult, StepRow
+
+
+def load(ports: Ports, job: JobRow) -> Op[list[StepRow]]:
+    """What a replay skips. A step that is missing here runs again."""
+    yield from ports.workflows.require_primary()
+    return (yield from ports.workflows.steps(job.id))
 
 
 def record(ports: Ports, job: JobRow, step: StepRow, took: Micros | None = None) -> Op[StepRow]:

@@ -33,6 +33,7 @@ def send(ports: Ports, codec: Codec[Any], job_id: int, name: str, payload: objec
 
 def _send(ports: Ports, job_id: int, name: str, key: str | None, payload: str) -> Op[bool]:
     yield ATOMIC
+    yield from ports.workflows.require_primary()
     queue = (yield from ports.waits.queues([job_id])).get(job_id)
     if queue is None or not (yield from ports.waits.live([job_id])):
         return False
