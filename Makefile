@@ -79,6 +79,16 @@ power-loss: SEED ?= 1729
 power-loss: .venv/.dev
 	POWER_LOSS_CUTS=$(CUTS) POWER_LOSS_SEED=$(SEED) $(BIN)/pytest -n 2 -raP --show-capture=stdout tests/power_loss $(ARGS)
 
+.PHONY: failover upgrade
+failover upgrade: SEED ?= 1729
+failover: FAILOVERS ?= 20
+failover: .venv/.dev
+	DRILL_FAILOVERS=$(FAILOVERS) DRILL_SEED=$(SEED) $(BIN)/pytest -raP tests/drills/test_failover.py tests/drills/test_replication.py $(ARGS)
+
+upgrade: UPGRADES ?= 10
+upgrade: .venv/.dev
+	DRILL_UPGRADES=$(UPGRADES) DRILL_SEED=$(SEED) $(BIN)/pytest -raP tests/drills/test_upgrade.py tests/versioning/test_beside_1_0.py $(ARGS)
+
 .PHONY: mutate
 mutate: .venv/.dev
 	$(BIN)/python -m tests.mutation $(ARGS)

@@ -105,3 +105,76 @@ def test_the_old_command_and_dashboard_read_the_migrated_database(old, new, data
     pages = ["/", "/queue?name=mail", "/streams", "/schedules", "/locks", "/workers", "/metrics"]
     assert old(f"[browser.get(page).status_code for page in {pages}]") == [200] * len(pages)
     assert "from 1.1" in old(f"browser.get('/job?id={job_id}').text")
+
+
+NEW_WORK = """
+app = alkstore.App(URL, **OPTIONS)
+seen = []
+
+@app.task(name="note")
+def note(n: int) -> int:
+    seen.append(n)
+    return n
+
+@app.task(name="approve", backoff_base_s=0)
+def approve() -> int:
+    return alkstore.current_job().receive("approval")
+
+@app.task(name="gather", queue="parents")
+def gather() -> list[int]:
+    job = alkstore.current_job()
+    return job.join("all", job.spawn("one", note, [{"n": 7}]))
+"""
+WORK = "store.maintain()\napp.run_worker(burst=True, queues=['default'])"
+
+
+@pytest.fixture
+def new_work(old, new):
+    for version in (old, new):
+        version(NEW_WORK)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("new_work")
+@pytest.mark.parametrize(("key", "ran"), [("order_key", [1, 2]), ("fair_key", [1, 2]), ("debounce_key", [2])])
+def test_a_keyed_job_waits_for_a_new_workers_maintenance(old, new, key, ran):
+    new(f"[note.using({key}='k', delay=0).enqueue(n) for n in (1, 2)]")
+    old(WORK)
+    assert old("seen") == []
+    new("store.maintain()\napp.drain()")
+    assert new("seen") == ran
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("new_work")
+def test_an_order_key_goes_on_after_an_old_worker_has_run_its_first_job(old, new):
+    new("[note.using(order_key='k').enqueue(n) for n in (1, 2, 3)]")
+    assert new("store.queue('default').claim_batch(1)[0].release()")
+    old(WORK)
+    assert old("seen") == [1]
+    new("store.maintain()\napp.drain()")
+    assert new("seen") == [2, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("new_work")
+def test_a_run_that_dies_on_an_old_worker_can_be_retried_and_a_signal_waits_for_a_new_one(old, new):
+    new("run = approve.enqueue()\n")
+    old(WORK)
+    assert new("run.job().state") == "dead"
+    assert "no attribute 'receive'" in new("run.job().last_error")
+    new("run.retry()\napp.drain()\nrun.send('approval', 5)")
+    old(WORK)
+    assert new("run.job().waiting_for") == "approval"
+    new("store.maintain()\napp.drain()")
+    assert new("run.result(timeout=0)") == 5
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("new_work")
+def test_maintenance_notices_a_child_that_an_old_worker_ended(old, new):
+    new("run = gather.enqueue()\napp.run_worker(burst=True, queues=['parents'])")
+    old(WORK)
+    assert old("seen") == [7]
+    new("store.maintain()\napp.drain()")
+    assert new("run.result(timeout=0)") == [7]
