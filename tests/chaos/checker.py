@@ -1,7 +1,10 @@
 """The guarantees, as pure checks of a history. Each yields the evidence against it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import pairwise, zip_longest
+
+from tests.chaos import flow_checker
+from tests.chaos.flow_checker import grouped
 
 
 def violations(history):
@@ -32,7 +35,7 @@ def nothing_rolled_back_appears(history):
 
 
 def only_twins_share_a_job(history):
-    for job, orders in _grouped(history.orders, "job").items():
+    for job, orders in grouped(history.orders, "job").items():
         keys = {order.unique_key for order in orders}
         if len(orders) > 1 and (len(keys) > 1 or None in keys):
             yield f"job {job} was given to {orders}"
@@ -41,14 +44,14 @@ def only_twins_share_a_job(history):
 def no_two_live_holders(history):
     # A holder that was frozen past its lease before it could say so has an empty span.
     live = sorted(hold for hold in history.holds if hold.since < hold.until)
-    for holds in _grouped(live, "what").values():
+    for holds in grouped(live, "what").values():
         yield from (f"{first} overlaps {second}" for first, second in pairwise(holds) if second.since < first.until)
 
 
 def fences_rise(history):
     locks = sorted(hold for hold in history.holds if hold.fence is not None)
     yield from (f"{fence} was given twice" for fence in _repeated((hold.what, hold.fence) for hold in locks))
-    for holds in _grouped([hold for hold in locks if hold.since < hold.until], "what").values():
+    for holds in grouped([hold for hold in locks if hold.since < hold.until], "what").values():
         yield from (f"{second} follows {first}" for first, second in pairwise(holds) if second.fence < first.fence)
 
 
@@ -87,14 +90,8 @@ CHECKS = [
     effects_happen_exactly_once,
     an_acked_job_is_finished,
     streams_are_gapless_and_have_one_order,
+    *flow_checker.CHECKS,
 ]
-
-
-def _grouped(items, field):
-    groups = defaultdict(list)
-    for item in items:
-        groups[getattr(item, field)].append(item)
-    return groups
 
 
 def _repeated(values):

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tests.chaos.flow_history import Flows, gather_flows
+
 
 class Order(NamedTuple):
     """The user's row. Its transaction also enqueued `job` and published an event."""
@@ -56,6 +58,7 @@ class History:
     stream: list[Event]
     projections: list[Event]  # the consumer's rows, in the order it wrote them
     unfinished: list[int]  # jobs that are still in the queue
+    flows: Flows
 
 
 def gather(entries, database, store):
@@ -79,4 +82,5 @@ def gather(entries, database, store):
         stream=[Event(event.offset, event.payload) for event in store.stream("orders").subscribe(timeout=0)],
         projections=[Event(*row) for row in database.execute("SELECT event, payload FROM projections ORDER BY turn")],
         unfinished=[job.id for job in store.queue("orders").jobs()],
+        flows=gather_flows(entries, database, store),
     )

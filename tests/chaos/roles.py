@@ -5,27 +5,21 @@ import itertools
 import random
 import threading
 import time
-import uuid
 from contextlib import contextmanager, suppress
 
 import alkstore
 from alkstore import Busy, DatabaseError
+from tests.chaos import flows
+from tests.chaos.leases import BUSY_TIMEOUT_S, LEASE_S, QUEUE, Abandoned, holding
 
-# Short, so that a fault of under a second outlasts both.
-LEASE_S = 0.4
-BUSY_TIMEOUT_S = 0.25
-QUEUE = {"visibility_timeout_s": LEASE_S, "max_attempts": 10_000, "backoff_base_s": 0, "done_retention_s": 0}
 TABLES = [
     "CREATE TABLE orders (id BIGINT, job BIGINT, unique_key TEXT)",
     # No unique constraints: they would hide a second effect.
     "CREATE TABLE effects (job BIGINT, order_id BIGINT, attempt INTEGER)",
     "CREATE TABLE projections (turn BIGINT, event BIGINT, payload BIGINT)",
     "CREATE INDEX projections_by_turn ON projections (turn)",
+    *flows.TABLES,
 ]
-
-
-class Abandoned(Exception):
-    pass
 
 
 @contextmanager
@@ -36,19 +30,9 @@ def outlasting_errors(note):
         note("error", str(error)[:200])
 
 
-@contextmanager
-def holding(note, things, deadline, fence=None):
-    holder, since = uuid.uuid4().hex, time.time()
-    for what in things:
-        note("held", holder, what, since, deadline, fence)
-    try:
-        yield lambda: note("let go", holder, time.time())
-    finally:
-        note("let go", holder, time.time())
-
-
 def produce(note, address, seed, life):
     chance, ids = random.Random(f"{seed} {life}"), itertools.count(life * 1_000_000)
+    kinds = itertools.cycle(chance.sample(flows.KINDS, len(flows.KINDS)))
     with address.open(busy_timeout_s=BUSY_TIMEOUT_S) as store:
         note("ready")
         while True:
@@ -59,6 +43,8 @@ def produce(note, address, seed, life):
                     note("numbered", store.stream("orders").publish(payload), payload)
                 if chance.random() < 0.3:
                     hold_the_lock(note, store, chance)
+                if chance.random() < 0.5:
+                    flows.make_requests(note, store, chance, next(kinds), ids)
             time.sleep(chance.uniform(0.02, 0.1))
 
 
@@ -115,6 +101,7 @@ def work(note, address, seed, life):
     app = alkstore.App(address.url, lifespan=lifespan, busy_timeout_s=BUSY_TIMEOUT_S, **address.options)
     declare_tasks(app, note, chance)
     declare_consumer(app, note, address.api)
+    flows.declare_tasks(app, note, chance, address.api)
     app.run_worker(concurrency=4, stop=threading.Event())
 
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.chaos import checker, roles
+from tests.chaos import checker, flows, roles
 from tests.chaos.faults import PostgresFaults, SqliteFaults
 from tests.chaos.fleet import PRODUCERS, Fleet
 from tests.chaos.history import gather
@@ -85,6 +85,7 @@ def inject(faults):
 
 
 def drain(fleet, journal, database, store):
+    fleet.wait_for(lambda: {kind for kind, *_ in journal.entries["requested"]} == set(flows.KINDS), "each kind of flow")
     for post in PRODUCERS:
         fleet.kill(post)
     stream = store.stream("orders")
@@ -94,11 +95,13 @@ def drain(fleet, journal, database, store):
         busy = database.engine == "postgres" and database.execute(
             "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND backend_type = 'client backend'"
         )
-        head, stats = stream.head(), store.queue("orders").stats()
-        behind = head - min(stream.get_offset("totals"), journal.entries["read"][-1][1])
-        return bool(busy), behind, stats.ready + stats.scheduled + stats.processing
+        behind = stream.head() - min(stream.get_offset("totals"), journal.entries["read"][-1][1])
+        queues = [store.queue(name).stats() for name in ("orders", "flows", *flows.FLOOD_QUEUES.values())]
+        return bool(busy), behind, sum(stats.ready + stats.scheduled + stats.processing for stats in queues)
 
     fleet.wait_for(lambda: state() == (False, 0, 0), "the backlog to clear")
+    flows.flood(store)
+    fleet.wait_for(lambda: state() == (False, 0, 0), "the flood to clear")
     for post in list(fleet.members):
         fleet.kill(post)
 
@@ -119,7 +122,12 @@ def test_the_guarantees_hold_through_faults(faults, journal, database):
         f" {journal.count('in doubt')} commits in doubt, {journal.count('error')} database errors,"
         f" {sum(hold.fence is not None for hold in history.holds)} lock holds"
     )
+    print(
+        f"requests: {dict(Counter(request.kind for request in history.flows.requests))},"
+        f" failed attempts: {dict(Counter(str(f.error_type) for job in history.flows.jobs for f in job.failures))}"
+    )
     assert checker.violations(history) == {}
     assert len(history.effects) >= FAULTS
+    assert len(history.flows.turns) == len(flows.FLOOD_QUEUES) * (flows.FLOOD + 1)
     if database.engine == "sqlite":
         assert database.execute("PRAGMA integrity_check") == [("ok",)]
