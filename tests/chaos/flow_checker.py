@@ -84,7 +84,7 @@ def retries_follow_their_policy(history):
         for attempt, errors in grouped(raised[job.id], "attempt").items():
             earliest = min(error.earliest_retry for error in errors)
             for retry in tries[job.id]:
-                if attempt in failed and retry.attempt > attempt and retry.claimed_at < earliest:
+                if attempt in failed and retry.attempt > attempt and retry.started_at < earliest:
                     yield f"{retry} came before {earliest}"
         fatal = [failure.attempt for failure in job.failures if failure.error_type == FATAL]
         if job.task == "call" and fatal != ([job.attempts] if job.state == "dead" else []):

@@ -49,7 +49,7 @@ class Job(NamedTuple):
 class Try(NamedTuple):
     job: int
     attempt: int
-    claimed_at: float
+    started_at: float
 
 
 class Raised(NamedTuple):

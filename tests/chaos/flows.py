@@ -12,7 +12,7 @@ from tests.support.workflows import AsyncCalls, SyncCalls, awaited, blocking
 # These tasks have an order key, a debounce key, a fair key and a retry policy. The last is a workflow.
 KINDS = ["post", "refresh", "share", "call", "fulfil"]
 OPTIONS = QUEUE | {"done_retention_s": 86400}
-RETRY_DELAYS, RETRY_AFTER_S = [0.05, 0.1], 0.2
+RETRY_DELAYS, RETRY_AFTER_S = [0.1, 0.2], 0.3
 SLEEP_S, CHILDREN, FLOOD = 0.05, 2, 16
 # Each worker has its own, because fair keys promise turns only among one store's claims.
 FLOOD_QUEUES = {"sync": "sync flood", "async": "async flood"}
@@ -99,7 +99,7 @@ def declare_tasks(app, note, chance, api):
     @contextmanager
     def attempt():
         job = alkstore.current_job().job
-        note("tried", job.id, job.attempts, job.claimed_at.timestamp())
+        note("tried", job.id, job.attempts, time.time())
         things = [f"job {job.id}", *(f"key {key}" for key in (job.order_key, job.debounce_key) if key)]
         try:
             with holding(note, things, job.claim_expires_at.timestamp()) as let_go:

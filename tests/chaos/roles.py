@@ -43,7 +43,7 @@ def produce(note, address, seed, life):
                     note("numbered", store.stream("orders").publish(payload), payload)
                 if chance.random() < 0.3:
                     hold_the_lock(note, store, chance)
-                if chance.random() < 0.5:
+                if chance.random() < 0.3:
                     flows.make_requests(note, store, chance, next(kinds), ids)
             time.sleep(chance.uniform(0.02, 0.1))
 

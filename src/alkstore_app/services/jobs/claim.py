@@ -50,6 +50,9 @@ def _claim_slow(
         return []
     if snapshot.is_due(snapshot.next_run_at):
         yield from wake_at_deadline(ports, (yield from ports.maintenance.promote(queue, MAINTENANCE_BATCH)), now)
+    if control == UNRESTRICTED:
+        # Leases start at this time, and the snapshot's is from before any wait for a lock.
+        now = yield from ports.now()
     keyed = KeyedClaim(ports, queue, now)
     if ended or snapshot.is_due(snapshot.next_recheck):
         yield from keyed.recheck()
