@@ -89,6 +89,17 @@ upgrade: UPGRADES ?= 10
 upgrade: .venv/.dev
 	DRILL_UPGRADES=$(UPGRADES) DRILL_SEED=$(SEED) $(BIN)/pytest -raP tests/drills/test_upgrade.py tests/versioning/test_beside_1_0.py $(ARGS)
 
+.PHONY: versions
+versions:
+	$(PYTHON) -m tests.versions $(ARGS)
+
+# The test left out lists the methods that do no I/O, and 1.1 adds one, find_jobs.
+.PHONY: test-1.0
+test-1.0: .venv/.dev
+	rm -rf .venv/1.0 && mkdir .venv/1.0 && git archive b839ac6 tests pyproject.toml | tar -xC .venv/1.0
+	cd .venv/1.0 && ../bin/pytest -n 3 -p no:django tests/contract $(ARGS) \
+		--deselect 'tests/contract/test_public_names.py::test_whatever_does_io_is_awaited[Store]'
+
 .PHONY: mutate
 mutate: .venv/.dev
 	$(BIN)/python -m tests.mutation $(ARGS)

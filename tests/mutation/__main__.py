@@ -30,11 +30,15 @@ TESTS = {
     "jobs.transitions": ["transitions"],
     "jobs.options": ["options"],
     "jobs.claim": ["claim"],
+    "jobs.history": ["history"],
+    "jobs.cursor": ["cursor"],
     "jobs.envelope": ["outcomes"],
     "schedules": ["schedule_decisions"],
     "limits.rate_limit": ["rate_limit"],
     "limits.queue_control": ["queue_control"],
     "limits.concurrency": ["concurrency"],
+    "limits.sequences": ["sequences"],
+    "limits.fairness": ["fairness"],
     "streams": ["offsets"],
     "locks": ["lock_leases"],
     "worker.outcomes": ["outcomes"],
@@ -42,6 +46,7 @@ TESTS = {
     "workflows.waits": ["waits"],
     "worker.fetch_policy": ["fetch_policy"],
     "worker.supervision": ["supervision"],
+    "worker.recycling": ["recycling"],
     "store.schema_version": ["schema_version"],
 }
 EXPLAINED = tomllib.loads(Path(__file__).with_name("explained.toml").read_text(encoding="utf-8"))

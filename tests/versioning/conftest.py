@@ -7,9 +7,14 @@ from tests.versioning.freeze import DUMPS, SCHEMA
 
 
 @pytest.fixture
-def frozen(database):
-    """The database as 1.0.0 left it."""
-    dump = (DUMPS / f"{database.engine}-1.sql").read_text(encoding="utf-8")
+def revision():
+    return 1
+
+
+@pytest.fixture
+def frozen(database, revision):
+    """The database as the release of that revision left it."""
+    dump = (DUMPS / f"{database.engine}-{revision}.sql").read_text(encoding="utf-8")
     with closing(database.connect()) as connection, connection:
         if database.engine == "sqlite":
             connection.executescript(f"PRAGMA journal_mode = WAL;\n{dump}")

@@ -1,4 +1,4 @@
-"""A database that revision 1 stored opens whole."""
+"""A database of any released revision opens whole. These tests read what revision 1 could already store."""
 
 from datetime import timedelta
 
@@ -8,6 +8,11 @@ import alkstore
 from alkstore.testing import ManualClock
 from alkstore_app.admin import Admin
 from tests.versioning.freeze import FROZEN_AT
+
+
+@pytest.fixture(params=[1, 2])
+def revision(request):
+    return request.param
 
 
 @pytest.fixture
@@ -47,8 +52,8 @@ def test_jobs_in_every_state(store, clock):
     assert (queue.get_job(1), queue.get_job(2).state) == (None, "dead")
 
 
-def test_a_deleted_jobs_id_does_not_return(store):
-    assert store.queue("jobs").enqueue("new") == 10
+def test_a_deleted_jobs_id_does_not_return(store, revision):
+    assert store.queue("jobs").enqueue("new") == {1: 10, 2: 23}[revision]
 
 
 def test_flow_control(store, clock):
