@@ -21,8 +21,22 @@ from tests.support.postgres import Cluster, find_binaries
 
 TESTS = Path(__file__).parent
 CONTRACT_SUITE = TESTS / "contract"
-# These kill and restart real processes and servers, or build environments.
-SLOW = [TESTS / path for path in ("faults", "integrations/test_install.py", "integrations/test_shop.py")]
+# These kill and restart real processes and servers, build environments, or take seconds for each test.
+SLOW = [
+    TESTS / path
+    for path in (
+        "chaos/test_chaos.py",
+        "dashboard/test_browser.py",
+        "engines/test_sqlite_statistics.py",
+        "faults",
+        "integrations/test_examples.py",
+        "integrations/test_install.py",
+        "integrations/test_shop.py",
+        "model/test_simulation.py",
+        "typing",
+        "versioning/test_beside_1_0.py",
+    )
+]
 
 
 def pytest_addoption(parser):

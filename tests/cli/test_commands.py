@@ -291,7 +291,7 @@ def test_help_and_version(bare):
 
 
 def test_completion(bare, monkeypatch):
-    for name, value in {"_ALKSTORE_COMPLETE": "complete_bash", "COMP_WORDS": "alkstore jobs req"}.items():
+    for name, value in {"_ALKSTORE_COMPLETE": "complete_bash", "COMP_WORDS": "alkstore jobs re"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("COMP_CWORD", "2")
     assert bare.ok() == "requeue\nretry\n"

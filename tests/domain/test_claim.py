@@ -5,7 +5,7 @@ import pytest
 
 from alkstore_domain.decisions import unwrap
 from alkstore_domain.errors import InvalidName
-from alkstore_domain.jobs.claim import QueueSnapshot, check_claim, claim_order
+from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot, check_claim, claim_order
 from alkstore_domain.limits.queue_control import UNRESTRICTED, QueueControl
 from alkstore_domain.limits.rate_limit import RateLimit, RateState
 from tests.domain.rows import job_row
@@ -15,7 +15,7 @@ PAUSED = QueueControl(paused=True)
 OPENS_IN_7 = QueueControl(False, RateLimit(1, 10, 1), RateState(107, 0))
 
 
-def test_a_request_takes_rescued_jobs_too_and_never_a_negative_number():
+def test_a_claim_never_asks_for_a_negative_number():
     assert unwrap(check_claim(2, "w", 1.5)) == (2, "w", 1.5)
     assert unwrap(check_claim(-1, None, None)) == (0, None, math.inf)
 
@@ -58,3 +58,12 @@ def test_the_order_is_highest_priority_then_earliest_then_lowest_id():
 def test_what_a_claimer_makes_of_a_queue(seen, slow_path, wait, blocked):
     snapshot = IDLE._replace(**seen)
     assert (snapshot.needs_slow_path(), snapshot.wait(), snapshot.is_blocked()) == (slow_path, wait, blocked)
+
+
+def test_a_fair_job_is_work_now_and_needs_the_slow_path():
+    fair = IDLE._replace(fair_priority=0)
+    assert (fair.needs_slow_path(), fair.wait()) == (True, 0)
+
+
+def test_a_request_takes_rescued_jobs_unless_it_says_otherwise():
+    assert not ClaimRequest("q", 1, None, 7).skip_rescued

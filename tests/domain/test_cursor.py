@@ -64,4 +64,17 @@ def test_a_claim_moves_the_positions_that_it_has_to_their_last_jobs():
 
 
 def test_a_job_of_a_sequence_puts_the_cursor_aside():
-    assert not after_claim(CURSOR, [job_row(sequence_key="k")], skipped_rescued=False).is_usable
+    assert not after_claim(CURSOR, [job_row(), job_row(sequence_key="k")], skipped_rescued=False).is_usable
+
+
+def test_a_store_checks_again_if_its_clock_goes_back():
+    assert [SnapshotWatch(True, 5 * SECOND, 1).is_due(0, 5 * SECOND + age) for age in (-1, 0)] == [True, False]
+
+
+def test_a_priority_that_still_has_jobs_takes_no_empty_ones_place():
+    firsts = {5: Position(1, 1)} | {10 + number: Position(1, number) for number in range(MAX_PRIORITIES - 2)}
+    assert after_scan(CURSOR, READY, firsts, local=8).positions.keys() == {0, *firsts}
+
+
+def test_a_cursor_stays_aside_until_the_next_scan():
+    assert not after_claim(CURSOR._replace(is_usable=False), [job_row()], skipped_rescued=False).is_usable

@@ -27,7 +27,7 @@ def _lookahead(request):
 
 class Backlogs:
     def __init__(self):
-        self.jobs, self.turn, self._last_id = {}, Turn(), 0
+        self.jobs, self.turn, self.queries, self._last_id = {}, Turn(), 0, 0
 
     def add(self, key, n, weight=UNIT_WEIGHT):
         for _ in range(n):
@@ -42,8 +42,9 @@ class Backlogs:
         return [job.fair_key for n in batches for job in self.claim(n)]
 
     def _answer(self, step):
+        self.queries += 1
         if isinstance(step, Take):
-            wanted = Counter(step.keys).items()
+            wanted = [(key, n) for key, n in Counter(step.keys).items() if self.jobs[key]]
             return {key: [self.jobs[key].popleft() for _ in range(min(n, len(self.jobs[key])))] for key, n in wanted}
         horizon = self._last_id if step.horizon is None else step.horizon
         later = (jobs for key, jobs in sorted(self.jobs.items()) if step.after is None or key > step.after)
@@ -119,3 +120,47 @@ def test_every_lap_gives_a_key_a_job_and_fractions_carry_over(one, other, laps):
     shares = [fairness.share(weight, lightest, lap) for lap in range(laps)]
     assert min(shares) >= 1
     assert sum(shares) == laps * weight // lightest
+
+
+def backlogs_of(**keys):
+    """Each key has a number of jobs and a weight."""
+    backlogs = Backlogs()
+    for key, (n, weight) in keys.items():
+        backlogs.add(key, n, weight)
+    return backlogs
+
+
+@pytest.mark.parametrize("batches", [[14], [1] * 14])
+def test_four_against_three_gives_the_extra_job_in_every_third_lap(batches):
+    assert "".join(backlogs_of(a=(9, 4), b=(9, 3)).keys(batches)) == "ababaab" * 2
+
+
+def test_many_laps_of_a_few_keys_take_two_queries():
+    backlogs = backlogs_of(a=(50, 1), b=(50, 1))
+    assert (len(backlogs.claim(100)), backlogs.queries) == (100, 2)
+
+
+def test_a_key_whose_jobs_another_claimer_took_is_passed_over():
+    backlogs = backlogs_of(a=(9, 1), b=(9, 1), c=(9, 1))
+    backlogs.claim(1)
+    backlogs.jobs["b"].clear()
+    assert backlogs.keys([1]) == ["c"]
+
+
+def test_a_key_that_runs_out_loses_the_rest_of_its_turn():
+    backlogs = backlogs_of(a=(1, 9), b=(9, 2), c=(9, 1))
+    assert "".join(backlogs.keys([2])) == "ab"
+    backlogs.add("a", 9, 9)
+    assert "".join(backlogs.keys([2])) == "bc"
+
+
+def test_a_key_that_ran_out_is_not_asked_again():
+    backlogs = backlogs_of(a=(1, 9), b=(9, 1))
+    assert (backlogs.keys([2]), backlogs.queries) == (["a", "b"], 3)
+
+
+def test_shares_follow_at_once_when_the_lightest_key_has_gone():
+    backlogs = backlogs_of(a=(1, 1), b=(20, 4))
+    assert "".join(backlogs.keys([1] * 5)) == "abbbb"
+    backlogs.add("c", 20, 4)
+    assert "".join(backlogs.keys([1] * 4)) == "bcbc"

@@ -179,3 +179,17 @@ def test_only_jobs_that_are_quicker_than_a_commit_are_waited_for():
     assert fetch_policy.linger_s(first_run_s=0.002, commit_s=0.002) == 0
     assert fetch_policy.linger_s(first_run_s=0.001, commit_s=5) == 0.02
     assert fetch_policy.linger_s(first_run_s=0.02, commit_s=5) == 0
+
+
+def test_a_jobs_history_counts_towards_the_size_of_a_batch():
+    retried = SetState(job_row(history="x" * HALF), Reason.FAILED, "ready", 1)
+    assert fetch_policy.batch_size([retried] * 3) == 2
+
+
+def test_a_queue_is_due_at_the_instant_of_its_poll():
+    assert fetch_policy.due_queues(serving("a", poll_at=NOW), NOW) == {"a"}
+
+
+def test_only_the_rescued_job_that_starts_decides_how_long_it_runs_alone():
+    state = after_claiming(serving("a"), RESCUED, RESCUED._replace(id=3, attempts=3))
+    assert state.quarantine_until < math.inf

@@ -25,8 +25,9 @@ def told(*messages):
         ((None, None), (10**9, 0, 10**12), sys.maxsize),
         ((5, None), (3, 9, 0), 2),
         ((5, None), (5, 0, 0), 0),
-        ((5, 100), (1, 0, 100 * MEGABYTE), 4),
-        ((5, 100), (1, 0, 100 * MEGABYTE + 1), 0),
+        ((5, None), (7, 0, 0), 0),
+        ((5, 1), (1, 0, 1_048_576), 4),
+        ((5, 1), (1, 0, 1_048_577), 0),
         ((None, 100), (0, 1, 101 * MEGABYTE), 0),
         ((None, 100), (0, 0, 101 * MEGABYTE), sys.maxsize),
     ],
@@ -45,6 +46,7 @@ def test_how_many_more_jobs_a_process_may_start(limits, usage, left):
         (supervision.after_source_change(told(), 30, 100), -15, {"reloads": True}, "recycle"),
         (told(AlkstoreError("syntax")), 1, {"reloads": True, "any_was_ready": False}, "await change"),
         (told(AlkstoreError("syntax")), 1, {"reloads": True}, "await change"),
+        (told(), -9, {"reloads": True}, "replace"),
         (told("ready", AlkstoreError("crash")), 1, {"reloads": True}, "replace"),
     ],
 )
@@ -55,6 +57,7 @@ def test_what_follows_an_exit(state, code, situation, expected):
 
 def test_an_outdated_process_has_the_grace_and_a_recycling_one_has_no_deadline():
     assert supervision.after_source_change(told("ready"), 30, 100).exit_by == 130 + supervision.EXIT_TIMEOUT_S
+    assert supervision.after_source_change(told("ready")._replace(exit_by=101), 30, 100).exit_by == 101
     assert told("ready", "recycling").exit_by == float("inf")
 
 

@@ -155,3 +155,15 @@ def test_a_child_is_linked_to_its_parent(parent, new):
 def test_children_that_could_not_be_joined_are_refused(new, count, message):
     with pytest.raises(Misuse, match=message):
         unwrap(steps.check_children(ORDERED, new, count))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "error"),
+    [([["7", None]], None), ([["7", None], [None, "{}"], [None, "{}"]], "2 of its children did not succeed")],
+)
+def test_a_join_shows_how_many_children_failed(outcomes, error):
+    assert steps.view(CHARGE._replace(kind="join", result=json.dumps(outcomes))).error == error
+
+
+def test_a_recorded_failure_is_raised_with_its_text():
+    assert steps.failure(CHARGE._replace(error="declined")).error == "declined"

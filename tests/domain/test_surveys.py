@@ -2,9 +2,10 @@
 
 import pytest
 
-from alkstore_domain.polling import MAX_POLL_S
+from alkstore_domain.polling import MAX_POLL_S, PollBackoff
 from alkstore_domain.worker import fetch_policy
 from alkstore_domain.worker.fetch_policy import Findings, NextAction
+from tests.domain.test_claim import IDLE, OPENS_IN_7
 from tests.domain.test_fetch_policy import JOB, NOW, RESCUED, after_claiming, after_finding_nothing, next_action
 
 
@@ -19,7 +20,7 @@ def turns(state):
 
 def test_a_new_worker_surveys_once_it_has_a_free_slot():
     state = fetch_policy.initial("ab", 0.01)
-    assert next_action(state, now=0.0, finished=1) == NextAction("survey")
+    assert next_action(state, now=0.0, free=1, finished=1) == NextAction("survey")
     assert next_action(state, free=0) == NextAction("wait", wait_s=MAX_POLL_S)
 
 
@@ -82,6 +83,7 @@ def test_a_survey_that_failed_lets_other_work_go_first_once():
     state = fetch_policy.after_failed_survey(fetch_policy.initial("ab", 0.01))
     assert next_action(state).kind == "survey"
     assert next_action(state, finished=1).kind == "work"
+    assert next_action(fetch_policy.after_wakeup(state, "a")).kind == "work"
     assert next_action(fetch_policy.after_written(state, ()), finished=1).kind == "survey"
 
 
@@ -91,3 +93,42 @@ def test_a_burst_ends_only_after_a_second_survey():
     state = fetch_policy.confirm_idle(state)
     assert next_action(state, may_exit=True).kind == "survey"
     assert next_action(surveyed(state), may_exit=True).kind == "exit"
+
+
+def test_findings_tell_due_queues_from_blocked_delayed_and_empty_ones():
+    ready = IDLE._replace(has_ready=True)
+    snapshots = {
+        "empty": IDLE,
+        "ready": ready,
+        "throttled": ready._replace(control=OPENS_IN_7),
+        "delayed": IDLE._replace(next_run_at=IDLE.now + 50),
+    }
+    assert Findings.of(snapshots, 4) == Findings(due=["ready"], blocked=["throttled"], due_in=7, read=4)
+
+
+def test_a_survey_that_read_no_queue_needs_no_pause():
+    assert surveyed().survey.paused_until == NOW
+
+
+def test_only_a_due_queue_is_expected_to_have_work():
+    assert [poll.expect_work for poll in surveyed(due=["a"], blocked=["b"]).queues] == [True, False]
+
+
+def test_a_queue_that_goes_idle_never_makes_surveys_later_or_rarer():
+    state = fetch_policy.after_wakeup(surveyed(due_in_s=0.25), "a")
+    state = state._replace(survey=state.survey._replace(backoff=PollBackoff(0.5)))
+    assert after_finding_nothing(state).survey == state.survey
+
+
+def test_a_survey_that_comes_before_an_idle_queues_poll_keeps_that_polls_interval():
+    state = fetch_policy.after_wakeup(surveyed(due_in_s=0.001, first_poll_s=0.01), "a")
+    assert after_finding_nothing(state).survey.backoff == PollBackoff(0.01)
+
+
+def test_a_worker_with_one_queue_has_no_survey_to_bring_forward():
+    state = fetch_policy.initial("a", 0.01)
+    assert fetch_policy.without_wakeups(state) == state
+
+
+def test_a_queue_that_was_idle_goes_just_before_the_last_one_served():
+    assert turns(fetch_policy.after_wakeup(after_claiming(surveyed(due=["c", "a"]), JOB), "b")) == "abc"

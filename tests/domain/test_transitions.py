@@ -306,3 +306,13 @@ def test_an_ack_fails_no_attempt_and_keeps_the_history():
 def test_retry_delays_are_taken_in_turn_and_the_last_repeats():
     jobs = (job_row(retry_delays="[5, 7, 9]", attempts=attempts) for attempts in range(1, 6))
     assert [transitions.retry_delay(job, 0.5) for job in jobs] == [5, 7, 9, 9, 9]
+
+
+@pytest.mark.parametrize(
+    "field", ["concurrency_key", "sequence_key", "fair_key", "parent_id", "is_workflow", "progress"]
+)
+def test_an_ack_is_simple_only_if_it_concerns_nothing_but_its_own_job(field):
+    simple = transitions.ack(job_row())
+    assert transitions.are_simple_acks([simple, simple])
+    assert not transitions.are_simple_acks([simple, transitions.ack(job_row(**{field: "1"}))])
+    assert not transitions.are_simple_acks([transitions.fail(job_row(), "no")])

@@ -125,3 +125,12 @@ def test_a_parent_keeps_a_dead_childs_row_without_its_bulk():
 def test_a_child_that_left_no_record_counts_as_deleted(failure):
     child = waits.failed_child(4, ChildOutcome(None, failure))
     assert (child.id, child.phase, child.last_error) == (4, "dead", "deleted")
+
+
+@pytest.mark.parametrize(("kind", "message"), [("receive", "no signal 'go'"), ("join", "the children of join 'go'")])
+def test_a_timeout_says_what_did_not_come(kind, message):
+    assert str(waits.timed_out(WAIT._replace(kind=kind))).startswith(message)
+
+
+def test_a_rejected_signal_is_read_by_no_call():
+    assert waits.REJECTED == 0  # it is stored, and calls are numbered from 1
