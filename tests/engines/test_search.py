@@ -170,6 +170,7 @@ VALUES = st.recursive(TEXT | NUMBERS, lambda inner: st.lists(inner, max_size=2),
 @settings(max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(payload=st.dictionaries(TEXT, VALUES, min_size=1, max_size=2), data=st.data())
 def test_sql_keeps_every_job_that_matches(store, queue, payload, data):
+    queue.purge("pending")  # Hypothesis may abandon an example at any draw
     job_id = queue.enqueue(payload)
     row, name = job_row(queue.get_job(job_id)), next(iter(payload))
     shown = data.draw(st.sampled_from([json.dumps(payload, ensure_ascii=False), row.payload, f"{name}."]))
@@ -177,4 +178,3 @@ def test_sql_keeps_every_job_that_matches(store, queue, payload, data):
     text = shown[start : start + data.draw(st.integers(1, 8))]
     for filters in ({"text": text}, {"args": payload}, {"args": {name: data.draw(NUMBERS)}}):
         assert ids(store.find_jobs(**filters)) == [job_id] * matches(job_filter(**filters).unwrap(), row)
-    queue.cancel(job_id)

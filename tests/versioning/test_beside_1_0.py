@@ -101,7 +101,9 @@ def test_the_old_command_and_dashboard_read_the_migrated_database(old, new, data
     assert command("migrate") == "The schema is up to date.\n"
     assert json.loads(command("jobs", "show", str(job_id), "--json"))["payload"] == "from 1.1"
     old("from alkstore.dashboard import create_app\nfrom starlette.testclient import TestClient")
-    old("browser = TestClient(create_app(store), 'http://localhost', client=('127.0.0.1', 1))")
+    old("token = 'a-token-for-the-test'")
+    old("browser = TestClient(create_app(store, token=token), 'http://localhost')")
+    old("browser.headers['Authorization'] = f'Bearer {token}'")
     pages = ["/", "/queue?name=mail", "/streams", "/schedules", "/locks", "/workers", "/metrics"]
     assert old(f"[browser.get(page).status_code for page in {pages}]") == [200] * len(pages)
     assert "from 1.1" in old(f"browser.get('/job?id={job_id}').text")

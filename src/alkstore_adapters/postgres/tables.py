@@ -96,11 +96,13 @@ class PostgresTables(SqlTables):
         In COPY's text format, the server reads SQLite's 0 and 1 as booleans.
         """
         statement = f"COPY {self._name(table)} ({column_list(columns)}) FROM STDIN"
+        # A refusal inside the COPY would be sent to the server, which may not be able to encode its text either.
+        fitted = [
+            row if _fits_anywhere(row) else self._fitted(table, dict(zip(columns, row, strict=True))) for row in rows
+        ]
         with self._translating(), self._connection.cursor() as cursor, cursor.copy(statement) as copy:
-            for row in rows:
-                copy.write_row(
-                    row if _fits_anywhere(row) else self._fitted(table, dict(zip(columns, row, strict=True)))
-                )
+            for row in fitted:
+                copy.write_row(row)
 
     def _fitted(self, table: str, row: dict[str, Any]) -> Row:
         """Text is escaped, or refused, as it would have been if it had been written here in the first place."""
