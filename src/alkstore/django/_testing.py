@@ -51,6 +51,7 @@ class TestEngine:
             self.ports, self._run_borrowed = unopened.ports, unopened.runner().run_borrowed
         self._lifecycle = Lifecycle()
         self.check_open = self._lifecycle.check_open
+        self.raise_if_closed = self._lifecycle.raise_if_closed
         self.wakeups = self.subscriptions = _Polling(self._lifecycle)
 
     @property

@@ -19,6 +19,9 @@ class Lifecycle:
     def check_open(self) -> None:
         """Every call runs this before it touches a connection, so this is where a child process notices the fork."""
         finish_fork()
+        self.raise_if_closed()
+
+    def raise_if_closed(self) -> None:
         if self.closed_because is not None:
             raise Closed(self.closed_because)
 

@@ -66,6 +66,7 @@ class PostgresEngine:
         self._settings = settings
         self._lifecycle = Lifecycle()
         self.check_open = self._lifecycle.check_open
+        self.raise_if_closed = self._lifecycle.raise_if_closed
         self._notifier = WakeNotifier(self._sql["notify"], settings.schema, enabled=settings.wake_workers)
         self._runners: list[PostgresRunner | AsyncPostgresRunner] = []
         direct = address.alternative(listen_url) if listen_url else None if settings.pooler else address

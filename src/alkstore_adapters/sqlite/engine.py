@@ -60,6 +60,7 @@ class SqliteEngine:
         self._sql = Queries(DIALECT, "__alkstore_", clock)
         self._lifecycle = Lifecycle()
         self.check_open = self._lifecycle.check_open
+        self.raise_if_closed = self._lifecycle.raise_if_closed
         self._runners: list[SqliteRunner] = []
         self._held_for_fork: list[LockedConnection] = []
         self._shm_at_fork: tuple[int, int] | None = None

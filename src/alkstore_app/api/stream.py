@@ -79,7 +79,7 @@ class Stream(_BaseStream[T, Runtime]):
         position = self._runtime.drive(self._service.starting_point(consumer, after))
         while page := self._runtime.drive(self._service.next_page(position, timeout)):
             for event in page:
-                self._runtime.engine.check_open()
+                self._runtime.engine.raise_if_closed()
                 yield event
             position = page[-1].offset
 
@@ -141,7 +141,7 @@ class AsyncStream(_BaseStream[T, AsyncRuntime]):
         position = await self._runtime.drive(self._service.starting_point(consumer, after))
         while page := await self._runtime.drive(self._service.next_page(position, timeout)):
             for event in page:
-                self._runtime.engine.check_open()
+                self._runtime.engine.raise_if_closed()
                 yield event
             position = page[-1].offset
 

@@ -77,6 +77,7 @@ class LastClaim:
 
     def __init__(self, attempts: Sequence[JobAttempt] = (), commit_s: float = 0.0) -> None:
         self._running = set(attempts)
+        self._claimed = len(attempts)
         self._commit_s = commit_s
         self._first_run_s: float | None = None
         self._all_finished = AutoResetEvent()
@@ -91,5 +92,5 @@ class LastClaim:
 
     def linger(self) -> None:
         if self._running and self._first_run_s is not None:
-            self._all_finished.wait(fetch_policy.linger_s(self._first_run_s, self._commit_s))
+            self._all_finished.wait(fetch_policy.linger_s(self._claimed, self._first_run_s, self._commit_s))
             self._running = set()

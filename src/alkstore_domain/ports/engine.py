@@ -75,6 +75,9 @@ class Engine(Protocol):
 
     def async_runner(self) -> AsyncRunner: ...
 
+    def raise_if_closed(self) -> None:
+        """`check_open` without its system call to notice a fork, for a loop that uses no connection."""
+
     def check_open(self) -> None:
         """Raise `Closed`, with the reason, if the engine is closed."""
 
