@@ -70,8 +70,14 @@ reference: .venv/.dev
 
 .PHONY: verify
 STEPS ?= 1000000
+verify: SEED ?= 0
 verify: .venv/.dev
-	ALKSTORE_VERIFY=1 ALKSTORE_MODEL_STEPS=$(STEPS) $(BIN)/pytest -n 2 --maxschedchunk 1 -rP tests/model tests/domain
+	ALKSTORE_VERIFY=1 ALKSTORE_MODEL_STEPS=$(STEPS) ALKSTORE_MODEL_SEED=$(SEED) \
+		$(BIN)/pytest -n 2 --maxschedchunk 1 -rP tests/model tests/domain
+
+.PHONY: full-size
+full-size: .venv/.dev
+	ALKSTORE_FULL_SIZE=1 $(BIN)/pytest -s $(addprefix tests/faults/,test_keys_under_load.py test_workflows_under_kills.py test_large_joins.py)
 
 .PHONY: power-loss
 power-loss: CUTS ?= 500
