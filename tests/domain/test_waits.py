@@ -134,3 +134,8 @@ def test_a_timeout_says_what_did_not_come(kind, message):
 
 def test_a_rejected_signal_is_read_by_no_call():
     assert waits.REJECTED == 0  # it is stored, and calls are numbered from 1
+
+
+def test_a_child_that_was_done_retried_and_cancelled_leaves_no_result():
+    outcome = waits.outcome_of(DeleteJob(job_row(phase="ready", result="7"), Reason.CANCELLED), 10)
+    assert (outcome.result, waits.failed_child(1, outcome).result) == (None, None)

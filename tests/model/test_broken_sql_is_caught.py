@@ -67,6 +67,7 @@ BREAKS = {
 ALL = os.environ.get("ALKSTORE_VERIFY") == "1"
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("mistake", BREAKS if ALL else list(BREAKS)[:1])
 def test_the_model_test_fails(run_machine, database, monkeypatch, mistake):
     change = BREAKS[mistake]
@@ -78,4 +79,4 @@ def test_the_model_test_fails(run_machine, database, monkeypatch, mistake):
         assert right in template.text
         monkeypatch.setitem(templates, template.name, template._replace(text=template.text.replace(right, wrong)))
     with pytest.raises(AssertionError, match=f"{database.engine} differs from the model"):
-        run_machine([database], steps=30_000, shrink=False)
+        run_machine([database], steps=200_000, shrink=False)  # it stops at the first difference

@@ -89,7 +89,9 @@ def cancelled(job: JobRow, now: Micros) -> JobRow:
 def ended_as(job: JobRow) -> ChildOutcome:
     if job.phase == "done":
         return ChildOutcome(job.result, None)
-    short = job._replace(payload="null", history=None, last_error=(job.last_error or "")[-_MAX_CHILD_ERROR_LENGTH:])
+    error = (job.last_error or "")[-_MAX_CHILD_ERROR_LENGTH:]
+    # A job that was done and then retried still has its old result.
+    short = job._replace(payload="null", history=None, result=None, last_error=error)
     return ChildOutcome(None, json.dumps({name: value for name, value in short._asdict().items() if value is not None}))
 
 
