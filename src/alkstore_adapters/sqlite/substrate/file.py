@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 MIN_SQLITE = (3, 35)
 # A checkpoint syncs the disk twice. At SQLite's default of 1,000 pages, that is a fifth of an enqueue's time.
-_CHECKPOINT_PAGES = 2500
+# With "full" every commit syncs, and a sync is slower while the WAL is still growing.
+_CHECKPOINT_PAGES = {"normal": 2500, "full": 1000}
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
 
@@ -115,7 +116,7 @@ class DatabaseFile:
             PRAGMA fullfsync = {self._synchronous == "full"};
             PRAGMA checkpoint_fullfsync = ON;
             PRAGMA foreign_keys = ON;
-            PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES};
+            PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES[self._synchronous]};
             PRAGMA temp_store = MEMORY;
             PRAGMA journal_size_limit = {_WAL_KEPT_BYTES};
         """
