@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from alkstore_app.execution.attempt import Completion, JobAttempt
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.events import AutoResetEvent, Stop
+from alkstore_app.runtime.loggers import worker_log as log
 from alkstore_app.runtime.outage import OutageBackoff
 from alkstore_app.runtime.procedures import NotYet
 from alkstore_app.runtime.runtime import Runtime
@@ -104,16 +105,22 @@ class Dispatcher:
     def run(self, consumers_are_idle: Callable[[], bool]) -> None:
         """Run until the worker is stopping and holds nothing, or a burst has run out of work."""
         try:
-            while self._is_busy or not self._stop.is_set():
-                try:
-                    if not self._turn(consumers_are_idle):
-                        return
-                except DatabaseError as error:
-                    time.sleep(self._outage.failed(error))
+            self._turn_while(lambda: not self._stop.is_set(), consumers_are_idle)
+            # Only this thread knows that no claim is under way.
+            log.info("worker %s has stopped claiming", self._worker_id)
+            self._turn_while(lambda: self._is_busy, consumers_are_idle)
         finally:
             self._poller.close()
             for attempt in self.held.copy().values():
                 attempt.stop_renewing()
+
+    def _turn_while(self, condition: Callable[[], bool], consumers_are_idle: Callable[[], bool]) -> None:
+        while condition():
+            try:
+                if not self._turn(consumers_are_idle):
+                    return
+            except DatabaseError as error:
+                time.sleep(self._outage.failed(error))
 
     def _turn(self, consumers_are_idle: Callable[[], bool]) -> bool:
         """Returns whether to go on."""

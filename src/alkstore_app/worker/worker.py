@@ -174,7 +174,6 @@ class Worker:
     async def _wind_down(self) -> None:
         self._stopping.set()
         self._dispatcher.event.set()
-        log.info("worker %s has stopped claiming", self._heartbeat.record.id)
         began = time.monotonic()
         await self._wait_while(lambda: time.monotonic() < began + self._grace_s)
         for running in (*self._dispatcher.held.copy().values(), *self._dispatcher.hook_calls.copy()):
