@@ -90,18 +90,23 @@ def drain(fleet, journal, database, store):
         fleet.kill(post)
     stream = store.stream("orders")
 
-    def state():
+    def work_left():
         # A killed producer's commit may still be on its way, until the server has seen its connection close.
         busy = database.engine == "postgres" and database.execute(
             "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND backend_type = 'client backend'"
         )
         behind = stream.head() - min(stream.get_offset("totals"), journal.entries["read"][-1][1])
         queues = [store.queue(name).stats() for name in ("orders", "flows", *flows.FLOOD_QUEUES.values())]
-        return bool(busy), behind, sum(stats.ready + stats.scheduled + stats.processing for stats in queues)
+        return bool(busy) + abs(behind) + sum(stats.ready + stats.scheduled + stats.processing for stats in queues)
 
-    fleet.wait_for(lambda: state() == (False, 0, 0), "the backlog to clear")
+    def clear(what):
+        """The deadline is for progress, because a long run on a busy machine leaves a long backlog."""
+        while left := work_left():
+            fleet.wait_for(lambda left=left: work_left() < left, f"{what} to shrink")
+
+    clear("the backlog")
     flows.flood(store)
-    fleet.wait_for(lambda: state() == (False, 0, 0), "the flood to clear")
+    clear("the flood")
     for post in list(fleet.members):
         fleet.kill(post)
 
