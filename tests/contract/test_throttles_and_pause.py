@@ -110,8 +110,8 @@ def test_a_held_back_waiter_does_not_spin_and_goes_on_when_let_through(open_stor
     started = time.monotonic()
     waiter = start_waiting(queue.claim, timeout=None)
     time.sleep(0.15)
-    # The first polls come quickly; after those it is one a second.
-    assert 0 < counting.reads / reads_per_look < 12 + time.monotonic() - started
+    # The first three polls come at once. After those, a store with a test clock polls every 20 ms.
+    assert 0 < counting.reads / reads_per_look <= 3 + (time.monotonic() - started) / 0.02
     {"pause": operator.resume, "throttle": operator.unthrottle, "key": first.ack}[obstacle]()
     assert waiter.result().payload == "second"
 
