@@ -127,7 +127,6 @@ def test_a_broken_line_is_not_taken_for_a_document(bare, content):
     assert "is not JSON" in bare.error(2, "enqueue", "mail", stdin=content)
 
 
-@pytest.mark.slow
 def test_the_input_is_not_held_in_memory(cli, live_store, tmp_path):
     path, line, count = tmp_path / "jobs.jsonl", json.dumps("a" * 2**16), 512
     path.write_text(f"{line}\n" * count)

@@ -151,7 +151,6 @@ def test_the_stores_metrics_keep_names_as_labels(store, clock):
 
 
 @pytest.mark.parametrize("engine", ["sqlite"])
-@pytest.mark.slow
 def test_health_fails_while_a_child_is_frozen_and_counts_outlive_it(cli, spawn, tmp_path):
     for by in (1, 2, 0):
         cli.ok("enqueue", HOSTILE, f'{{"task":"divide","kwargs":{{"by":{by}}}}}', "--max-attempts", 1)

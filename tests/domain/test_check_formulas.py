@@ -75,7 +75,6 @@ def accepts_reboot(spec, zone, after, phase):
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-@pytest.mark.slow
 def test_a_subtle_mistake_gives_a_small_counterexample(function, wrong, counterexample):
     with pytest.raises(AssertionError, match=rf"^{function}{counterexample}\nThe rule: "):
         check_formulas(ours_but(**{function: wrong}))

@@ -34,7 +34,6 @@ def python(tmp_path, database, api):
 
 
 @pytest.mark.parametrize("is_namespace", [False, True], ids=["package", "namespace package"])
-@pytest.mark.slow
 def test_a_script_and_its_imported_module_run_each_others_jobs(is_namespace, python, tmp_path, store):
     if not is_namespace:
         (tmp_path / "shop" / "__init__.py").touch()
@@ -52,7 +51,6 @@ def test_a_script_and_its_imported_module_run_each_others_jobs(is_namespace, pyt
     assert names == ["jobs.send", "shop.jobs.send"]
 
 
-@pytest.mark.slow
 def test_doctor_does_not_report_a_scripts_job_as_unknown_to_a_worker_of_the_package(python, database):
     """The worker's one slot is busy with the task that runs `doctor`, so the script's job waits."""
     check = f"""

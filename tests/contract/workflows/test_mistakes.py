@@ -199,7 +199,6 @@ def test_bad_names_and_times_are_refused_before_anything_is_recorded(workflow, j
     assert (outcome(handle), handle.steps()) == (None, [])
 
 
-@pytest.mark.slow
 def test_a_run_loads_its_calls_in_one_query_and_is_refused_past_10_000(
     workflow, job, drain, database, ran, monkeypatch
 ):
@@ -242,7 +241,6 @@ def test_an_endless_loop_acks_and_enqueues_in_one_transaction(workflow, job, dra
     assert (ran, first.steps(), queue.stats().scheduled) == ([0, 1], [], 1)
 
 
-@pytest.mark.slow
 def test_a_spawn_is_refused_past_100_000_children_even_if_its_list_never_ends(workflow, task, job, drain, queue):
     child = task(name="child")(lambda: None)
 
