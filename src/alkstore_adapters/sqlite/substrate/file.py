@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 MIN_SQLITE = (3, 35)
 # A checkpoint syncs the disk twice. With "normal", one every 1,000 pages would take a fifth of an enqueue's time.
-# "full" keeps that default, because every commit syncs, and a sync is slower while the WAL is growing.
+# "full" keeps SQLite's default, because every commit syncs, and a sync is slower while the WAL is growing.
 _CHECKPOINT_PAGES = {"normal": 2500, "full": 1000}
 _WAL_KEPT_BYTES = 64 * 1024 * 1024
 
