@@ -175,10 +175,10 @@ def test_deletions_take_no_room_in_a_batch():
 
 
 def test_only_jobs_that_are_quicker_than_a_commit_are_waited_for():
-    assert fetch_policy.linger_s(10, first_run_s=0.001, commit_s=0.002) == 0.002
-    assert fetch_policy.linger_s(10, first_run_s=0.002, commit_s=0.002) == 0
-    assert fetch_policy.linger_s(10, first_run_s=0.001, commit_s=5) == 0.02
-    assert fetch_policy.linger_s(10, first_run_s=0.02, commit_s=5) == 0
+    assert fetch_policy.linger_s(10, 10, first_run_s=0.001, commit_s=0.002) == 0.002
+    assert fetch_policy.linger_s(10, 10, first_run_s=0.002, commit_s=0.002) == 0
+    assert fetch_policy.linger_s(10, 10, first_run_s=0.001, commit_s=5) == 0.02
+    assert fetch_policy.linger_s(10, 10, first_run_s=0.02, commit_s=5) == 0
 
 
 def test_a_jobs_history_counts_towards_the_size_of_a_batch():
@@ -195,6 +195,10 @@ def test_only_the_rescued_job_that_starts_decides_how_long_it_runs_alone():
     assert state.quarantine_until < math.inf
 
 
-def test_a_large_worker_claims_250_at_a_time_and_does_not_wait_for_them():
-    assert [next_action(serving("a"), free=free).fetch.n for free in (249, 500)] == [249, 250]
-    assert [fetch_policy.linger_s(claimed, 0.001, 0.002) for claimed in (249, 250)] == [0.002, 0]
+def test_a_large_worker_claims_500_at_a_time_and_does_not_wait_for_them():
+    assert [next_action(serving("a"), free=free).fetch.n for free in (499, 1000)] == [499, 500]
+    assert [fetch_policy.linger_s(claimed, 501, 0.001, 0.002) for claimed in (499, 500)] == [0.002, 0]
+
+
+def test_a_worker_waits_for_a_claim_that_fills_all_of_its_slots():
+    assert fetch_policy.linger_s(500, 500, 0.001, 0.002) == 0.002

@@ -22,13 +22,15 @@ SCHEDULE_JOB_FIELDS = [
     "done_retention",
 ]
 SCHEDULE_FIELDS = ["name", "spec", "tz", "catch_up", "next_fire_at", "paused"]
-# Most claimed jobs have only these fields. A driver's time goes by the column, so a fast claim returns the rest in one.
+# A driver's time goes by the column. So a fast claim does not return the fields that its caller knows, and it returns
+# those that most jobs leave unset in one column.
+KNOWN_FIELDS = ["queue", "phase", "token"]
 USUAL_FIELDS = [
-    *("id", "queue", "phase", "token", "attempts", "priority", "max_attempts", "visibility_timeout", "backoff_base"),
-    *("done_retention", "created_at", "run_at", "first_run_at", "claimed_at", "claim_expires_at", "worker_id"),
+    *("id", "attempts", "priority", "max_attempts", "visibility_timeout", "backoff_base", "done_retention"),
+    *("created_at", "run_at", "first_run_at", "claimed_at", "claim_expires_at", "worker_id"),
     *("source", "task", "payload"),
 ]
-RARE_FIELDS = [name for name in JobRow._fields if name not in USUAL_FIELDS]
+RARE_FIELDS = [name for name in JobRow._fields if name not in KNOWN_FIELDS + USUAL_FIELDS]
 
 
 def _columns_and_values(prefix: str, names: Iterable[str]) -> dict[str, str]:

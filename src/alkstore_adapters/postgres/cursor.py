@@ -1,10 +1,10 @@
 """The claims of a store that is opened with `exact_order=False`. `alkstore_domain.jobs.cursor` has the policy."""
 
 import time
-from collections.abc import Iterable
 
 from alkstore_adapters.common.queries import Params, Queries
 from alkstore_adapters.common.repositories.jobs import claim_params, in_claim_order, to_snapshot
+from alkstore_adapters.postgres.arrays import to_array
 from alkstore_domain.jobs.claim import ClaimRequest, QueueSnapshot
 from alkstore_domain.jobs.cursor import (
     MAX_PRIORITIES,
@@ -87,13 +87,9 @@ def _monotonic() -> Micros:
 
 def _bounds(cursor: Cursor) -> Params:
     return {
-        "priorities": _array(cursor.positions),
-        "run_ats": _array(position.run_at for position in cursor.positions.values()),
-        "ids": _array(position.id for position in cursor.positions.values()),
+        "priorities": to_array(list(cursor.positions)),
+        "run_ats": to_array([position.run_at for position in cursor.positions.values()]),
+        "ids": to_array([position.id for position in cursor.positions.values()]),
         "unbounded_below": cursor.unbounded_below,
         "due_from": cursor.due_from,
     }
-
-
-def _array(numbers: Iterable[int]) -> str:
-    return "{" + ",".join(map(str, numbers)) + "}"

@@ -38,7 +38,8 @@ DIALECT = Dialect(
         "skip_locked": "FOR UPDATE SKIP LOCKED",
         "for_update": "FOR UPDATE",
         "for_share": "FOR SHARE",
-        "in_ids": "= ANY (CAST(translate(:ids, '[]', '{}') AS bigint[]))",  # :ids is a JSON array
+        # :ids is a JSON array. `translate` would be shorter, and several times slower.
+        "in_ids": "= ANY (CAST(replace(replace(:ids, '[', '{'), ']', '}') AS bigint[]))",
         # 1 if a listener holds the `results_lock`, and otherwise 0. Taking the lock is the one cheap way to tell.
         "results_are_awaited": "CASE WHEN pg_try_advisory_lock(CAST(:results_lock AS bigint))"
         " THEN CAST(NOT pg_advisory_unlock(CAST(:results_lock AS bigint)) AS integer) ELSE 1 END",

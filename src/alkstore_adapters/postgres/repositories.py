@@ -1,6 +1,7 @@
 """What Postgres does differently from the common repositories."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -21,6 +22,7 @@ from alkstore_adapters.common.repositories.schedules import SqlSchedules
 from alkstore_adapters.common.repositories.search import SqlJobSearch
 from alkstore_adapters.common.repositories.streams import SqlEvents, SqlOffsets
 from alkstore_adapters.common.repositories.workflows import SqlWaits, SqlWorkflows
+from alkstore_adapters.postgres.arrays import to_array
 from alkstore_adapters.postgres.cursor import CursorClaims
 from alkstore_adapters.postgres.encoding import Encoding
 from alkstore_adapters.postgres.migration_steps import online_script, quote
@@ -116,19 +118,23 @@ class PostgresJobCompletions(jobs.SqlJobCompletions):
 
     def ack_and_claim(self, acks: Sequence[Transition], request: ClaimRequest) -> Op[tuple[BatchResult, list[JobRow]]]:
         """One round trip, where a transaction would take four."""
+        keys = [ack.job.claim_key for ack in acks]
+        by_token = defaultdict(list)
+        for job_id, token in keys:
+            by_token[token].append(job_id)
         rows = yield self._sql["ack_and_claim"](
-            ids=to_json([ack.job.id for ack in acks]),
-            tokens=to_json([ack.job.token for ack in acks]),
+            acks=to_json({token: to_array(ids) for token, ids in by_token.items()}),
+            acked=len(keys),
             kept=to_json({f"{ack.job.id} {ack.job.token}": ack.result for ack in acks if type(ack) is SetState}),
             results_lock=self._results_lock,
             **jobs.claim_params(request),
         )
         # The acks come back in the row that has no job.
-        ((places, is_awaited),) = (json.loads(row[-1]) for row in rows if row[0] is None)
+        ((only, is_awaited),) = (json.loads(row[-1]) for row in rows if row[0] is None)
         if is_awaited:
             yield from _results_of_deleted(acks)
-        written = yield from self._outcome({acks[place - 1].job.claim_key for place in places}, acks)
-        return written, jobs.fast_claimed([row for row in rows if row[0] is not None])
+        written = yield from self._outcome(set(keys if only is None else map(tuple, only)), acks)
+        return written, jobs.fast_claimed([row for row in rows if row[0] is not None], request)
 
     def _write(self, statement: Statement, commands: Sequence[Transition | ExtendLease]) -> Op[BatchResult]:
         rows = (yield statement) if commands else ()

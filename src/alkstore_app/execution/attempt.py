@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from alkstore_app.execution.tracing import Tracer
 from alkstore_app.runtime import entropy
-from alkstore_app.runtime.renewer import Renewer
+from alkstore_app.runtime.deferred import asyncio
+from alkstore_app.runtime.renewer import Leaseholder, Renewer
 from alkstore_app.services.jobs.complete import complete
 from alkstore_domain.jobs import transitions
 from alkstore_domain.jobs.job import Job, JobRow
@@ -37,8 +38,8 @@ class BaseAttempt(ABC):
     run_s = 0.0
     # Whether the handler has acked in a transaction of its own.
     acked = False
-    # Cancels an async handler while it runs. Any thread may call it.
-    interrupt: Callable[[], object] | None = None
+    # The task that an async handler is running in.
+    asyncio_task: "asyncio.Task[Any] | None" = None
     stop_requested = False
     stop_observed = False
 
@@ -56,12 +57,17 @@ class BaseAttempt(ABC):
         return RETURNED_NOTHING
 
     def request_stop(self) -> None:
+        """Any thread may call it."""
         if not self.stop_requested:
             self.stop_requested = True
-            if (interrupt := self.interrupt) is not None:
-                interrupt()
+            if (task := self.asyncio_task) is not None:
+                task.get_loop().call_soon_threadsafe(self.cancel, task)
 
-    def claim_lost(self) -> None:
+    def cancel(self, task: "asyncio.Task[Any]") -> None:
+        self.stop_observed = True
+        task.cancel()
+
+    def lease_lost(self) -> None:
         if not self.acked:  # after its own ack, the claim is meant to be gone
             self.request_stop()
 
@@ -77,7 +83,7 @@ class BaseAttempt(ABC):
         return self.returned(value) if error is None else HandlerResult("raised", error=error)
 
 
-class JobAttempt(BaseAttempt):
+class JobAttempt(BaseAttempt, Leaseholder):
     """An attempt at a claimed job. Its lease is renewed from now until `stop_renewing`."""
 
     name = "?"
@@ -91,7 +97,7 @@ class JobAttempt(BaseAttempt):
         self.row, self.meta = row, row.meta
         self.claim_key = row.claim_key
         self._renewer = renewer
-        self._renewal = renewer.keep(row, self.claim_lost)
+        renewer.keep(self, row)
 
     @abstractmethod
     def decide(self, ended: HandlerResult, draw: float) -> Transition: ...
@@ -115,7 +121,7 @@ class JobAttempt(BaseAttempt):
         self._renewer.publish_progress(self.row)
 
     def stop_renewing(self) -> None:
-        self._renewer.drop(self._renewal)
+        self._renewer.drop(self)
 
 
 class Completion(NamedTuple):

@@ -95,28 +95,23 @@ class Interruptible:
 
     def __enter__(self) -> bool:
         """Returns false if it was asked to stop before there was a task to cancel."""
-        attempt, task, loop = self._attempt, asyncio.current_task(), asyncio.get_running_loop()
+        attempt, task = self._attempt, asyncio.current_task()
         assert task is not None
-        attempt.interrupt = partial(loop.call_soon_threadsafe, _cancel, attempt, task)
+        attempt.asyncio_task = task
         if attempt.time_limit_s is not None:
-            self._timer = loop.call_later(attempt.deadline - time.monotonic(), _expire, attempt, task)
-        attempt.stop_observed = attempt.stop_requested
-        return not attempt.stop_observed
+            self._timer = task.get_loop().call_later(attempt.deadline - time.monotonic(), _expire, attempt, task)
+        attempt.stop_observed = is_stopped = attempt.stop_requested
+        return not is_stopped
 
     def __exit__(self, *_: object) -> None:
-        self._attempt.interrupt = None
+        self._attempt.asyncio_task = None
         if self._timer is not None:
             self._timer.cancel()
 
 
-def _cancel(attempt: BaseAttempt, task: "asyncio.Task[Any]") -> None:
-    attempt.stop_observed = True
-    task.cancel()
-
-
 def _expire(attempt: BaseAttempt, task: "asyncio.Task[Any]") -> None:
     attempt.deadline = 0.0  # a timer may fire a moment early
-    _cancel(attempt, task)
+    attempt.cancel(task)
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class _Delivery(JobAttempt):
     def prepare(self) -> partial[Any]:
         return partial(self._deliver, self.row)
 
-    def claim_lost(self) -> None:
+    def lease_lost(self) -> None:
         """The task that runs `deliver` is the caller's, so it is not ours to cancel."""
 
     def decide(self, ended: HandlerResult, draw: float) -> Transition:

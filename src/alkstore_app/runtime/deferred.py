@@ -15,7 +15,7 @@ else:
         def __getattr__(self, name):
             import asyncio
 
-            self.__dict__ = vars(asyncio)  # so later reads, of which each async job makes two, skip this method
+            self.__dict__ = vars(asyncio)  # so later reads, of which each async job makes one, skip this method
             return getattr(asyncio, name)
 
     asyncio = _Asyncio()

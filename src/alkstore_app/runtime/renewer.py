@@ -7,10 +7,9 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import TypeVar
-
-from attrs import define
 
 from alkstore_app.runtime.events import AutoResetEvent
 from alkstore_app.runtime.loggers import log
@@ -36,14 +35,18 @@ _MAX_DOUBLINGS = 3
 _MAX_NAMED = 20
 
 
-@define(eq=False)
-class Renewal:
+class Leaseholder(ABC):
+    """Whoever holds a claim or a lock. `keep` sets these fields, since another object for each job slows a worker."""
+
     subject: JobRow | LockLease
-    on_lost: Callable[[], object] | None
     interval_s: float
     renew_at: float
     lease_s: float
     lapses_at: float
+
+    @abstractmethod
+    def lease_lost(self) -> None:
+        """Called on the renewer's thread."""
 
 
 class Renewer:
@@ -51,7 +54,7 @@ class Renewer:
         self._engine = engine
         self._runner = engine.runner()
         self._threads: dict[int, threading.Thread] = {}  # by process, since none survives a fork
-        self._renewals: set[Renewal] = set()
+        self._holders: set[Leaseholder] = set()
         self._event = AutoResetEvent()
         self._wakes_at = math.inf
         self._check_connection_at = math.inf
@@ -66,17 +69,16 @@ class Renewer:
         if os.getpid() not in self._threads:
             self._start()
 
-    def keep(self, subject: JobRow | LockLease, on_lost: Callable[[], object] | None = None) -> Renewal:
-        """`on_lost` is called on the renewer's thread."""
+    def keep(self, holder: Leaseholder, subject: JobRow | LockLease) -> None:
         if os.getpid() not in self._threads:
             self._start()
         lease = subject.visibility_timeout if isinstance(subject, JobRow) else subject.ttl
         now, interval_s, lease_s = time.monotonic(), renewal_interval_s(lease), lease / SECOND
-        renewal = Renewal(subject, on_lost, interval_s, now + interval_s, lease_s, now + lease_s)
-        self._renewals.add(renewal)
-        if renewal.renew_at < self._wakes_at:
+        holder.subject, holder.interval_s, holder.lease_s = subject, interval_s, lease_s
+        holder.renew_at, holder.lapses_at = now + interval_s, now + lease_s
+        self._holders.add(holder)
+        if holder.renew_at < self._wakes_at:
             self._event.set()
-        return renewal
 
     def publish_progress(self, job: JobRow) -> None:
         """The job must have been given to `keep`. Only its latest progress is written."""
@@ -85,9 +87,8 @@ class Renewer:
         if is_first:
             self._event.set()
 
-    def drop(self, renewal: Renewal) -> None:
-        self._renewals.discard(renewal)
-        renewal.on_lost = None  # it refers back to its owner, and such a cycle for each job keeps the collector busy
+    def drop(self, holder: Leaseholder) -> None:
+        self._holders.discard(holder)
 
     def stop(self) -> None:
         """Call once the engine is closed."""
@@ -96,10 +97,10 @@ class Renewer:
             thread.join(_STOP_WAIT_S)
 
     def _start(self) -> None:
-        inherited = self._renewals.copy() if self._threads and os.getpid() not in self._threads else set()
+        inherited = self._holders.copy() if self._threads and os.getpid() not in self._threads else set()
         thread = threading.Thread(target=self._run, name="alkstore-renewer", daemon=True)
         if self._threads.setdefault(os.getpid(), thread) is thread:
-            self._renewals.difference_update(inherited)  # the parent renews those
+            self._holders.difference_update(inherited)  # the parent renews those
             self._event = AutoResetEvent()  # the parent's thread may have been half way out of the old one
             thread.start()
 
@@ -119,44 +120,44 @@ class Renewer:
                 return
             except Exception as error:
                 if not self._failures:
-                    what = _named(self._renewals.copy()) or "leases"
+                    what = _named(self._holders.copy()) or "leases"
                     log.warning("cannot renew %s yet: %s", what, error, exc_info=not isinstance(error, DatabaseError))
                 self._failures += 1
                 time.sleep(_RETRY_S)
             idle_since = now = time.monotonic()
-            renewals = (renewal.renew_at for renewal in self._renewals.copy())
-            self._wakes_at = min([now + _IDLE_S, self._check_connection_at, *renewals])
+            due_at = (holder.renew_at for holder in self._holders.copy())
+            self._wakes_at = min([now + _IDLE_S, self._check_connection_at, *due_at])
             if self._progress:
                 self._wakes_at = min(self._wakes_at, self._write_progress_at)
             self._event.wait(self._wakes_at - now)
 
     def _warn_of_stall(self, idle_since: float) -> None:
         now = time.monotonic()
-        if lapsed := [renewal for renewal in self._renewals.copy() if idle_since < renewal.lapses_at <= now]:
+        if lapsed := [holder for holder in self._holders.copy() if idle_since < holder.lapses_at <= now]:
             log.warning(
                 "the renewer woke %.1f s late, after the lease of %s ran out, so the work may run twice. The likely"
                 " cause is a handler that holds the GIL, or a suspended process; use a lease that outlasts it",
-                now - min(renewal.renew_at for renewal in lapsed),
+                now - min(holder.renew_at for holder in lapsed),
                 _named(lapsed),
             )
 
     def _renew_due(self) -> None:
         now, ports = time.monotonic(), self._engine.ports
         # Leases that are nearly due are renewed too, so that one commit serves many.
-        due = [renewal for renewal in self._renewals.copy() if renewal.renew_at - renewal.interval_s / 4 <= now]
-        claims = {renewal: heartbeat(renewal.subject) for renewal in due if isinstance(renewal.subject, JobRow)}
+        due = [holder for holder in self._holders.copy() if holder.renew_at - holder.interval_s / 4 <= now]
+        claims = {holder: heartbeat(holder.subject) for holder in due if isinstance(holder.subject, JobRow)}
         if claims:
             written = self._run_urgently(ports.completions.extend_skip_locked(list(claims.values())))
             # A claim in its handler's open transaction is skipped, and no one can take it from there.
             held_keys = written.applied | written.skipped
-            self._record(now, {renewal: extension.job.claim_key in held_keys for renewal, extension in claims.items()})
-        for renewal in due:
-            if isinstance(renewal.subject, LockLease):
-                held = self._run_urgently(ports.locks.renew_skip_locked(renewal.subject))
+            self._record(now, {holder: extension.job.claim_key in held_keys for holder, extension in claims.items()})
+        for holder in due:
+            if isinstance(holder.subject, LockLease):
+                held = self._run_urgently(ports.locks.renew_skip_locked(holder.subject))
                 if held is None:
-                    renewal.renew_at = now + _RETRY_S
+                    holder.renew_at = now + _RETRY_S
                 else:
-                    self._record(now, {renewal: held})
+                    self._record(now, {holder: held})
 
     def _write_progress(self) -> None:
         def write(jobs: list[JobRow]) -> Op[None]:
@@ -175,30 +176,29 @@ class Renewer:
 
     def _run_urgently(self, op: Op[T]) -> T:
         """Leaves time to try another connection within the shortest lease. A server that is only slow gets longer."""
-        limit_s = min([_MAX_SILENCE_S, *(renewal.interval_s / 2 for renewal in self._renewals.copy())])
+        limit_s = min([_MAX_SILENCE_S, *(holder.interval_s / 2 for holder in self._holders.copy())])
         growth = 1 << min(self._failures, _MAX_DOUBLINGS)
         return self._runner.run_urgently(op, max(limit_s, _MIN_SILENCE_S) * growth)
 
-    def _record(self, renewed_at: float, held: dict[Renewal, bool]) -> None:
+    def _record(self, renewed_at: float, held: dict[Leaseholder, bool]) -> None:
         # A claim that is gone within its lease was completed or cancelled, which is no cause for a warning.
         now = time.monotonic()
-        overdue = [renewal for renewal in held if renewal.lapses_at <= now and renewal in self._renewals]
-        if late := [renewal for renewal in overdue if held[renewal]]:
+        overdue = [holder for holder in held if holder.lapses_at <= now and holder in self._holders]
+        if late := [holder for holder in overdue if held[holder]]:
             log.warning(
                 "renewed %s late: the lease had run out while the database or this process stalled", _named(late)
             )
-        if lost := [renewal for renewal in overdue if not held[renewal]]:
+        if lost := [holder for holder in overdue if not held[holder]]:
             log.warning("lost %s: the lease ran out before it was renewed, so the work may run twice", _named(lost))
-        for renewal, is_held in held.items():
-            renewal.renew_at, renewal.lapses_at = renewed_at + renewal.interval_s, renewed_at + renewal.lease_s
-            if not is_held and renewal in self._renewals:
-                self._renewals.discard(renewal)
-                if (on_lost := renewal.on_lost) is not None:
-                    on_lost()
+        for holder, is_held in held.items():
+            holder.renew_at, holder.lapses_at = renewed_at + holder.interval_s, renewed_at + holder.lease_s
+            if not is_held and holder in self._holders:
+                self._holders.discard(holder)
+                holder.lease_lost()
 
 
-def _named(renewals: Collection[Renewal]) -> str:
-    subjects = (renewal.subject for renewal in renewals)
+def _named(holders: Collection[Leaseholder]) -> str:
+    subjects = (holder.subject for holder in holders)
     names = sorted(f"job {each.id}" if isinstance(each, JobRow) else f"lock {each.name!r}" for each in subjects)
     others = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + (f" and {others} more" if others > 0 else "")

@@ -8,7 +8,7 @@ from returns.result import Success
 
 from alkstore_app.runtime import entropy
 from alkstore_app.runtime.procedures import NotYet, Procedure, Undo, then_wake, undo_if_interrupted, wait_for
-from alkstore_app.runtime.renewer import Renewer
+from alkstore_app.runtime.renewer import Leaseholder, Renewer
 from alkstore_domain import validation
 from alkstore_domain.decisions import Decision, unwrap
 from alkstore_domain.errors import LockLost, Timeout
@@ -17,6 +17,14 @@ from alkstore_domain.ports.engine import Ports
 from alkstore_domain.ports.runner import Op
 from alkstore_domain.ports.wakeups import Topic
 from alkstore_domain.units import Duration
+
+
+class _LockHolder(Leaseholder):
+    def __init__(self, on_lost: Callable[[], None]) -> None:
+        self._on_lost = on_lost
+
+    def lease_lost(self) -> None:
+        self._on_lost()
 
 
 class LockService:
@@ -64,11 +72,11 @@ class LockService:
             self._note(False)
             on_lost()
 
-        kept = renewer.keep(self.lease, lost)
+        renewer.keep(holder := _LockHolder(lost), self.lease)
         try:
             yield
         finally:
-            renewer.drop(kept)
+            renewer.drop(holder)
 
     def leave(self) -> Procedure[None]:
         if self._process != os.getpid():

@@ -90,7 +90,7 @@ class LastClaim:
             if not self._running:
                 self._all_finished.set()
 
-    def linger(self) -> None:
+    def linger(self, slots: int) -> None:
         if self._running and self._first_run_s is not None:
-            self._all_finished.wait(fetch_policy.linger_s(self._claimed, self._first_run_s, self._commit_s))
+            self._all_finished.wait(fetch_policy.linger_s(self._claimed, slots, self._first_run_s, self._commit_s))
             self._running = set()

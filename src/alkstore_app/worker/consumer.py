@@ -116,7 +116,7 @@ class ConsumerRunner:
 
     def _lock_lost(self) -> None:
         if (attempt := self.attempt) is not None:
-            attempt.claim_lost()
+            attempt.lease_lost()
 
     def _catch_up_with_retries(self, lock: LockService, stop: Stop) -> Procedure[None]:
         """It keeps the lock through a backoff, or another worker would try again at once."""

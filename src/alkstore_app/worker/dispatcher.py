@@ -131,7 +131,7 @@ class Dispatcher:
             self._write_alone()
             if completions.has_failed_due(now):
                 return True
-        self._last_claim.linger()
+        self._last_claim.linger(self._options.concurrency)
         batch = completions.next_batch(now)
         # A job whose write failed keeps its slot, or a worker that can write nothing would run the whole queue.
         busy = len(self.held) + len(self.hook_calls) - len(batch) - completions.locked_count()
@@ -153,9 +153,9 @@ class Dispatcher:
         return action.kind != "exit"
 
     def _work(self, batch: list[Completion], fetch: Fetch | None) -> None:
-        began, changes = time.monotonic(), [completion.transition for completion in batch]
+        began = time.monotonic()
         try:
-            written, found = self._runtime.run(self._write_and_claim(changes, fetch))
+            written, found = self._runtime.run(self._write_and_claim([each.transition for each in batch], fetch))
         except DatabaseError:
             self._completions.remove_batch(batch)
             self._completions.failed.extend(batch)
@@ -168,6 +168,7 @@ class Dispatcher:
         if fetch is not None and found is not None:
             self._failing_queues.discard(fetch.poll.queue)
         self._record(batch, written)
+        batch.clear()  # or the garbage collector would scan these jobs again while the next ones start
         if fetch is None:
             return
         if found is None:  # the fast claim took nothing, so a whole one finds out why

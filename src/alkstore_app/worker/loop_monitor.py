@@ -14,10 +14,12 @@ _BLOCKED_AFTER_S = 0.5
 
 
 class LoopMonitor:
-    """Make it on the loop. It probes the loop from a thread, while `running` has an async job."""
+    """Make it on the loop. It probes the loop from a thread, while an async job is running."""
 
     def __init__(self, running: Mapping[asyncio.Task[Any], BaseAttempt]) -> None:
         self._running = running
+        # An eager task runs before it can be added to `running`.
+        self.starting: BaseAttempt | None = None
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._stopped = threading.Event()
@@ -34,7 +36,8 @@ class LoopMonitor:
         answered = threading.Event()
         answered.set()
         while not self._stopped.wait(_PROBE_EVERY_S):
-            if self._running and answered.is_set():  # an unanswered probe means a block that is already logged
+            # An unanswered probe means a block that is already logged.
+            if (self._running or self.starting) and answered.is_set():
                 answered.clear()
                 try:
                     self._loop.call_soon_threadsafe(answered.set)
@@ -47,7 +50,7 @@ class LoopMonitor:
         task, frame = asyncio.current_task(self._loop), sys._current_frames().get(self._loop_thread)  # noqa: SLF001
         if task is None or frame is None:  # no handler has the loop: it is only short of CPU
             return
-        attempt = self._running.get(task)
+        attempt = self._running.get(task, self.starting)
         log.warning(
             "%s is blocking the event loop, in %s at %s:%s. Other async jobs wait, and may time out;"
             " make it a sync task, or use asyncio.to_thread",

@@ -57,5 +57,5 @@ class MaintenanceLoop:
         held = self._dispatcher.held.copy()
         if lasting := self._seen & held.keys():
             for claim_key in lasting - self._runtime.run(self._runtime.ports.completions.still_held(lasting)):
-                held[claim_key].claim_lost()
+                held[claim_key].lease_lost()
         self._seen = set(held)

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import queue
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -87,12 +88,23 @@ class HandlerPool:
         self._monitor.start()
         task_ended, context = partial(self._task_ended, finished), contextvars.Context()
         for attempt in attempts[:_TASKS_AT_ONCE]:
-            # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
-            task = self._loop.create_task(aexecute(attempt, self._started), context=self._context_for(attempt))
-            task.add_done_callback(task_ended, context=context)
-            self._tasks[task] = attempt
+            self._monitor.starting = attempt
+            self._tasks[task := self._make_task(attempt)] = attempt
+            if task.done():
+                self._task_ended(finished, task)
+            else:
+                task.add_done_callback(task_ended, context=context)
+        self._monitor.starting = None
         if rest := attempts[_TASKS_AT_ONCE:]:
             self._loop.call_soon(self._make_tasks, rest, finished)
+
+    def _make_task(self, attempt: BaseAttempt) -> asyncio.Task[HandlerResult]:
+        """An eager task runs here until it first waits, which spares it a turn of the loop."""
+        # Not wrapped in another coroutine, which a GeneratorExit from an awaited future would hit as well.
+        coroutine, context = aexecute(attempt, self._started), self._context_for(attempt)
+        if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
+            return asyncio.Task(coroutine, loop=self._loop, context=context, eager_start=True)
+        return self._loop.create_task(coroutine, context=context)
 
     def _task_ended(self, finished: Finished, task: asyncio.Task[HandlerResult]) -> None:
         attempt = self._tasks.pop(task)

@@ -22,7 +22,7 @@ from alkstore_domain.units import Micros
 _QUARANTINE_S = 0.5
 _MAX_LINGER_S = 0.02
 # A worker with more slots than this makes its next claim while these jobs run, so it and the database work at once.
-MAX_CLAIM = 250
+MAX_CLAIM = 500
 # The pause between surveys, so that they take a small share of the time however often the worker is woken. It grows
 # with the queues that the last survey had to read, and is longer while there are jobs to claim.
 _PAUSE_PER_QUEUE_S = 0.0001
@@ -128,13 +128,14 @@ def due_queues(state: FetchState, now: float) -> set[str]:
     return {poll.queue for poll in state.queues if poll.poll_at <= now}
 
 
-def linger_s(claimed: int, first_run_s: float, commit_s: float) -> float:
+def linger_s(claimed: int, slots: int, first_run_s: float, commit_s: float) -> float:
     """How long to wait for the rest of the last claim, when the first of its jobs to finish ran for this long.
 
     Jobs that are quicker than a commit would otherwise split into ever smaller batches, and each batch costs a commit.
     """
     limit_s = min(commit_s, _MAX_LINGER_S)
-    return limit_s if claimed < MAX_CLAIM and first_run_s < limit_s else 0.0
+    overlaps_next_claim = claimed == MAX_CLAIM < slots
+    return limit_s if first_run_s < limit_s and not overlaps_next_claim else 0.0
 
 
 def split_claimed(jobs: Sequence[JobRow]) -> tuple[Sequence[JobRow], list[JobRow]]:

@@ -2,14 +2,14 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from attrs import field, frozen
 
-from alkstore_adapters.common.columns import OPTIONAL_FIELDS, RARE_FIELDS, REQUIRED_FIELDS, USUAL_FIELDS
+from alkstore_adapters.common.columns import KNOWN_FIELDS, OPTIONAL_FIELDS, RARE_FIELDS, REQUIRED_FIELDS, USUAL_FIELDS
 from alkstore_adapters.common.queries import Params, Queries, Query, Statement
 from alkstore_adapters.common.repositories.base import Repository, chunks, column, to_json
 from alkstore_adapters.common.repositories.limits import to_control
@@ -27,8 +27,9 @@ from alkstore_domain.validation import INT32_MAX, INT64_MAX
 
 _job_row: Callable[[Sequence[Any]], JobRow] = partial(tuple.__new__, JobRow)
 # These put a fast claim's columns in the order of `JobRow`.
-_from_usual = itemgetter(*(USUAL_FIELDS.index(name) if name in USUAL_FIELDS else -1 for name in JobRow._fields))
-_from_all = itemgetter(*map([*USUAL_FIELDS, *RARE_FIELDS].index, JobRow._fields))
+_CLAIMED = [*KNOWN_FIELDS, *USUAL_FIELDS, *RARE_FIELDS]
+_from_usual = itemgetter(*(-1 if name in RARE_FIELDS else _CLAIMED.index(name) for name in JobRow._fields))
+_from_all = itemgetter(*map(_CLAIMED.index, JobRow._fields))
 _optional_part = attrgetter("due", *OPTIONAL_FIELDS)
 _LOWEST = -INT32_MAX - 1
 _PLAIN = _optional_part(QUEUE_DEFAULTS)
@@ -120,7 +121,7 @@ class SqlJobClaims(Repository):
 
     def claim_fast(self, request: ClaimRequest) -> Op[list[JobRow]]:
         query = self._claim_one if request.n == 1 else self._sql["claim_fast"]
-        return fast_claimed((yield Statement(query, claim_params(request))))
+        return fast_claimed((yield Statement(query, claim_params(request))), request)
 
     def lock_ready(
         self, request: ClaimRequest, n: int, now: Micros, excluded: Collection[Partition]
@@ -153,16 +154,19 @@ def lock_ready_params(request: ClaimRequest, now: Micros, excluded: Collection[P
     return claim_params(request) | {"at": now, "excluded": to_json([partition._asdict() for partition in excluded])}
 
 
-def fast_claimed(rows: Rows) -> list[JobRow]:
+def fast_claimed(rows: Rows, request: ClaimRequest) -> list[JobRow]:
     """The rows have the usual columns, and then the rare ones as a JSON array, or NULL if none is set."""
+    known = (request.queue, "processing", request.token)
     return in_claim_order(
-        [_from_usual(row) if row[-1] is None else _from_all((*row[:-1], *json.loads(row[-1]))) for row in rows]
+        _from_usual(known + row) if row[-1] is None else _from_all((*known, *row[:-1], *json.loads(row[-1])))
+        for row in rows
     )
 
 
-def in_claim_order(rows: Rows) -> list[JobRow]:
+def in_claim_order(rows: Iterable[Sequence[Any]]) -> list[JobRow]:
     """RETURNING promises no order."""
-    return sorted(map(_job_row, rows), key=claim_order) if len(rows) > 1 else list(map(_job_row, rows))
+    jobs = list(map(_job_row, rows))
+    return sorted(jobs, key=claim_order) if len(jobs) > 1 else jobs
 
 
 class SqlJobCompletions(Repository):
@@ -255,9 +259,9 @@ class SqlJobMaintenance(Repository):
         rows = yield self._sql["next_to_examine"](skip=10 * limit, n=limit, bytes=max_bytes)
         if not rows:
             return None
-        through, _, size = max(rows)
+        through, _, is_newest = max(rows)
         payloads = {job_id: payload for job_id, payload, _ in rows if payload is not None}
-        return Unexamined(payloads, through, is_last=len(rows) < limit and size < max_bytes)
+        return Unexamined(payloads, through, is_last=bool(is_newest))
 
     def record_examined(self, tasks: Mapping[int, str | None], through: int) -> Op[None]:
         yield ATOMIC

@@ -24,6 +24,9 @@ class SqlEvents(Repository):
     def append(self, stream: str, key: str | None, payloads: Sequence[str]) -> Op[list[int]]:
         yield ATOMIC
         head = yield from self._reserve(stream, len(payloads))
+        if len(payloads) == 1:  # quicker than packing it for the database to unpack
+            yield self._sql["insert_event"](stream=stream, key=key, place=head, payload=payloads[0])
+            return [head]
         after = head - len(payloads)
         for part in chunks(payloads):
             yield self._sql["insert_events"](stream=stream, key=key, after=after, payloads=self._pack(part))

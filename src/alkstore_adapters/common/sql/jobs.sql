@@ -105,24 +105,25 @@ ORDER BY delete_at LIMIT CAST(:n AS bigint) {skip_locked};
 
 -- name: next_to_examine (reads)
 -- An index of the jobs that have no source would cost every other job a little, so this reads on from a stored id.
--- It passes over up to :skip jobs that have one. Then it takes a job at a time, until it has :n jobs or :bytes of payload.
-WITH RECURSIVE batch (last_id, taken, bytes) AS (
-    SELECT id, 1, CAST(CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END AS bigint) FROM {@jobs}
-    WHERE id = COALESCE(
-        (SELECT id FROM (
-            SELECT id, source IS NULL AS unexamined FROM {@jobs}
-            WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:skip AS bigint)
-        ) AS ahead WHERE unexamined ORDER BY id LIMIT 1),
-        (SELECT max(id) FROM (
-            SELECT id FROM {@jobs}
-            WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta}) ORDER BY id LIMIT CAST(:skip AS bigint)
-        ) AS ahead))
+-- It looks for such a job among the next :skip ids. From there it takes a job at a time, until it has :n jobs or :bytes of
+-- payload. If it finds none, it returns only the last job that it passed. The last column says that a job is the newest.
+WITH RECURSIVE next_job (first_id) AS (
+    SELECT min(id) FROM {@jobs} WHERE id > (SELECT COALESCE(examined_through, 0) FROM {@meta})
+), batch (last_id, taken, bytes, found) AS (
+    SELECT id, 1, CAST(CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END AS bigint), source IS NULL FROM {@jobs}
+    WHERE id = (
+        SELECT COALESCE(
+            (SELECT id FROM {@jobs} WHERE id BETWEEN first_id AND first_id + CAST(:skip AS bigint) AND source IS NULL
+                ORDER BY id LIMIT 1),
+            (SELECT max(id) FROM {@jobs} WHERE id <= first_id + CAST(:skip AS bigint))
+        ) FROM next_job)
     UNION ALL
-    SELECT id, taken + 1, bytes + CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END
+    SELECT id, taken + 1, bytes + CASE WHEN source IS NULL THEN {payload_bytes} ELSE 0 END, found
     FROM batch JOIN {@jobs} ON id = (SELECT id FROM {@jobs} WHERE id > last_id ORDER BY id LIMIT 1)
-    WHERE taken < CAST(:n AS bigint) AND bytes < CAST(:bytes AS bigint)
+    WHERE found AND taken < CAST(:n AS bigint) AND bytes < CAST(:bytes AS bigint)
 )
-SELECT last_id, (SELECT payload FROM {@jobs} WHERE id = last_id AND source IS NULL), bytes FROM batch;
+SELECT last_id, (SELECT payload FROM {@jobs} WHERE id = last_id AND source IS NULL), last_id = (SELECT max(id) FROM {@jobs})
+FROM batch;
 
 -- name: lock_unexamined (locks)
 SELECT id FROM {@jobs} WHERE id {in_ids} AND source IS NULL {skip_locked};

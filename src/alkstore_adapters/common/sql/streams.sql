@@ -6,6 +6,9 @@ INSERT INTO {@streams} AS stream (name, head) VALUES (:stream, :count)
 ON CONFLICT (name) DO UPDATE SET head = stream.head + excluded.head
 RETURNING head + 0;
 
+-- name: insert_event (writes)
+INSERT INTO {@events} (stream, place, key, created_at, payload) VALUES (:stream, :place, :key, {now}, :payload);
+
 -- name: read_events (reads)
 SELECT stream, place, key, created_at, payload FROM {@events}
 WHERE stream = :stream AND place > :after ORDER BY place LIMIT CAST(:n AS bigint);

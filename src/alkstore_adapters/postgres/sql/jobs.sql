@@ -22,9 +22,10 @@ RETURNING id;
 -- name: claim_fast (writes)
 -- ARRAY(…) is computed once. With IN or a join, the planner may run the locking subquery twice, or scan the table.
 -- The ctid saves a second index lookup. It misses a row that changed during the statement, as if that were locked.
+-- In a subquery the time is computed once, and not for each row.
 UPDATE {@jobs}
 SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
-    claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+    claimed_at = (SELECT {now}), claim_expires_at = (SELECT {now}) + visibility_timeout
 WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
     -- The rest is `not QueueSnapshot.needs_slow_path()`.
@@ -39,7 +40,8 @@ WHERE ctid = ANY (ARRAY(
         AND phase = (SELECT 'ready'))  -- the subquery hides jobs_ready from the planner, which leaves jobs_keyed
     ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED
 ))
-RETURNING {usual_columns}, CASE WHEN num_nonnulls({rare_columns}) > 0 THEN CAST(json_build_array({rare_columns}) AS text) END;
+RETURNING {usual_columns}, CASE WHEN NOT ROW({rare_columns}) IS NULL
+    THEN CAST(json_build_array({rare_columns}) AS text) END;
 
 -- name: lock_ready (locks)
 SELECT id, concurrency_key, concurrency_limit FROM {@jobs}
@@ -60,7 +62,7 @@ RETURNING id, token, (SELECT {results_are_awaited});
 
 -- name: set_done_batch (writes)
 UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
-    ended_at = {now}, delete_at = {now} + done_retention, result = NULL
+    ended_at = (SELECT {now}), delete_at = (SELECT {now}) + done_retention, result = NULL
 WHERE ctid = ANY (ARRAY(SELECT ctid FROM {@jobs} WHERE id {in_ids} AND token = :token FOR UPDATE SKIP LOCKED))
 RETURNING id, CAST(:token AS bigint);
 
@@ -90,26 +92,28 @@ WITH held AS MATERIALIZED (
 SELECT id, token, CASE WHEN deletes THEN (SELECT {results_are_awaited}) ELSE 0 END FROM held;
 
 -- name: ack_and_claim (writes)
--- Acks, and then claim_fast, word for word. :kept is {"id token": result} for the jobs that become done.
--- The others are deleted. One more row, with no job, lists the places in :ids of the acks that were written,
--- and says whether results are awaited.
+-- Acks, and then claim_fast, word for word. :acks is {token: an array of ids}. :kept is {"id token": result} for the
+-- jobs that become done, and the others are deleted. One more row, with no job, lists the acks that were written,
+-- unless all :acked were, and says whether results are awaited.
 WITH held AS MATERIALIZED (
-    SELECT job.* FROM unnest(
-        CAST(translate(:ids, '[]', '{}') AS bigint[]), CAST(translate(:tokens, '[]', '{}') AS bigint[])
-    ) WITH ORDINALITY AS ack (id, token, place), LATERAL (
-        SELECT ctid AS address, ack.place, CAST(:kept AS jsonb) ? (id || ' ' || token) AS is_kept FROM {@jobs}
-        WHERE id = ack.id AND token = ack.token FOR UPDATE SKIP LOCKED
+    SELECT job.* FROM json_each_text(CAST(:acks AS json)) AS acks (token, ids), LATERAL (
+        SELECT ctid AS address, id, token,
+            -- The first test spares building the key when no job is kept.
+            CAST(:kept AS jsonb) <> '{}' AND CAST(:kept AS jsonb) ? (id || ' ' || token) AS is_kept
+        FROM {@jobs} WHERE id = ANY (CAST(acks.ids AS bigint[])) AND token = (SELECT CAST(acks.token AS bigint))
+        FOR UPDATE SKIP LOCKED
     ) AS job
 ), deleted AS (
     DELETE FROM {@jobs} WHERE ctid = ANY (ARRAY(SELECT address FROM held WHERE NOT is_kept))
 ), done AS (
     UPDATE {@jobs} SET phase = 'done', token = 0, claim_expires_at = NULL, reason = NULL,
-        ended_at = {now}, delete_at = {now} + done_retention, result = CAST(:kept AS jsonb) ->> (id || ' ' || token)
+        ended_at = (SELECT {now}), delete_at = (SELECT {now}) + done_retention,
+        result = CAST(:kept AS jsonb) ->> (id || ' ' || token)
     WHERE ctid = ANY (ARRAY(SELECT address FROM held WHERE is_kept))
 ), claimed AS (
     UPDATE {@jobs}
     SET phase = 'processing', attempts = attempts + 1, token = :token, worker_id = :worker_id,
-        claimed_at = {now}, claim_expires_at = {now} + visibility_timeout
+        claimed_at = (SELECT {now}), claim_expires_at = (SELECT {now}) + visibility_timeout
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM {@jobs} WHERE queue = :queue AND phase = 'ready' AND COALESCE(reason <> :unless_reason, TRUE)
         AND NOT EXISTS (SELECT FROM {@jobs} WHERE queue = :queue AND phase = 'scheduled' AND run_at <= {now})
@@ -123,13 +127,14 @@ WITH held AS MATERIALIZED (
             AND phase = (SELECT 'ready'))
         ORDER BY priority DESC, run_at, id LIMIT CAST(:n AS bigint) FOR UPDATE SKIP LOCKED
     ))
-    RETURNING {usual_columns}, CASE WHEN num_nonnulls({rare_columns}) > 0
+    RETURNING {usual_columns}, CASE WHEN NOT ROW({rare_columns}) IS NULL
         THEN CAST(json_build_array({rare_columns}) AS text) END
 )
 SELECT * FROM claimed
 UNION ALL SELECT {usual_nulls}, (
     SELECT CAST(json_build_array(
-        COALESCE(json_agg(place), '[]'), CASE WHEN NOT bool_and(is_kept) THEN {results_are_awaited} END
+        CASE WHEN count(*) < CAST(:acked AS bigint) THEN ARRAY(SELECT json_build_array(id, token) FROM held) END,
+        CASE WHEN NOT bool_and(is_kept) THEN {results_are_awaited} END
     ) AS text) FROM held
 );
 
