@@ -17,9 +17,12 @@ test-floors: $(FLOORS)/.ready
 	$(FLOORS)/bin/python -m tests.floors --check
 	$(FLOORS)/bin/pytest -n 3 -m "not slow" $(ARGS)
 
-# With Django 5.2 the tests of django.tasks skip. Here they fail instead.
+# With Django 5.2 the tests of django.tasks skip. Here they fail instead. The other files need this Python, 3.12 or
+# later, to meet eager tasks.
 test-django6: $(DJANGO6)/.ready
-	ALKSTORE_TEST_DJANGO6=1 $(DJANGO6)/bin/pytest -n 3 tests/django_app tests/integrations/test_django.py $(ARGS)
+	ALKSTORE_TEST_DJANGO6=1 $(DJANGO6)/bin/pytest -n 3 tests/django_app tests/integrations/test_django.py \
+		tests/contract/tasks/test_async_handlers.py tests/contract/tasks/test_running_workers.py \
+		tests/faults/worker/test_failed_outcomes.py $(ARGS)
 
 chaos: FAULTS ?= 500
 chaos: SEED ?= 1729

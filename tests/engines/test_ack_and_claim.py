@@ -62,6 +62,16 @@ def test_a_stale_ack_changes_nothing_even_beside_the_jobs_new_claim(store, clock
     assert [(job.state, job.result) for job in queue.jobs()] == [("done", "fresh"), ("processing", None)]
 
 
+def test_acks_from_several_claims_are_each_matched_with_their_own_token(store):
+    queue = store.queue("q")
+    queue.enqueue_many(["first", "second", "third"])
+    first, second, third = (job_row(queue.claim().job) for _ in range(3))
+    acks = [transitions.ack(job) for job in (first, second, third._replace(token=first.token))]
+
+    assert turn(store, acks) == (({first.claim_key, second.claim_key}, set()), [])
+    assert [job.payload for job in queue.jobs()] == ["third"]
+
+
 @pytest.mark.parametrize("engine", ["postgres"])
 def test_a_locked_job_is_skipped_and_holds_up_nothing(store, connect):
     queue = store.queue("q")

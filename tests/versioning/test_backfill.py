@@ -53,3 +53,12 @@ def test_it_passes_quickly_over_newer_jobs_and_finds_an_old_producers(run_backfi
     add_old_jobs(database, 1, ENVELOPE)
     assert [run_backfill(1) for _ in range(2)] == [0, 1]
     assert stored_tasks(database) == {"send": 1}
+
+
+def test_it_goes_on_past_newer_jobs_whose_ids_are_far_apart(run_backfill, database):
+    add_old_jobs(database, 3, "1")
+    database.execute(f"UPDATE {database.table('jobs')} SET source = 'newer', id = id * 100000")
+    add_old_jobs(database, 1, ENVELOPE)
+    database.execute(f"UPDATE {database.table('jobs')} SET id = 1000000 WHERE source IS NULL")
+    assert run_backfill() == 1
+    assert stored_tasks(database) == {"send": 1}
