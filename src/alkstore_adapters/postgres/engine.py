@@ -38,6 +38,8 @@ DIALECT = Dialect(
         "skip_locked": "FOR UPDATE SKIP LOCKED",
         "for_update": "FOR UPDATE",
         "for_share": "FOR SHARE",
+        # Whether this transaction wrote the row, so that other writers cannot see it yet.
+        "is_unseen": "xmin = CAST(pg_current_xact_id() AS xid)",
         # :ids is a JSON array. `translate` would be shorter, and several times slower.
         "in_ids": "= ANY (CAST(replace(replace(:ids, '[', '{'), ']', '}') AS bigint[]))",
         # 1 if a listener holds the `results_lock`, and otherwise 0. Taking the lock is the one cheap way to tell.

@@ -33,6 +33,7 @@ DIALECT = Dialect(
     tokens={
         "now": ":now",
         **dict.fromkeys(("skip_locked", "for_update", "for_share"), ""),  # the one writer has the whole database
+        "is_unseen": "FALSE",  # no other writer runs before this one commits
         "in_ids": "IN (SELECT value FROM json_each(:ids))",
         "json_each": "json_each",
         "json_array": "json_array",

@@ -23,8 +23,8 @@ class ConcurrencyKeys(Protocol):
     def release_slot(self, job: JobRow) -> Op[bool]:
         """If this claim's job was deleted and it still holds a slot, free that now."""
 
-    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int]]]:
-        """The rechecks that are due, each as its own id, its key and its job's id."""
+    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int, bool]]]:
+        """The due rechecks, each as its id, its key, its job's id, and whether other writers cannot see it yet."""
 
     def delete_rechecks(self, ids: Sequence[int]) -> Op[None]: ...
     def queues_with_rechecks(self) -> Op[list[str]]: ...

@@ -4,7 +4,7 @@ Invariants:
 - A waiting job is scheduled for its wait's deadline, so that time alone wakes it then.
 - Whoever sends a signal or ends a child only inserts rows, one of them a recheck. It never locks the waiting job.
 - A job that begins to wait writes a recheck too. Of two transactions that race, the later recheck sees both.
-- A claimer acts on a recheck after its commit, and wakes the job only if the wait `is_over`. So a join wakes once.
+- A recheck stays until a claimer acts on it after its commit. That wakes the job only if the wait `is_over`.
 """
 
 import json

@@ -253,3 +253,73 @@ def test_a_cancel_that_meets_a_spawn_takes_its_children(app, workflow, job, drai
     blocker.rollback()
     assert (cancelling.result(), draining.result()) == (True, 1)
     assert (kids.jobs(), stored_rows(database)) == ([], 0)
+
+
+@pytest.fixture
+def hold_commits(app, database):
+    """Makes a transaction wait at its commit if it changed a job in this way. Returns the connection that holds it."""
+    holder = database.connect()
+
+    def hold_commits(condition):
+        app.store.queues()  # opening the store makes its tables
+        database.execute(
+            "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(TG_RELID::bigint); RETURN NULL; END'"
+        )
+        database.execute(
+            f"CREATE CONSTRAINT TRIGGER hold AFTER UPDATE ON {database.schema}.jobs INITIALLY DEFERRED"
+            f" FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION hold()"
+        )
+        holder.execute(f"SELECT pg_advisory_xact_lock('{database.schema}.jobs'::regclass::bigint)")
+        return holder
+
+    return hold_commits
+
+
+@on_postgres
+@pytest.mark.parametrize("wait", ["receive", "join"])
+def test_what_lands_while_a_worker_commits_the_suspension_is_not_lost(
+    app, workflow, job, child, kids, queue, database, hold_commits, wait
+):
+    """A worker claims in the transaction that suspends the run, and so meets that suspension's recheck early."""
+
+    @workflow
+    async def racing():
+        handles = await job.spawn("child", child, [{}])
+        return await (job.receive("go") if wait == "receive" else job.join("ended", handles))
+
+    holder, handle = hold_commits("NEW.waiting_for IS NOT NULL"), racing.enqueue()
+    worker = in_background(app.run_worker, burst=True, concurrency=1)
+    wait_until_blocked_by(holder, database)
+    assert handle.send("go", ["landed"]) if wait == "receive" else kids.claim().ack("landed")
+    assert queue.claim() is None  # another worker looks, and finds no waiting job to wake
+    holder.rollback()
+    worker.result()
+    assert outcome(handle) == ["landed"]
+
+
+@on_postgres
+def test_a_suspension_while_a_worker_commits_the_last_childs_end_is_woken(
+    app, workflow, job, drain, database, hold_commits
+):
+    holder, workers = hold_commits("NEW.parent_id IS NOT NULL AND NEW.ended_at IS NOT NULL"), []
+
+    @app.task(name="part")
+    def part():
+        return "landed"
+
+    @workflow
+    async def racing():
+        handles = await job.spawn("part", part, [{}])
+        try:
+            return await job.join("ended", handles)
+        except BaseException:  # the check has found the child live, and the job is still running
+            workers.append(in_background(app.run_worker, burst=True, concurrency=1))
+            wait_until_blocked_by(holder, database)
+            raise
+
+    handle = racing.enqueue()
+    assert (drain(), handle.job().waiting_for) == (1, "ended")
+    holder.rollback()
+    workers[0].result()
+    assert outcome(handle) == ["landed"]

@@ -43,7 +43,7 @@ class SqlConcurrencyKeys(Repository):
         claim = {"queue": job.queue, "key": job.limit_key, "id": job.id, "token": job.token}
         return bool((yield self._sql["release_slot"](**claim, due_at=ALWAYS_DUE)))
 
-    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int]]]:
+    def lock_rechecks(self, queue: str, now: Micros, limit: int) -> Op[list[tuple[int, str, int, bool]]]:
         return list((yield self._sql["lock_rechecks"](queue=queue, at=now, n=limit)))
 
     def delete_rechecks(self, ids: Sequence[int]) -> Op[None]:

@@ -18,8 +18,8 @@ UPDATE {@vacancies} {by vacancies_held} SET due_at = :due_at, token = 0
 WHERE queue = :queue AND concurrency_key = :key AND token <> 0 AND job_id = :id AND token = :token;
 
 -- name: lock_rechecks (locks)
-SELECT id, concurrency_key, job_id FROM {@vacancies} {by vacancies_due} WHERE queue = :queue AND due_at <= :at
-ORDER BY due_at LIMIT CAST(:n AS bigint) {skip_locked};
+SELECT id, concurrency_key, job_id, {is_unseen} FROM {@vacancies} {by vacancies_due}
+WHERE queue = :queue AND due_at <= :at ORDER BY due_at LIMIT CAST(:n AS bigint) {skip_locked};
 
 -- name: delete_rechecks (writes)
 DELETE FROM {@vacancies} WHERE id {in_ids};

@@ -38,13 +38,20 @@ class KeyedClaim:
         """Unpark, unblock or wake the jobs that rechecks point to. Returns how many its last batch deleted."""
         for _ in range(_MAX_RECHECK_BATCHES):
             rechecks = yield from self._keys.lock_rechecks(self._queue, self._now, MAINTENANCE_BATCH)
-            yield from self._lock(key for _, key, _ in rechecks if key != WAKE_KEY)
-            keys = self._running.keys() & {key for _, key, _ in rechecks}
+            yield from self._lock(key for _, key, _, _ in rechecks if key != WAKE_KEY)
+            keys = self._running.keys() & {key for _, key, _, _ in rechecks}
             in_sequence = set(filter(is_sequence_key, keys))
             keys -= (yield from self._unblock(in_sequence)) | (yield from self._unpark(keys - in_sequence))
-            woken = {job_id for _, key, job_id in rechecks if key == WAKE_KEY}
-            woken -= (yield from wake_if_over(self._ports, woken, self._now)) if woken else set()
-            if done := [row for row, key, job_id in rechecks if key in keys or (key == WAKE_KEY and job_id in woken)]:
+            runs = {job_id for _, key, job_id, _ in rechecks if key == WAKE_KEY}
+            runs -= (yield from wake_if_over(self._ports, runs, self._now)) if runs else set()
+            # A run's recheck must outlive the transaction that wrote it, which may race another that it cannot see.
+            # A key's recheck need not, because the key's lock is held until the commit.
+            done = [
+                row
+                for row, key, job_id, is_unseen in rechecks
+                if key in keys or (key == WAKE_KEY and job_id in runs and not is_unseen)
+            ]
+            if done:
                 yield from self._keys.delete_rechecks(done)
             if len(done) < MAINTENANCE_BATCH or len(self._tried) >= KEY_BATCH:
                 break
