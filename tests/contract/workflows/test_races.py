@@ -258,7 +258,7 @@ def test_a_cancel_that_meets_a_spawn_takes_its_children(app, workflow, job, drai
 @pytest.fixture
 def hold_commits(app, database):
     """Makes a transaction wait at its commit if it changed a job in this way. Returns the connection that holds it."""
-    holder = database.connect()
+    holder, jobs = database.connect(), database.table("jobs")
 
     def hold_commits(condition):
         app.store.queues()  # opening the store makes its tables
@@ -267,10 +267,10 @@ def hold_commits(app, database):
             " AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(TG_RELID::bigint); RETURN NULL; END'"
         )
         database.execute(
-            f"CREATE CONSTRAINT TRIGGER hold AFTER UPDATE ON {database.schema}.jobs INITIALLY DEFERRED"
+            f"CREATE CONSTRAINT TRIGGER hold AFTER UPDATE ON {jobs} INITIALLY DEFERRED"
             f" FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION hold()"
         )
-        holder.execute(f"SELECT pg_advisory_xact_lock('{database.schema}.jobs'::regclass::bigint)")
+        holder.execute(f"SELECT pg_advisory_xact_lock('{jobs}'::regclass::bigint)")
         return holder
 
     return hold_commits
